@@ -1,0 +1,121 @@
+"""Scores a policy in the simulator, beside the hand-written controller."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from khepera.files import FilePath
+from khepera.policies.methods import HAND_WRITTEN, hand_written_beside, load_policy, pilot_for
+from khepera.policies.policy import Policy
+from khepera.robot.dialects import dialect_named
+from khepera.settings import DEFAULT_ARENA, Arena, RobotModel, Settings, Source, load_arena, load_settings, preset_names
+from khepera.sim.trials import CAUSES, Trials, run_trials
+from khepera.sim.world import World, build_unit
+
+MAX_TRIALS = 100_000
+_Z = 1.96
+_DRAWN_PATHS = 24
+
+
+@dataclass(frozen=True)
+class Score:
+    success: float
+    success_interval: tuple[float, float]  # 95%, Wilson's
+    time_ratio: float
+    time_ratio_interval: tuple[float, float]  # 95%, from the order statistics
+    failures: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    score: Score
+    hand_written: Score
+    robot: str
+    arena: Arena
+    trials: Trials
+
+    @property
+    def success(self) -> float:
+        return self.score.success
+
+    @property
+    def time_ratio(self) -> float:
+        return self.score.time_ratio
+
+
+def evaluate(
+    policy: FilePath | Policy,
+    arena: Source | Arena = DEFAULT_ARENA,
+    *,
+    trials: int = 200,
+    seed: int = 0,
+    unit: int | None = None,
+    settings: Settings | None = None,
+) -> Evaluation:
+    """Run trials from random starts. Each is a fresh `run`, with nothing remembered from the last.
+
+    The simulated robot is a twin of the one in the policy's logs, unless `unit` gives the seed of another.
+    Without `settings`, its model is the one whose sensors are most like that robot's.
+    """
+    if not 1 <= trials <= MAX_TRIALS:
+        raise ValueError(f"trials must be from 1 to {MAX_TRIALS}, not {trials}")
+    policy = load_policy(policy, settings)
+    arena = arena if isinstance(arena, Arena) else load_arena(arena)
+    model = (settings or load_settings(model=likeliest_model(policy))).robot
+    policy.check_fits(dialect_named(model.dialect))
+    body = _twin(policy, model) if unit is None else build_unit(model, unit)
+    own = trials_of(policy, World(arena, body, trials, seed), _DRAWN_PATHS)
+    is_baseline = policy.metadata.method == HAND_WRITTEN
+    baseline = own if is_baseline else trials_of(hand_written_beside(policy), World(arena, body, trials, seed))
+    return Evaluation(score_of(own), score_of(baseline), model.name, arena, own)
+
+
+def trials_of(policy: Policy, world: World, paths: int = 0) -> Trials:
+    about = policy.metadata
+    pilot = pilot_for(policy, len(world.bodies))
+    return run_trials(
+        world, pilot, policy.dialect, goal=about.goal, period=about.period, top_speed=about.top_speed, paths=paths
+    )
+
+
+def score_of(trials: Trials) -> Score:
+    count = len(trials.causes)
+    successes, *failures = np.bincount(trials.causes, minlength=len(CAUSES)).tolist()
+    middle = (successes + _Z**2 / 2) / (count + _Z**2)
+    margin = _Z * math.sqrt(successes * (count - successes) / count + _Z**2 / 4) / (count + _Z**2)
+    ratios = np.sort(trials.time_ratios).tolist()
+    rank = max(0, math.floor((count - _Z * math.sqrt(count)) / 2) - 1)
+    return Score(
+        success=successes / count,
+        success_interval=(max(middle - margin, 0.0), min(middle + margin, 1.0)),
+        time_ratio=float(np.median(ratios)),
+        time_ratio_interval=(ratios[rank], ratios[-1 - rank]),
+        failures=dict(zip(CAUSES[1:], failures, strict=True)),
+    )
+
+
+def likeliest_model(policy: Policy) -> str:
+    """A robot does not say which model it is, but the floors of its sensors do."""
+    floor = float(np.median(policy.metadata.calibration.floors))
+
+    def unlikeness(name: str) -> tuple[bool, float]:
+        robot = load_settings(model=name).robot
+        low, high = robot.proximity.floor
+        return robot.dialect != policy.metadata.dialect, max(low - floor, floor - high)
+
+    return min(preset_names("robots"), key=unlikeness)
+
+
+def _twin(policy: Policy, model: RobotModel) -> np.ndarray:
+    """A unit with what a log can reveal: floors, dark levels, dead sensors and swapped motors."""
+    body = build_unit(model, 0)
+    if policy.metadata.logs:
+        calibration = policy.metadata.calibration
+        dead_light = np.array(calibration.dead_light)
+        offsets = np.array(calibration.dark) - np.median(calibration.dark)
+        body["floor"] = np.where(calibration.dead_proximity | np.isinf(body["floor"]), -np.inf, calibration.floors)
+        body["dark"] = model.light.dark + np.where(dead_light, 0, offsets)
+        body["light_gain"] *= ~dead_light
+        body["swapped"] |= calibration.turn_now + calibration.turn_next < 0
+    return body

@@ -1,0 +1,97 @@
+"""From logs to a policy."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from khepera.errors import MismatchError
+from khepera.files import FilePath, check_output
+from khepera.logs.reader import Log, load_log
+from khepera.policies.methods import metadata_for, method_named
+from khepera.policies.pilot import Lesson
+from khepera.policies.policy import LogReference, Policy
+from khepera.settings import Settings, load_settings
+from khepera.tasks import adequacy
+from khepera.tasks.calibration import Calibration, calibrate
+from khepera.tasks.experience import experience_of, joined, usable_steps
+from khepera.tasks.rewards import RewardFunction
+
+MAX_TRANSITIONS = 100_000  # The maps have long stopped improving by then.
+_SELF_CALIBRATING = 1000  # steps
+
+
+def train(
+    logs: FilePath | Log | Sequence[FilePath | Log],
+    out: FilePath | None = None,
+    *,
+    method: str | None = None,
+    seed: int = 0,
+    settings: Settings | None = None,
+    reward: RewardFunction | None = None,
+) -> Policy:
+    """Learn a policy from one log or several, and save it to `out` if that is given.
+
+    `reward` takes an `Experience` and returns a number for each row, in place of the task's weighted terms.
+    """
+    settings = settings or load_settings()
+    settings = replace(settings, method=(method or settings.method).lower())
+    learn = method_named(settings.method).train
+    if out is not None:
+        check_output(out)
+    sources = [logs] if isinstance(logs, str | os.PathLike | Log) else logs
+    loaded = [source if isinstance(source, Log) else load_log(source) for source in sources]
+    usable = [usable_steps(log) for log in loaded]
+    adequacy.check_length(sum(map(len, loaded)), sum(map(len, usable)))
+    main = _main_log(loaded)
+    # A policy never drives faster than the robot was recorded at.
+    top_speed = min(settings.robot.top_speed, max(log.header.robot.top_speed for log in loaded))
+
+    calibration = calibrate(main)
+    calibrations = [calibration if log is main else _own_or(calibration, log) for log in loaded]
+    share = MAX_TRANSITIONS / sum(map(len, usable))
+    random = np.random.default_rng(seed)
+    steps = joined(
+        [
+            experience_of(log, rows[random.random(len(rows)) < share], own, settings.task.arrival, top_speed)
+            for log, rows, own in zip(loaded, usable, calibrations, strict=True)
+            if len(rows)
+        ]
+    )
+    adequacy.check_teachable(steps, calibrations, settings.task)
+    arrays, report = learn(Lesson(steps, calibration, main.dialect, settings, top_speed, seed, reward))
+
+    shortcomings = adequacy.shortcomings(steps, calibrations, settings.task, main.dialect)
+    metadata = replace(
+        metadata_for(settings, main.dialect, calibration),
+        period=main.header.period,
+        top_speed=top_speed,
+        seed=seed,
+        logs=tuple(LogReference(name=Path(log.path).name, sha256=log.sha256(), steps=len(log)) for log in loaded),
+        report=replace(report, transitions=len(steps), shortcomings=tuple(shortcomings)),
+    )
+    policy = Policy(metadata, arrays)
+    if out is not None:
+        policy.save(out)
+    return policy
+
+
+def _explores(log: Log) -> bool:
+    """A policy's own runs see too little variety to calibrate from."""
+    return log.header.policy is None and len(log) >= _SELF_CALIBRATING
+
+
+def _own_or(borrowed: Calibration, log: Log) -> Calibration:
+    return calibrate(log) if _explores(log) else borrowed
+
+
+def _main_log(logs: list[Log]) -> Log:
+    """The log whose calibration the policy keeps: the longest exploration, and of equals the last."""
+    main = max(reversed(logs), key=lambda log: (_explores(log), len(log)))
+    for log in logs:
+        if (log.dialect, log.header.period) != (main.dialect, main.header.period):
+            described = [f"{one.path} ('{one.dialect.name}', {one.header.period:g} s a step)" for one in (log, main)]
+            raise MismatchError(f"{' and '.join(described)} cannot be pooled. Train from logs of one kind.")
+    return main

@@ -1,0 +1,1 @@
+"""The log: its records, writer, reader and CSV form."""

@@ -1,0 +1,141 @@
+"""Reads a log, record by record or as arrays."""
+
+import codecs
+import hashlib
+import itertools
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import BinaryIO, TypeVar
+
+import msgspec
+import numpy as np
+
+from khepera.errors import FileError
+from khepera.files import LOG_FORMAT, FilePath, kind_of, open_to_read
+from khepera.logs.records import MAX_LINE_BYTES, VERSION, Header, Stamp, Values
+from khepera.robot.dialects import Dialect, dialect_named
+
+Record = TypeVar("Record", bound=Values)
+
+_BATCH = 4096
+
+
+@dataclass(frozen=True)
+class Log:
+    """A whole log as NumPy arrays with one row for each step."""
+
+    path: str
+    header: Header
+    step: np.ndarray
+    time: np.ndarray
+    proximity: np.ndarray
+    light: np.ndarray
+    speeds: np.ndarray  # (left, right), as commanded after the readings
+    counters: np.ndarray | None  # None where the line had no room for them
+    marks: np.ndarray  # +1 for a reward, -1 for a punishment
+    gaps: np.ndarray  # True where a step does not follow on from the one before
+    overrides: np.ndarray  # True where a safety rule chose the speeds
+
+    def __len__(self) -> int:
+        return len(self.step)
+
+    @property
+    def dialect(self) -> Dialect:
+        return dialect_named(self.header.robot.dialect)
+
+    @property
+    def minutes(self) -> float:
+        """Robot time, which is counted in steps so that an unpaced log has it too."""
+        return len(self) * self.header.period / 60
+
+    def sha256(self) -> str:
+        with open_to_read(self.path) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+
+
+def load_log(path: FilePath) -> Log:
+    header = read_header(path)
+    sensors = dialect_named(header.robot.dialect).sensors
+    records = read_records(path, Values)
+    batches = [_columns([], sensors)]
+    while batch := list(itertools.islice(records, _BATCH)):
+        batches.append(_columns(batch, sensors))
+    columns = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+    columns["gaps"][1:] |= np.diff(columns["step"]) != 1  # Somebody has removed lines.
+    counters = columns.pop("counters")
+    complete = len(counters) == len(columns["step"]) > 0
+    return Log(str(path), header, counters=counters if complete else None, **columns)
+
+
+def _columns(steps: list[Values], sensors: int) -> dict[str, np.ndarray]:
+    def column(name: str, dtype: type) -> np.ndarray:
+        return np.fromiter(map(attrgetter(name), steps), dtype, len(steps))
+
+    def rows(width: int, *names: str) -> np.ndarray:
+        values = itertools.chain.from_iterable(filter(None, map(attrgetter(*names), steps)))
+        return np.fromiter(values, np.int32).reshape(-1, width)
+
+    return {
+        "step": column("step", np.int64),
+        "time": column("time", np.float64),
+        "proximity": rows(sensors, "prox"),
+        "light": rows(sensors, "light"),
+        "speeds": rows(2, "left", "right"),
+        "counters": rows(2, "counters"),
+        "marks": column("mark", np.int8),
+        "gaps": column("gap", np.bool_),
+        "overrides": column("override", np.bool_),
+    }
+
+
+def read_header(path: FilePath) -> Header:
+    kind = kind_of(path)
+    if kind != "log":
+        what = {"empty": "is empty", "policy": "is a policy, not a log", "other": "is not a khepera log"}[kind]
+        raise FileError(f"{path} {what}. Give a log that `khepera collect` recorded.")
+    with open_to_read(path) as file:
+        line = next(_lines(file))[1].removeprefix(codecs.BOM_UTF8)
+    try:
+        stamp = msgspec.json.decode(line, type=Stamp)
+        if stamp.format == LOG_FORMAT and stamp.version > VERSION:
+            raise FileError(
+                f"{path} is a log of format version {stamp.version}, and this khepera reads up to {VERSION}. "
+                "Upgrade khepera."
+            )
+        return msgspec.json.decode(line, type=Header)
+    except (ValueError, RecursionError) as error:
+        raise FileError(
+            f"The log {path} is damaged in its header ({error}). Restore it from a copy, or put the first line "
+            "of another log from the same robot in its place."
+        ) from error
+
+
+def read_records(path: FilePath, kind: type[Record]) -> Generator[Record, None, None]:
+    """Each step in turn. A last record that a crash tore is dropped."""
+    sensors = dialect_named(read_header(path).robot.dialect).sensors
+    decode = msgspec.json.Decoder(kind).decode
+    with open_to_read(path) as file:
+        lines = _lines(file)
+        next(lines)
+        for number, line in lines:
+            try:
+                record = decode(line)
+                if not len(record.prox) == len(record.light) == sensors:
+                    raise ValueError(f"this robot has {sensors} sensors")
+            except (ValueError, RecursionError) as error:
+                # A power cut can leave zeros where the last writes should have gone.
+                torn = not line.endswith(b"\n") or b"\0" in line
+                if torn and next(lines, None) is None:
+                    return
+                raise FileError(
+                    f"The log {path} is damaged at line {number} ({error}). Delete that line from a copy of the "
+                    "file: the rest will load, with a gap in its place."
+                ) from error
+            yield record
+
+
+def _lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
+        if not line.isspace():
+            yield number, line

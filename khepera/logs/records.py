@@ -1,0 +1,59 @@
+"""The log's format: JSON Lines, one header and then one record for each step."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+VERSION = 1
+MAX_LINE_BYTES = 1 << 20
+
+Reading = Annotated[int, Meta(ge=0, le=65_535)]
+Int32 = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
+
+
+class Stamp(Struct, frozen=True, kw_only=True):
+    """What every version of every format starts with."""
+
+    format: str
+    version: int
+
+
+class Robot(Struct, frozen=True, kw_only=True):
+    name: str
+    dialect: str
+    versions: list[str]
+    port: str
+    baud: int
+    top_speed: Annotated[int, Meta(ge=1, le=100_000)]
+
+
+class Header(Stamp, frozen=True, kw_only=True):
+    program: str
+    created: str
+    command: str
+    robot: Robot
+    period: Annotated[float, Meta(ge=0.001, le=60)]
+    paced: bool
+    seed: int | None = None
+    policy: str | None = None  # the fingerprint of the policy that drove
+    keep_going: bool = False
+    settings: dict[str, Any] = {}  # noqa: RUF012 - for the record only; nothing reads them back
+
+
+class Values(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """A step without its raw bytes, which is quicker to read."""
+
+    step: Annotated[int, Meta(ge=0, le=2**53)]
+    time: float  # seconds since the first step, as measured
+    prox: tuple[Reading, ...]
+    light: tuple[Reading, ...]
+    left: Int32
+    right: Int32
+    counters: tuple[Int32, Int32] | None = None
+    mark: Annotated[int, Meta(ge=-1, le=1)] = 0
+    gap: str = ""  # why this step does not follow on from the one before
+    override: str = ""  # why the speeds are not the controller's
+
+
+class Step(Values, kw_only=True, omit_defaults=True, gc=False):
+    raw: dict[str, str]  # the robot's reply to each command letter, as Latin-1

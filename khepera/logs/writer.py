@@ -1,0 +1,70 @@
+"""Appends steps to a new log: one write for each, and a sync every second from another thread."""
+
+import os
+import threading
+from typing import Self
+
+import msgspec
+
+from khepera.errors import FileError
+from khepera.files import FilePath, cannot_write, check_output, kind_of
+from khepera.logs.records import Header, Step
+
+_SYNC_SECONDS = 1.0
+
+
+def check_new_log(path: FilePath) -> None:
+    check_output(path)
+    if os.path.isfile(path) and kind_of(path) != "empty":
+        raise FileError(f"{path} already exists, and a log replaces no other file. Choose another name.")
+
+
+class LogWriter:
+    def __init__(self, path: FilePath, header: Header) -> None:
+        self._path = path
+        self._encode = msgspec.json.Encoder().encode
+        self._sync_error: OSError | None = None
+        self._closing = threading.Event()
+        check_new_log(path)
+        try:
+            self._file = open(path, "ab", buffering=0)  # noqa: SIM115 - closed by `close`
+        except OSError as error:
+            raise cannot_write(path, error) from error
+        self._syncer = threading.Thread(target=self._keep_syncing, daemon=True)
+        self._syncer.start()
+        try:
+            self.write(header)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def write(self, record: Header | Step) -> None:
+        """Once this returns, the record outlives the process."""
+        line = self._encode(record) + b"\n"
+        try:
+            if self._sync_error:
+                raise self._sync_error
+            while line:
+                line = line[self._file.write(line) :]
+        except OSError as error:
+            raise FileError(f"{cannot_write(self._path, error)} The steps so far are saved.") from error
+
+    def close(self) -> None:
+        self._closing.set()
+        self._syncer.join()
+        self._file.close()
+
+    def _keep_syncing(self) -> None:
+        closing = not os.path.isfile(self._path)  # A pipe or device has nothing to sync.
+        while not closing:
+            closing = self._closing.wait(_SYNC_SECONDS)
+            try:
+                os.fsync(self._file.fileno())
+            except OSError as error:
+                self._sync_error = error

@@ -1,0 +1,1 @@
+"""Learned controllers: how each method trains and drives, and the policy file."""

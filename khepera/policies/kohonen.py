@@ -1,0 +1,184 @@
+"""The default method: Kohonen maps give the states, and batch value iteration the policy.
+
+Obstacles and light each get a map, and a state is a unit of each plus the last action. What an action does to one
+sense hardly depends on the other, so every step teaches both maps, and a log with only walls in it still covers a
+post that stands before the lamp.
+"""
+
+import numpy as np
+
+from khepera.policies.pilot import Lesson, Pilot, map_report, nearest_actions
+from khepera.policies.policy import Policy, TrainingReport
+from khepera.robot.dialects import Dialect
+from khepera.tasks.experience import Experience, joined
+from khepera.tasks.senses import AHEAD, ASIDE, BRIGHTNESS, Cues
+from learning import KohonenMap, train_map, value_iteration
+from learning.blending import BLEND, blend, blend_rows
+from learning.jit import kernel
+from learning.local_models import fit_additive, fit_lines, joint_transitions, successors
+
+_LIGHT_COLUMNS = np.array([AHEAD, ASIDE, BRIGHTNESS])
+_LIGHT_SCALES = np.array([1.0, 1.0, 0.3])
+_IN_VIEW, _CLOSE = 0.12, 0.5  # closeness
+_CLEAR_SHARE = 0.15  # Most steps see nothing; left in, they would take most of the obstacle map.
+_MAP_WIDTH = 0.3
+_RIDGE = 0.85
+_SHARP_TURN = 0.3
+_TOLERANCE = 1e-3
+
+
+def obstacle_sensors(dialect: Dialect) -> np.ndarray:
+    """A round robot that drives forward cannot hit what is behind its axle."""
+    return np.flatnonzero(np.abs(dialect.bearings) <= 90)
+
+
+def _inputs(cues: Cues, dialect: Dialect) -> list[np.ndarray]:
+    both = cues.rows[:, obstacle_sensors(dialect)], cues.rows[:, _LIGHT_COLUMNS] * _LIGHT_SCALES
+    return [np.ascontiguousarray(inputs, float) for inputs in both]
+
+
+def _motion(speeds: np.ndarray) -> np.ndarray:
+    """(1, forward, turn): what the local models are linear in."""
+    return np.column_stack([np.ones(len(speeds)), speeds.mean(axis=1), (speeds[:, 1] - speeds[:, 0]) / 2])
+
+
+def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
+    settings, random = lesson.settings.kohonen, np.random.default_rng(lesson.seed)
+    steps = _augmented(lesson, random)
+    speeds = lesson.wheel_speeds(lesson.settings.task.actions)
+    actions = _motion(speeds / lesson.top_speed)
+    before, after = _inputs(steps.before, lesson.dialect), _inputs(steps.after, lesson.dialect)
+
+    samples = [_mostly_in_view(before[0], random), before[1]]
+    maps = [
+        train_map(inputs, *shape, seed=lesson.seed, final_width=_MAP_WIDTH)
+        for inputs, shape in zip(samples, (settings.obstacle_map, settings.light_map), strict=True)
+    ]
+    maps[0].units[maps[0].units.sum(axis=1).argmin()] = 0  # Open floor gets a unit to itself.
+    blends = [blend_rows(inputs, trained.units) for inputs, trained in zip(before, maps, strict=True)]
+
+    prompt = lesson.calibration.prompt_share
+    commanded = _motion(steps.speeds)
+    moved = prompt * commanded + (1 - prompt) * _motion(steps.last_speeds)
+    planned = prompt * actions[None] + (1 - prompt) * actions[:, None]  # (last action, action, 3)
+    models = []
+    for trained, blended, start, end in zip(maps, blends, before, after, strict=True):
+        lines = fit_lines(*blended, moved, end - start, len(trained.units), _RIDGE)
+        models.append(successors(trained.units, lines, planned))
+
+    reward = _reward_table(lesson, steps, maps, blends, actions)
+    solution = value_iteration(
+        joint_transitions(*models), reward.reshape(-1, len(actions)), settings.discount, _TOLERANCE
+    )
+    arrays = {
+        "obstacle_map": maps[0].templates,
+        "light_map": maps[1].templates,
+        "actions": speeds,
+        "q": solution.q.reshape(reward.shape).astype(np.float32),
+    }
+    return arrays, TrainingReport(
+        maps=tuple(map(map_report, ("obstacle", "light"), maps, samples)),
+        coverage=_coverage(steps, speeds / lesson.top_speed, maps, blends),
+        iterations=solution.iterations,
+        error_bound=solution.error_bound,
+        converged=solution.converged,
+    )
+
+
+def _augmented(lesson: Lesson, random: np.random.Generator) -> Experience:
+    settings, steps = lesson.settings.kohonen, lesson.steps
+    if settings.mirror:
+        steps = joined([steps, steps.mirrored(lesson.dialect)])
+    # The explorer backs off in good time, but a run may start closer to a wall than it ever came.
+    ahead = steps.before.closeness[:, obstacle_sensors(lesson.dialect)].max(axis=1)
+    nearer = steps.take((ahead > _CLOSE) & (random.random(len(steps)) < settings.magnify))
+    factor = random.uniform(1, 2, (len(nearer), 1))
+    for cues in (nearer.before, nearer.after):
+        cues.closeness[:] = np.minimum(cues.closeness * factor, ahead.max())
+    return joined([steps, nearer])
+
+
+def _mostly_in_view(inputs: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    in_view = inputs.max(axis=1) > _IN_VIEW
+    chance = _CLEAR_SHARE * max(in_view.sum(), 100) / max((~in_view).sum(), 1)
+    return inputs[in_view | (random.random(len(inputs)) < chance)]
+
+
+def _reward_table(
+    lesson: Lesson,
+    steps: Experience,
+    maps: list[KohonenMap],
+    blends: list[tuple[np.ndarray, np.ndarray]],
+    actions: np.ndarray,
+) -> np.ndarray:
+    """(obstacle unit, light unit, last action, action)."""
+    commanded = _motion(steps.speeds)
+    like_actions = commanded[:, 1] >= actions[:, 1].min() - 0.1  # Backing away would bend the lines.
+    obstacle, light = (
+        lines @ actions.T
+        for lines in fit_additive(
+            [(units[like_actions], weights[like_actions]) for units, weights in blends],
+            [len(trained.units) for trained in maps],
+            commanded[like_actions],
+            lesson.rewards(steps)[like_actions],
+        )
+    )
+    turns = np.sign(actions[:, 2]) * (np.abs(actions[:, 2]) > _SHARP_TURN)
+    reversals = np.outer(turns, turns) < 0
+    return obstacle[:, None, None] + light[None, :, None] - lesson.settings.kohonen.reversal_cost * reversals
+
+
+def _coverage(
+    steps: Experience, actions: np.ndarray, maps: list[KohonenMap], blends: list[tuple[np.ndarray, np.ndarray]]
+) -> float:
+    taken, near = nearest_actions(steps.speeds, actions)
+    tried = sum(len(np.unique(units[near, 0] * len(actions) + taken[near])) for units, _ in blends)
+    return tried / sum(len(trained.units) * len(actions) for trained in maps)
+
+
+class KohonenPilot(Pilot):
+    def __init__(self, policy: Policy, count: int = 1) -> None:
+        super().__init__(policy, count)
+        self._sensors = obstacle_sensors(policy.dialect)
+        self._obstacle = KohonenMap(self._array("obstacle_map", float, None, None, len(self._sensors))).units
+        self._light = KohonenMap(self._array("light_map", float, None, None, len(_LIGHT_COLUMNS))).units
+        self._speeds = self._actions()
+        self._q = self._array("q", np.float32, len(self._obstacle), len(self._light), *[len(self._speeds)] * 2)
+
+    def _choose(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> np.ndarray:
+        q = _action_values(cues.rows, last_speeds, self._sensors, self._obstacle, self._light, self._speeds, self._q)
+        return self._speeds[q.argmax(axis=1)]
+
+
+@kernel
+def _action_values(
+    cues: np.ndarray,
+    last_speeds: np.ndarray,
+    sensors: np.ndarray,
+    obstacle_map: np.ndarray,
+    light_map: np.ndarray,
+    speeds: np.ndarray,
+    q: np.ndarray,
+) -> np.ndarray:
+    values = np.zeros((len(cues), len(speeds)))
+    obstacle, light = np.empty(len(sensors)), np.empty(len(_LIGHT_COLUMNS))
+    units, weights = np.empty((2, BLEND), np.int32), np.empty((2, BLEND))
+    for row in range(len(cues)):
+        for column in range(len(obstacle)):
+            obstacle[column] = cues[row, sensors[column]]
+        for column in range(len(light)):
+            light[column] = cues[row, _LIGHT_COLUMNS[column]] * _LIGHT_SCALES[column]
+        blend(obstacle, obstacle_map, units[0], weights[0])
+        blend(light, light_map, units[1], weights[1])
+        last, nearest = 0, np.inf
+        for action in range(len(speeds)):  # The last speeds may be nobody's action; their turn matters most.
+            left, right = speeds[action, 0] - last_speeds[row, 0], speeds[action, 1] - last_speeds[row, 1]
+            distance = abs(right - left) + 0.01 * abs(right + left)
+            if distance < nearest:
+                last, nearest = action, distance
+        for first in range(BLEND):
+            for second in range(BLEND):
+                weight = weights[0, first] * weights[1, second]
+                for action in range(len(speeds)):
+                    values[row, action] += weight * q[units[0, first], units[1, second], last, action]
+    return values

@@ -1,0 +1,90 @@
+"""The table of methods, and policies by file or by name."""
+
+import os
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from khepera.errors import FileError, SettingsError
+from khepera.files import POLICY_FORMAT, FilePath
+from khepera.policies import hand_written, kohonen, paper
+from khepera.policies.pilot import Lesson, Pilot
+from khepera.policies.policy import VERSION as FORMAT_VERSION
+from khepera.policies.policy import Metadata, Policy, TrainingReport, damaged, read_policy
+from khepera.robot.dialects import Dialect, dialect_named
+from khepera.settings import Settings, load_settings
+from khepera.tasks.calibration import Calibration, nominal_calibration
+from khepera.version import VERSION
+
+HAND_WRITTEN = "hand-written"
+
+
+class Method(NamedTuple):
+    train: Callable[[Lesson], tuple[dict[str, np.ndarray], TrainingReport]]
+    pilot: type[Pilot]
+
+
+METHODS = {
+    "kohonen": Method(kohonen.train, kohonen.KohonenPilot),
+    "paper": Method(paper.train, paper.PaperPilot),
+    HAND_WRITTEN: Method(hand_written.train, hand_written.HandWrittenPilot),
+}
+
+
+def method_named(name: str) -> Method:
+    if name not in METHODS:
+        raise SettingsError(f"Unknown method '{name}'. Choose from: {', '.join(METHODS)}.")
+    return METHODS[name]
+
+
+def pilot_for(policy: Policy, count: int = 1) -> Pilot:
+    return method_named(policy.metadata.method).pilot(policy, count)
+
+
+def metadata_for(settings: Settings, dialect: Dialect, calibration: Calibration) -> Metadata:
+    return Metadata(
+        format=POLICY_FORMAT,
+        version=FORMAT_VERSION,
+        program=VERSION,
+        method=settings.method,
+        task=settings.task.name,
+        goal=settings.task.goal,
+        arrival=settings.task.arrival,
+        dialect=dialect.name,
+        sensors=dialect.sensors,
+        period=settings.period,
+        top_speed=settings.robot.top_speed,
+        calibration=calibration,
+        settings=msgspec.to_builtins(settings),
+    )
+
+
+def hand_written_beside(policy: Policy) -> Policy:
+    """The hand-written controller with this policy's task, speed and calibration."""
+    return Policy(msgspec.structs.replace(policy.metadata, method=HAND_WRITTEN, report=TrainingReport()), {})
+
+
+def load_policy(source: FilePath | Policy, settings: Settings | None = None) -> Policy:
+    """Read a policy file. The name `hand-written` gives that controller, for the task in `settings`."""
+    if isinstance(source, Policy):
+        return source
+    if source == HAND_WRITTEN and not os.path.isfile(source):
+        settings = settings or load_settings()
+        dialect = dialect_named(settings.robot.dialect)
+        calibration = nominal_calibration(dialect, settings.period)
+        return hand_written_beside(Policy(metadata_for(settings, dialect, calibration), {}))
+    policy = read_policy(source)
+    about = policy.metadata
+    if about.method not in METHODS:
+        raise FileError(f"{source} uses the method '{about.method}', which this version lacks. Upgrade khepera.")
+    policy.check_fits(policy.dialect, "kind of robot")
+    lists = [value for value in msgspec.structs.astuple(about.calibration) if isinstance(value, list)]
+    try:
+        if any(len(values) != about.sensors for values in lists) or about.top_speed > policy.dialect.max_speed:
+            raise ValueError("its calibration or top speed does not suit the robot")
+        pilot_for(policy)
+    except (ValueError, KeyError) as error:
+        raise damaged(source, error) from error
+    return policy

@@ -1,0 +1,83 @@
+"""The method of Genov et al. on the robot: one map of all the sensors, and a table of Q values."""
+
+import numpy as np
+
+from khepera.errors import TrainingError
+from khepera.policies.pilot import Lesson, Pilot, map_report, nearest_actions
+from khepera.policies.policy import Policy, TrainingReport
+from khepera.tasks.senses import Cues
+from learning import KohonenMap, genov
+
+_TOLERANCE = 1e-6
+_MAX_SWEEPS = 100_000
+
+
+def _inputs(cues: Cues, light: np.ndarray, scale: float, knee: float) -> np.ndarray:
+    """One input for each proximity sensor and one for each light sensor. The paper does not give their scales."""
+    glow = light.max(axis=1, keepdims=True) - light
+    return np.hstack([cues.closeness, scale * glow / (knee + glow.max(axis=1, keepdims=True))])
+
+
+def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
+    settings, steps = lesson.settings.paper, lesson.steps
+    rows, cols = settings.map
+    scaling = (settings.light_scale, settings.light_knee)
+    inputs = _inputs(steps.before, steps.light, *scaling)
+    online = genov.train_online_map(
+        inputs,
+        rows,
+        cols,
+        steps=settings.map_steps,
+        rates=settings.map_rate,
+        neighbour_share=settings.neighbour_share,
+        activity_rate=settings.activity_rate,
+        seed=lesson.seed,
+    )
+    states = online.map.winners(inputs).astype(np.int64)
+    next_states = online.map.winners(_inputs(steps.after, steps.next_light, *scaling)).astype(np.int64)
+
+    speeds = lesson.wheel_speeds(settings.actions)
+    taken, known = nearest_actions(steps.speeds, speeds / lesson.top_speed)
+    if not known.any():
+        raise TrainingError("The log never tries the actions in `paper.actions`. Record with `--config genov`.")
+    positions, counts = genov.mean_next_positions(
+        states[known], taken[known], next_states[known], (rows, cols, len(speeds)), settings.position_rate
+    )
+    neighbours, chances = genov.radial_transitions(positions, rows, cols, settings.radial_width)
+    # A reward belongs to the state in which it is received.
+    rewards, _ = genov.moving_averages(next_states, lesson.rewards(steps), rows * cols, settings.reward_rate)
+    q, bound, sweeps = genov.q_iteration(
+        neighbours, chances, rewards, counts > 0, settings.q_rate, settings.discount, _TOLERANCE, _MAX_SWEEPS
+    )
+    arrays = {
+        "map": online.map.templates,
+        "light_scaling": np.array(scaling),
+        "actions": speeds,
+        "q": q,
+        "counts": counts,
+        "activity": online.activity,
+        "step_histograms": online.step_histograms,
+        "next_positions": positions,
+        "rewards": rewards,
+    }
+    return arrays, TrainingReport(
+        maps=(map_report("sensor", online.map, inputs),),
+        coverage=float((counts > 0).mean()),
+        iterations=sweeps,
+        error_bound=bound,
+        converged=bound <= _TOLERANCE,
+    )
+
+
+class PaperPilot(Pilot):
+    def __init__(self, policy: Policy, count: int = 1) -> None:
+        super().__init__(policy, count)
+        self._map = KohonenMap(self._array("map", float, None, None, 2 * policy.metadata.sensors))
+        self._scaling = self._array("light_scaling", float, 2).clip(1e-9).tolist()
+        speeds = self._actions()
+        shape = len(self._map.units), len(speeds)
+        tried = self._array("counts", np.int64, *shape) > 0
+        self._speeds = speeds[np.where(tried, self._array("q", float, *shape), -np.inf).argmax(axis=1)]
+
+    def _choose(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> np.ndarray:
+        return self._speeds[self._map.winners(_inputs(cues, light, *self._scaling))]

@@ -1,0 +1,110 @@
+"""What every method shares when it trains and when it drives."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from khepera.control.controller import STOP, Controller, Observation, Speeds
+from khepera.policies.policy import MapReport, Policy
+from khepera.robot.dialects import Dialect
+from khepera.settings import Settings
+from khepera.tasks.calibration import Calibration
+from khepera.tasks.experience import Experience
+from khepera.tasks.rewards import RewardFunction, rewards
+from khepera.tasks.senses import Cues, Senses
+from learning import KohonenMap
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """All that a method may train from."""
+
+    steps: Experience
+    calibration: Calibration
+    dialect: Dialect
+    settings: Settings
+    top_speed: int
+    seed: int
+    reward_function: RewardFunction | None = None
+
+    def rewards(self, steps: Experience) -> np.ndarray:
+        return rewards(steps, self.settings.task, self.dialect, self.reward_function)
+
+    def wheel_speeds(self, actions: list[tuple[float, float]]) -> np.ndarray:
+        return np.round(np.array(actions) * self.top_speed).astype(np.int32)
+
+
+def nearest_actions(speeds: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each pair of speeds the nearest action, and whether it is near enough to count as that action."""
+    distances = np.abs(speeds[:, :1] - actions[:, 0]) + np.abs(speeds[:, 1:] - actions[:, 1])
+    return distances.argmin(axis=1), distances.min(axis=1) <= 0.5
+
+
+def map_report(name: str, trained: KohonenMap, samples: np.ndarray) -> MapReport:
+    quality = trained.quality(samples)
+    return MapReport(
+        name=name,
+        rows=quality.hits.shape[0],
+        cols=quality.hits.shape[1],
+        quantisation_error=quality.quantisation_error,
+        topographic_error=quality.topographic_error,
+        unused_units=int((quality.hits == 0).sum()),
+    )
+
+
+class Pilot:
+    """Drives `count` robots at once by one policy. It knows them only by their readings."""
+
+    def __init__(self, policy: Policy, count: int = 1) -> None:
+        about = policy.metadata
+        self.policy = policy
+        self.senses = Senses(about.calibration, policy.dialect, about.period, about.arrival, count)
+
+    def steer(self, proximity: np.ndarray, light: np.ndarray, last_speeds: np.ndarray) -> tuple[np.ndarray, Cues]:
+        """The wheel speeds, and the cues that they were chosen on. All arguments are int32, a row for each robot."""
+        cues = self.senses.read(proximity, light, last_speeds)
+        return self._choose(cues, light, last_speeds), cues
+
+    def keep(self, robots: np.ndarray) -> None:
+        """Drop all but these robots."""
+        self.senses.states = self.senses.states[robots]
+
+    def _choose(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _array(self, name: str, dtype: type, *shape: int | None) -> np.ndarray:
+        """One of the policy's arrays, checked, since kernels check no bounds. None allows any length."""
+        array = self.policy.arrays[name]
+        fits = array.ndim == len(shape) and all(map(lambda want, got: want in (None, got), shape, array.shape))
+        if not fits or array.size == 0 or array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+            raise ValueError(f"the array '{name}' does not suit the method")
+        return np.ascontiguousarray(array, dtype)
+
+    def _actions(self) -> np.ndarray:
+        actions = self._array("actions", np.int32, None, 2)
+        if np.abs(actions).max() > self.policy.metadata.top_speed:
+            raise ValueError("an action is over the top speed")
+        return actions
+
+
+class PilotController(Controller):
+    """A pilot on the loop. It ends the run at the lamp, unless told to keep going."""
+
+    def __init__(self, pilot: Pilot, keep_going: bool = False) -> None:
+        self._pilot = pilot
+        self._stops_at_lamp = pilot.policy.metadata.goal == "lamp" and not keep_going
+        # A spare pilot takes one step now, so that nothing compiles while the wheels turn.
+        readings = np.zeros((1, pilot.policy.metadata.sensors), np.int32)
+        type(pilot)(pilot.policy).steer(readings, readings, np.zeros((1, 2), np.int32))
+
+    def act(self, observation: Observation) -> Speeds:
+        speeds, cues = self._pilot.steer(
+            np.array([observation.proximity], np.int32),
+            np.array([observation.light], np.int32),
+            np.array([observation.speeds], np.int32),
+        )
+        if self._stops_at_lamp and cues.arrived[0]:
+            self.outcome = "arrived"
+            return STOP
+        left, right = speeds[0].tolist()
+        return left, right

@@ -1,0 +1,1 @@
+"""pySerial URL handlers for sim:// and replay://."""

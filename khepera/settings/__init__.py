@@ -1,0 +1,16 @@
+"""Settings, robot models and arenas: their schema, and how TOML files become them."""
+
+from khepera.settings.loading import DEFAULT_ARENA, Source, load_arena, load_settings, preset_names
+from khepera.settings.schema import Arena, RobotModel, Settings, Task
+
+__all__ = [
+    "DEFAULT_ARENA",
+    "Arena",
+    "RobotModel",
+    "Settings",
+    "Source",
+    "Task",
+    "load_arena",
+    "load_settings",
+    "preset_names",
+]

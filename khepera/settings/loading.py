@@ -1,0 +1,142 @@
+"""Reads presets and users' TOML files, and lays one over another."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import msgspec.inspect
+
+from khepera.errors import SettingsError
+from khepera.settings.schema import Arena, Settings
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+Schema = TypeVar("Schema")
+
+DEFAULT_ARENA = "corner"
+MAX_FILE_BYTES = 1_000_000
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries the presets inside the package; a checkout keeps them beside it.
+PRESETS = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent / "config"
+
+
+def load_settings(*sources: Source, model: str | None = None) -> Settings:
+    """Lay each source over the defaults. A source is a file, a task or experiment preset, or a dict."""
+    layers = [_read(source, "config", "tasks", "experiments") for source in sources]
+    table = _parse(PRESETS / "defaults.toml")
+    chosen = model or next((layer["model"] for layer in reversed(layers) if "model" in layer), table["model"])
+    chosen = str(chosen).lower()
+    if chosen not in preset_names("robots"):
+        raise SettingsError(f"Unknown robot model '{chosen}'. Choose from: {_listed('robots')}.")
+    table = _merge(table, _parse(PRESETS / "tasks" / "seek-lamp.toml"))
+    table["robot"] = _parse(PRESETS / "robots" / f"{chosen}.toml")["robot"]
+    settings = _convert(table, Settings, "The defaults")
+    for source, layer in zip(sources, layers, strict=True):
+        table = _merge(table, layer)
+        settings = _convert(table, Settings, _label(source))
+    return msgspec.structs.replace(settings, model=chosen)
+
+
+def load_arena(source: Source = DEFAULT_ARENA) -> Arena:
+    """Read an arena from a preset's name, a TOML file or a dict."""
+    return _convert(_read(source, "arena", "arenas"), Arena, _label(source))
+
+
+def preset_names(*folders: str) -> list[str]:
+    return sorted(path.stem for folder in folders for path in (PRESETS / folder).glob("*.toml"))
+
+
+def _listed(*folders: str) -> str:
+    return ", ".join(preset_names(*folders))
+
+
+def _label(source: Source) -> str:
+    return "Settings" if isinstance(source, Mapping) else str(source)
+
+
+def _read(source: Source, kind: str, *folders: str) -> dict[str, Any]:
+    if isinstance(source, Mapping):
+        return msgspec.to_builtins(dict(source), enc_hook=lambda array: array.tolist())  # NumPy values too
+    if not os.path.isfile(source):
+        for folder in folders:
+            if (name := str(source).lower()) in preset_names(folder):
+                return _parse(PRESETS / folder / f"{name}.toml")
+    if not os.path.exists(source):
+        raise SettingsError(
+            f"There is no {kind} file or preset named '{source}'. "
+            f"Check the path, or choose from: {_listed(*folders)}."
+        )
+    return _parse(Path(source))
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise SettingsError(f"{path} is over 1 MB, too large for settings. Check that it is the right file.")
+        return _lower_keys(tomllib.loads(content.decode("utf-8-sig")))
+    except OSError as error:
+        raise SettingsError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise SettingsError(f"{path} is not UTF-8 text. Save it as UTF-8 and try again.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise SettingsError(f"{path} is not valid TOML: {error}. Correct that line.") from error
+    except RecursionError as error:
+        raise SettingsError(f"{path} is nested too deeply. Settings need three levels at most.") from error
+
+
+def _lower_keys(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_lower_keys(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    lowered = {key.lower(): _lower_keys(item) for key, item in value.items()}
+    return lowered if len(lowered) == len(value) else value  # Two spellings of one key: let one be refused.
+
+
+def _merge(base: dict[str, Any], layer: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in layer.items():
+        both_tables = isinstance(value, Mapping) and isinstance(base.get(key), dict)
+        merged[key] = _merge(base[key], value) if both_tables else value
+    return merged
+
+
+def _convert(table: dict[str, Any], schema: type[Schema], label: str) -> Schema:
+    try:
+        return msgspec.convert(table, schema)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$.")
+        place = place.rstrip("`")
+        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+            key = f"{place}.{unknown[1]}".lstrip(".")
+            nearest = _nearest_key(re.sub(r"\[\d+]", "", key), schema)
+            raise SettingsError(f"{label}: unknown key '{key}'. Did you mean '{nearest}'?") from error
+        where = f" at '{place}'" if place else ""
+        raise SettingsError(f"{label}: wrong value{where}: {problem}. Correct it and try again.") from error
+
+
+def _nearest_key(key: str, schema: type) -> str:
+    """Weigh the last word most, so that a key in the wrong table is found too."""
+
+    def likeness(known: str) -> float:
+        last_words = difflib.SequenceMatcher(None, key.rpartition(".")[2], known.rpartition(".")[2])
+        return 2 * last_words.ratio() + difflib.SequenceMatcher(None, key, known).ratio()
+
+    return max(_keys(msgspec.inspect.type_info(schema)), key=likeness)
+
+
+def _keys(kind: msgspec.inspect.Type) -> list[str]:
+    if isinstance(kind, msgspec.inspect.ListType):
+        return _keys(kind.item_type)
+    if not isinstance(kind, msgspec.inspect.StructType):
+        return []
+    return [
+        key for field in kind.fields for key in (field.name, *(f"{field.name}.{k}" for k in _keys(field.type)))
+    ]

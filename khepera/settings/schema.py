@@ -1,0 +1,184 @@
+"""The shape and limits of every setting. The values, and what they mean, are in the TOML presets."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+_HUGE = 1e9  # An upper bound also keeps out TOML's inf and nan.
+Number = Annotated[float, Meta(ge=-_HUGE, le=_HUGE)]
+Positive = Annotated[float, Meta(gt=0, le=_HUGE)]
+NonNegative = Annotated[float, Meta(ge=0, le=_HUGE)]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+Rate = Annotated[float, Meta(gt=0, le=1)]
+Discount = Annotated[float, Meta(ge=0, le=0.999)]
+Count = Annotated[int, Meta(ge=1, le=1_000_000_000)]
+Millimetres = Annotated[float, Meta(ge=-100_000, le=100_000)]
+Length = Annotated[float, Meta(gt=0, le=100_000)]
+Point = tuple[Millimetres, Millimetres]
+Wheel = Annotated[float, Meta(ge=-1, le=1)]
+Actions = Annotated[list[tuple[Wheel, Wheel]], Meta(min_length=2, max_length=11)]
+
+
+class Table(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Wheels(Table):
+    base: Length
+    lag: NonNegative
+    slip: Fraction
+    mismatch: Annotated[float, Meta(ge=0, le=0.5)]
+    delayed: bool
+    swapped: bool
+
+
+class ProximitySensors(Table):
+    strength: Positive
+    setback: Positive
+    falloff: Annotated[float, Meta(gt=0, le=10)]
+    cutoff: NonNegative
+    cone: Annotated[float, Meta(gt=0, lt=90)]
+    reach: Length
+    ceiling: Count
+    quantum: Count
+    gain_spread: Fraction
+    floor: tuple[NonNegative, NonNegative]
+    noise: NonNegative
+    signal_noise: NonNegative
+    dead: list[Annotated[int, Meta(ge=0)]]
+
+
+class LightSensors(Table):
+    strength: NonNegative
+    falloff: Annotated[float, Meta(gt=0, le=10)]
+    focus: Annotated[float, Meta(gt=0, le=100)]
+    dark: NonNegative
+    dark_spread: NonNegative
+    saturated: NonNegative
+    gain_spread: Fraction
+    noise: NonNegative
+    dead: list[Annotated[int, Meta(ge=0)]]
+
+
+class RobotModel(Table):
+    name: str
+    dialect: str
+    top_speed: Count
+    radius: Length
+    places: list[Number]
+    directions: list[Number]
+    wheels: Wheels
+    proximity: ProximitySensors
+    light: LightSensors
+
+    def __post_init__(self) -> None:
+        if len(self.places) != len(self.directions):
+            raise ValueError("`places` and `directions` need one entry for each sensor")
+        if any(sensor >= len(self.places) for sensor in self.proximity.dead + self.light.dead):
+            raise ValueError(f"`dead` takes sensor numbers below {len(self.places)}")
+
+
+class Collect(Table):
+    steps: Count
+    explorer: Literal["held", "uniform"]
+    too_near: Rate
+
+
+class RewardWeights(Table):
+    approach: Number
+    advance: Number
+    obstacle: Number
+    charge: Number
+    wall: Number
+    brightness: Number
+    bump: Number
+    lamp: Number
+
+
+class Task(Table):
+    name: str
+    goal: Literal["lamp", "dark", "roam", "wall"]
+    actions: Actions
+    reward_from: Literal["sensors", "marks", "both"]
+    mark_weight: NonNegative
+    arrival: Rate
+    reward: RewardWeights
+
+
+MapSide = Annotated[int, Meta(ge=2, le=10)]
+
+
+class Kohonen(Table):
+    obstacle_map: tuple[MapSide, MapSide]
+    light_map: tuple[MapSide, MapSide]
+    discount: Discount
+    reversal_cost: NonNegative
+    mirror: bool
+    magnify: Fraction
+
+
+PaperSide = Annotated[int, Meta(ge=2, le=64)]
+
+
+class Paper(Table):
+    map: tuple[PaperSide, PaperSide]
+    actions: Actions
+    light_scale: Positive
+    light_knee: Positive
+    map_steps: Annotated[int, Meta(ge=1000, le=10_000_000)]
+    map_rate: tuple[Rate, Rate]
+    neighbour_share: Fraction
+    activity_rate: Rate
+    position_rate: Rate
+    reward_rate: Rate
+    radial_width: Annotated[float, Meta(ge=0.05, le=100)]
+    q_rate: Rate
+    discount: Discount
+
+
+class Settings(Table):
+    model: str
+    method: str
+    period: Annotated[float, Meta(ge=0.02, le=1)]
+    collect: Collect
+    task: Task
+    kohonen: Kohonen
+    paper: Paper
+    robot: RobotModel
+
+
+class Lamp(Table):
+    x: Millimetres
+    y: Millimetres
+    power: NonNegative = 1.0
+
+
+class Post(Table):
+    x: Millimetres
+    y: Millimetres
+    radius: Length
+
+
+class Wall(Table):
+    start: Point
+    end: Point
+
+
+class Arena(Table):
+    lamp: Lamp
+    size: tuple[Length, Length] | None = None
+    outline: Annotated[list[Point], Meta(min_length=3, max_length=1000)] | None = None
+    posts: Annotated[list[Post], Meta(max_length=1000)] = []  # noqa: RUF012 - msgspec copies it
+    walls: Annotated[list[Wall], Meta(max_length=1000)] = []  # noqa: RUF012
+    room_light: NonNegative = 0.0
+
+    def __post_init__(self) -> None:
+        if (self.size is None) == (self.outline is None):
+            raise ValueError("give either `size = [width, height]` or `outline = [[x, y], ...]`")
+
+    @property
+    def corners(self) -> list[tuple[float, float]]:
+        if self.size is None:
+            return self.outline or []
+        width, height = self.size
+        return [(0, 0), (width, 0), (width, height), (0, height)]

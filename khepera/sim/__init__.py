@@ -1,0 +1,1 @@
+"""The simulator, and the emulator that puts it behind the real protocol."""

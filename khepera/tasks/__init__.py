@@ -1,0 +1,1 @@
+"""Calibration, features, rewards and arrival, all worked out from raw readings."""

@@ -1,0 +1,98 @@
+"""Whether logs can teach a task at all, and what more they could use. No simulator is involved."""
+
+import numpy as np
+
+from khepera.errors import TrainingError
+from khepera.robot.dialects import Dialect
+from khepera.settings import Task
+from khepera.tasks.calibration import Calibration
+from khepera.tasks.experience import Experience
+
+FEWEST_TRANSITIONS = 200
+_AMPLE_TRANSITIONS = 1400
+_AMPLE_STEPS = 40  # of each kind
+_FEWEST_MARKS, _AMPLE_MARKS = 10, 300
+_NEAR = 0.3  # closeness
+
+
+def check_length(steps: int, transitions: int) -> None:
+    if steps == 0:
+        raise TrainingError("The log is empty: it holds no steps. Record some with `khepera collect`.")
+    if steps >= 2 * FEWEST_TRANSITIONS > 2 * transitions:
+        raise TrainingError(
+            f"The log is broken by so many gaps that only {transitions} of its {steps} steps can be used. "
+            "Check the line with `khepera doctor`, then record again."
+        )
+    if transitions < FEWEST_TRANSITIONS:
+        raise TrainingError(
+            f"The log is too short: {transitions} usable steps, and training needs at least {FEWEST_TRANSITIONS}. "
+            "Record more with `khepera collect`; `train` takes several logs."
+        )
+
+
+def _needs_light(task: Task) -> bool:
+    return task.goal in ("lamp", "dark")
+
+
+def check_teachable(steps: Experience, calibrations: list[Calibration], task: Task) -> None:
+    if _needs_light(task) and not any(calibration.saw_light for calibration in calibrations):
+        raise TrainingError(
+            "The log has no light in it: the light sensors show only noise. Switch on a lamp that gives infrared "
+            "(a filament or halogen bulb, not an LED), set it low enough for the sensors, and record again."
+        )
+    if np.ptp(steps.speeds[:, 1] - steps.speeds[:, 0]) == 0 or np.ptp(steps.forward) == 0:
+        raise TrainingError(
+            "The log does not show both driving and turning, so it cannot teach when to do which. "
+            "Record one with `khepera collect`."
+        )
+    if steps.before.closeness.max() < _NEAR / 2:
+        raise TrainingError(
+            "The robot never saw a wall in this log, so a policy from it would drive into them. "
+            "Record for longer, in a smaller arena, or with walls of a lighter colour."
+        )
+    if task.reward_from == "marks" and np.abs(steps.marks).sum() < _FEWEST_MARKS:
+        raise TrainingError(
+            f"Rewards are set to come from marks, and the log has fewer than {_FEWEST_MARKS}. "
+            "Press + and - during `khepera collect`, or take rewards from the sensors."
+        )
+
+
+def shortcomings(steps: Experience, calibrations: list[Calibration], task: Task, dialect: Dialect) -> list[str]:
+    """What the logs lack, in words. An empty list means that they are enough."""
+    lacks = []
+    if len(steps) < _AMPLE_TRANSITIONS:
+        lacks.append(f"only {len(steps)} usable steps; record 1,500 at least, and 4,500 for the best result")
+    bearings = np.array(dialect.bearings)
+    sides = {"on the left": abs(bearings - 65) <= 35, "ahead": abs(bearings) < 30, "on the right": abs(bearings + 65) <= 35}
+    for side, sensors in sides.items():
+        count = int((steps.before.closeness[:, sensors].max(axis=1) > _NEAR).sum())
+        if count < _AMPLE_STEPS:
+            lacks.append(f"{_seldom(count)} near a wall {side}; record for longer or in a smaller arena")
+    if _needs_light(task):
+        ahead, aside = steps.before.light_ahead, steps.before.light_aside
+        for side, cosine in {"ahead": ahead, "behind": -ahead, "on the left": aside, "on the right": -aside}.items():
+            if (count := int((cosine > 0.7).sum())) < _AMPLE_STEPS:
+                lacks.append(f"{_seldom(count)} with the light {side}; record for longer or use a stronger lamp")
+    if task.goal == "lamp" and (visits := _lamp_visits(steps.before.level, task.arrival)) < 3:
+        lacks.append(
+            f"lamp reached {('never', 'once', 'twice')[visits]}; steering needs only its glow, but if `run` "
+            "does not announce arrival, lower the lamp or `task.arrival`"
+        )
+    marks = round(float(np.abs(steps.marks).sum()))
+    if task.reward_from == "marks" and marks < _AMPLE_MARKS:
+        lacks.append(f"only {marks} marks; teaching by marks alone takes several hundred")
+    if task.reward_from == "sensors" and marks >= _FEWEST_MARKS:
+        lacks.append(f"{marks} marks were not used; add `--reward-from both` if they should count")
+    for kind in ("proximity", "light"):
+        dead = np.any([getattr(calibration, f"dead_{kind}") for calibration in calibrations], axis=0)
+        lacks += [f"{kind} sensor {sensor} never responded; its neighbours stand in" for sensor in np.flatnonzero(dead)]
+    return lacks
+
+
+def _seldom(count: int) -> str:
+    return f"only {count} steps" if count else "never"
+
+
+def _lamp_visits(levels: np.ndarray, arrival: float) -> int:
+    at_lamp = levels[(levels >= arrival) | (levels < 0.7 * arrival)] >= arrival
+    return int((np.diff(at_lamp, prepend=False) & at_lamp).sum())

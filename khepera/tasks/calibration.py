@@ -1,0 +1,128 @@
+"""What one robot's readings mean, worked out from its own log."""
+
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from khepera.logs.reader import Log
+from khepera.robot.dialects import Dialect
+
+IN_VIEW = 0.04  # An echo above this share of full scale is no noise.
+_MAX_STEPS = 50_000  # More would not sharpen any estimate.
+_PROMPT_SHARE = 0.75  # of a command that acts within its own step, where the log cannot tell
+
+Scale = Annotated[float, Meta(gt=0)]
+
+
+class Calibration(Struct, frozen=True, kw_only=True):
+    floors: list[float]  # proximity with nothing in view
+    proximity_noise: Scale
+    typical_echo: Scale  # the median rise with something in view; robots and wall colours differ widely in it
+    dead_proximity: list[bool]
+    dark: list[float]  # light, facing away from the lamp
+    light_noise: Scale
+    dead_light: list[bool]
+    # Radians to the left for one unit of (right - left), in the step of the command and in the next.
+    turn_now: float
+    turn_next: float
+    saw_light: bool
+
+    @property
+    def prompt_share(self) -> float:
+        """How much of a command takes effect in its own step; the wheels' lag or a delay takes the rest."""
+        total = self.turn_now + self.turn_next
+        return min(max(self.turn_now / total, 0.0), 1.0) if total else _PROMPT_SHARE
+
+
+def nominal_calibration(dialect: Dialect, period: float) -> Calibration:
+    """For a robot that no log describes. Driving adapts the floors and dark levels."""
+    turn = dialect.turn(0, 1, period)
+    return Calibration(
+        floors=[0.0] * dialect.sensors,
+        proximity_noise=0.005 * dialect.full_scale,
+        typical_echo=0.12 * dialect.full_scale,
+        dead_proximity=[False] * dialect.sensors,
+        dark=[float(dialect.darkest)] * dialect.sensors,
+        light_noise=0.01 * abs(dialect.darkest - dialect.brightest),
+        dead_light=[False] * dialect.sensors,
+        turn_now=_PROMPT_SHARE * turn,
+        turn_next=(1 - _PROMPT_SHARE) * turn,
+        saw_light=True,
+    )
+
+
+def calibrate(log: Log) -> Calibration:
+    dialect, nominal = log.dialect, nominal_calibration(log.dialect, log.header.period)
+    recent = slice(-_MAX_STEPS, None)
+    proximity, light = log.proximity[recent], log.light[recent]
+    floors, proximity_noise = _resting_levels(proximity)
+    echoes = proximity - floors
+    in_view = echoes > IN_VIEW * dialect.full_scale
+    forward_echoes = echoes[in_view & (np.abs(dialect.bearings) <= 90)]
+
+    dimness, light_noise = _resting_levels(-light)
+    light_noise = max(light_noise, nominal.light_noise / 2)
+    spread = light.std(axis=0)
+    dead_light = (spread < 1.3 * light_noise) & (spread < np.median(spread) / 3)
+    vectors = (-dimness - light) @ compass_weights(dialect, dead_light) / light_noise
+    turns = _turn_rates(vectors[:, 0] + 1j * vectors[:, 1], log.speeds[recent], log.gaps[recent])
+    return Calibration(
+        floors=floors.tolist(),
+        proximity_noise=max(proximity_noise, 0.8 * nominal.proximity_noise),
+        typical_echo=float(np.median(forward_echoes)) if len(forward_echoes) >= 50 else nominal.typical_echo,
+        dead_proximity=(~in_view.any(axis=0) & (np.median(in_view.sum(axis=0)) >= 30)).tolist(),
+        dark=(-dimness).tolist(),
+        light_noise=light_noise,
+        dead_light=dead_light.tolist(),
+        turn_now=turns[0] if turns else nominal.turn_now,
+        turn_next=turns[1] if turns else nominal.turn_next,
+        saw_light=turns is not None,
+    )
+
+
+def compass_weights(dialect: Dialect, dead: np.ndarray) -> np.ndarray:
+    """(sensors, 2): turns the sensors' glow into a vector (ahead, aside) towards the lamp.
+
+    The weights sum to zero, so light that reaches all sensors alike cancels. Noise of 1 stays noise of 1.
+    """
+    bearings = np.linspace(0, 2 * np.pi, 72, endpoint=False)
+    responses = np.cos(bearings[:, None] - np.radians(dialect.bearings)[~dead]).clip(0) ** 1.6
+    responses -= responses.mean(axis=1, keepdims=True)
+    directions = np.column_stack([np.cos(bearings), np.sin(bearings)])
+    weights = np.zeros((dialect.sensors, 2))
+    ridge = 0.5 * np.eye(responses.shape[1])
+    weights[~dead] = np.linalg.solve(responses.T @ responses + ridge, responses.T @ directions)
+    return weights / np.sqrt((weights**2).sum() / 2)
+
+
+def _resting_levels(readings: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each sensor's commonest low level, and the noise about it. A signal only ever adds to a reading."""
+    levels, deviations = [], []
+    window = 2 * max(float(np.median(np.abs(np.diff(readings, axis=0)))), 2.0)
+    for values in readings.T:
+        heights, counts = np.unique(values, return_counts=True)
+        level = heights[np.searchsorted(counts.cumsum(), 0.1 * len(values))] + window / 2
+        for _ in range(4):
+            level = np.average(heights, weights=counts * (np.abs(heights - level) <= window) + 1e-12)
+        levels.append(level)
+        deviations.append(np.sqrt(np.average((heights - level) ** 2, weights=counts * (heights <= level) + 1e-12)))
+    return np.array(levels), float(np.median(deviations))
+
+
+def _turn_rates(vectors: np.ndarray, speeds: np.ndarray, gaps: np.ndarray) -> tuple[float, float] | None:
+    """How commands turn the robot, seen in how the light swings round it. None if there is no light to see."""
+    bounded = vectors / np.sqrt(np.abs(vectors) ** 2 + 25)
+    swings = bounded[2:] * bounded[1:-1].conj() * ~(gaps[2:] | gaps[1:-1])
+    # Light lasts from one step to the next, and varies with the heading. Noise does not last; an offset does not vary.
+    lasting = swings.real.mean() - abs(bounded.mean()) ** 2
+    if lasting <= max(0.05, 4 / np.sqrt(len(swings))) * bounded.var() + 1e-6:
+        return None
+    difference = (speeds[:, 1] - speeds[:, 0]).astype(float)
+    commands = np.column_stack([difference[1:-1], difference[:-2]])
+    weighted = commands * np.abs(swings)[:, None]
+    inverse = np.linalg.pinv(weighted.T @ commands)
+    angles, rates = np.angle(swings), np.zeros(2)
+    for _ in range(12):  # Maximises the agreement of the predicted swings with the seen ones.
+        rates -= inverse @ (np.sin(angles + commands @ rates) @ weighted)
+    return float(rates[0]), float(rates[1])

@@ -1,0 +1,107 @@
+"""Logs as transitions to learn from. No transition spans a pause, a gap or two logs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from khepera.logs.reader import Log
+from khepera.robot.dialects import Dialect
+from khepera.tasks.calibration import Calibration
+from khepera.tasks.senses import ASIDE, Cues, Senses
+
+MARK_DELAY = (0.2, 0.5)  # seconds from an event to the person's key press
+
+
+@dataclass(frozen=True)
+class Experience:
+    """One row for each transition. A reward function gets one of these, and returns a number for each row."""
+
+    cues: np.ndarray  # read these two through `before` and `after`
+    next_cues: np.ndarray
+    proximity: np.ndarray  # raw, before the step
+    light: np.ndarray
+    next_proximity: np.ndarray  # raw, after the step
+    next_light: np.ndarray
+    speeds: np.ndarray  # (left, right) as commanded, in shares of the top speed
+    last_speeds: np.ndarray
+    marks: np.ndarray  # the person's key presses, moved back to the steps that they were meant for
+
+    def __len__(self) -> int:
+        return len(self.marks)
+
+    @property
+    def before(self) -> Cues:
+        return Cues(self.cues)
+
+    @property
+    def after(self) -> Cues:
+        return Cues(self.next_cues)
+
+    @property
+    def forward(self) -> np.ndarray:
+        return self.speeds.mean(axis=1)
+
+    def take(self, rows: np.ndarray) -> "Experience":
+        return _field_by_field(lambda name: getattr(self, name)[rows])
+
+    def mirrored(self, dialect: Dialect) -> "Experience":
+        """The same steps in a world with left and right exchanged."""
+        bearings = np.array(dialect.bearings)
+        opposite = np.abs(np.sin(np.radians(np.add.outer(bearings, bearings)) / 2)).argmin(axis=1)
+
+        def mirror(cues: np.ndarray) -> np.ndarray:
+            flipped = cues.copy()
+            flipped[:, : len(opposite)] = cues[:, opposite]
+            flipped[:, ASIDE] *= -1
+            return flipped
+
+        raw = ("proximity", "light", "next_proximity", "next_light")
+        return replace(
+            self,
+            cues=mirror(self.cues),
+            next_cues=mirror(self.next_cues),
+            speeds=self.speeds[:, ::-1],
+            last_speeds=self.last_speeds[:, ::-1],
+            **{name: getattr(self, name)[:, opposite] for name in raw},
+        )
+
+
+def _field_by_field(make: Callable[[str], np.ndarray]) -> Experience:
+    return Experience(**{field.name: make(field.name) for field in fields(Experience)})
+
+
+def joined(parts: Sequence[Experience]) -> Experience:
+    return _field_by_field(lambda name: np.concatenate([getattr(part, name) for part in parts]))
+
+
+def usable_steps(log: Log) -> np.ndarray:
+    """The steps that have an unbroken step on both sides."""
+    return 1 + np.flatnonzero(~log.gaps[1:-1] & ~log.gaps[2:])
+
+
+def experience_of(log: Log, steps: np.ndarray, calibration: Calibration, arrival: float, top_speed: int) -> Experience:
+    last_speeds = np.vstack([np.zeros((1, 2), np.int32), log.speeds[:-1]])
+    senses = Senses(calibration, log.dialect, log.header.period, arrival)
+    cues = senses.read(log.proximity, log.light, last_speeds).rows
+    return Experience(
+        cues=cues[steps].astype(np.float32),
+        next_cues=cues[steps + 1].astype(np.float32),
+        proximity=log.proximity[steps],
+        light=log.light[steps],
+        next_proximity=log.proximity[steps + 1],
+        next_light=log.light[steps + 1],
+        speeds=log.speeds[steps] / top_speed,
+        last_speeds=last_speeds[steps] / top_speed,
+        marks=_credited_marks(log)[steps],
+    )
+
+
+def _credited_marks(log: Log) -> np.ndarray:
+    """Share each key press among the steps that came a reaction time before it, in the same unbroken stretch."""
+    soonest, latest = (max(1, round(seconds / log.header.period)) for seconds in MARK_DELAY)
+    stretch = np.cumsum(log.gaps)
+    credit = np.zeros(len(log))
+    for delay in range(soonest, latest + 1):
+        credit[:-delay] += log.marks[delay:] * (stretch[delay:] == stretch[:-delay])
+    return credit / (latest - soonest + 1)

@@ -1,0 +1,64 @@
+"""The reward of each transition: from the sensors, from the person's marks, or from both."""
+
+from collections.abc import Callable
+
+import numpy as np
+from msgspec.structs import asdict
+from numpy.typing import ArrayLike
+
+from khepera.errors import TrainingError
+from khepera.robot.dialects import Dialect
+from khepera.settings import Task
+from khepera.tasks.experience import Experience
+from khepera.tasks.senses import Cues
+
+RewardFunction = Callable[[Experience], ArrayLike]
+
+BUMP = 0.7  # closeness
+WALL_CLOSENESS = 0.45
+
+
+def danger(cues: Cues, dialect: Dialect) -> np.ndarray:
+    """Rises steeply as something nears the robot's front. What is alongside is no danger."""
+    ahead = np.cos(np.radians(dialect.bearings)).clip(0) ** 1.5
+    return (cues.closeness**3 * (ahead / ahead.max()).astype(np.float32)).max(axis=1)
+
+
+def _wall_alongside(cues: Cues, dialect: Dialect) -> np.ndarray:
+    side = cues.closeness[:, np.abs(np.abs(dialect.bearings) - 90) < 20].max(axis=1)
+    return 1 - np.minimum(np.abs(side / WALL_CLOSENESS - 1), 1.5)
+
+
+def rewards(steps: Experience, task: Task, dialect: Dialect, function: RewardFunction | None = None) -> np.ndarray:
+    """A `function` takes the place of the task's weighted terms."""
+    total = np.zeros(len(steps))
+    if task.reward_from != "sensors":
+        total += task.mark_weight * steps.marks
+    if task.reward_from != "marks":
+        total += _checked(function(steps), len(steps)) if function else _weighted_terms(steps, task, dialect)
+    return total
+
+
+def _weighted_terms(steps: Experience, task: Task, dialect: Dialect) -> np.ndarray:
+    terms: dict[str, Callable[[], np.ndarray]] = {
+        "approach": lambda: steps.forward * steps.before.light_ahead,
+        "advance": lambda: steps.forward,
+        "obstacle": lambda: danger(steps.after, dialect),
+        "charge": lambda: steps.forward.clip(0) * danger(steps.before, dialect),
+        "wall": lambda: steps.forward * _wall_alongside(steps.after, dialect),
+        "brightness": lambda: steps.after.brightness,
+        "bump": lambda: danger(steps.after, dialect) > BUMP**3,
+        "lamp": lambda: steps.after.level >= task.arrival,
+    }
+    weighted = (weight * terms[name]() for name, weight in asdict(task.reward).items() if weight)
+    return sum(weighted, np.zeros(len(steps)))
+
+
+def _checked(result: ArrayLike, count: int) -> np.ndarray:
+    values = np.asarray(result)
+    if values.shape != (count,) or values.dtype.kind not in "biuf" or not np.isfinite(values).all():
+        raise TrainingError(
+            f"The reward function must return one finite number for each of the {count} transitions; "
+            f"it returned {values.dtype} of shape {values.shape}."
+        )
+    return values

@@ -1,0 +1,127 @@
+"""Compare the simulator's sensors with readings from real robots, and optionally fit them again.
+
+    python tools/fit_sensors.py EVOROBOT_FOLDER PYKHEPERA_FILE [--refit]
+
+The folder holds Evorobot's wall.sam, round.sam, small.sam and light.sam; the file is pykhepera's
+distance_calibration.data. docs/simulator.md says where to get them.
+"""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+import numpy as np
+from evorobot import RADII, Table, raw_light, read_table
+from scipy.optimize import least_squares
+
+from khepera.settings import RobotModel, load_settings
+from khepera.sim import physics
+from khepera.sim.world import build_unit
+
+NO_WALLS, NO_POSTS = np.zeros((0, 4)), np.zeros((0, 3))
+# K-Team's figures for a Khepera II under a 50 W lamp: mm, reading.
+MANUAL_LIGHT = np.array([[100, 100], [200, 250], [400, 375], [550, 400], [900, 450]])
+FINE = 1000  # The kernel rounds to whole counts; a fit needs a smooth error.
+
+Errors = Callable[[RobotModel, np.ndarray], dict[str, np.ndarray]]
+
+
+def readings(model: RobotModel, thing: str, gaps: np.ndarray, headings: np.ndarray, **unit: object) -> np.ndarray:
+    """Noiseless readings (gap, heading, sensor) with a wall, post or lamp due east of the robot."""
+    bodies = np.repeat(build_unit(model, 0), len(gaps) * len(headings))
+    ideal = {"gain": 1, "light_gain": 1, "floor": 0, "dark": model.light.dark}
+    for name, value in (ideal | {"noise": 0, "signal_noise": 0, "light_noise": 0, "quantum": 1} | unit).items():
+        bodies[name] = value
+    for name in ("strength", "cutoff", "floor", "ceiling", "light_strength", "dark", "saturated"):
+        bodies[name] *= FINE
+    bodies["x"] = -model.radius - np.repeat(gaps, len(headings))
+    bodies["heading"] = np.tile(headings, len(gaps))
+    walls = np.array([[0, -1e4, 0, 1e4]]) if thing == "wall" else NO_WALLS
+    posts = np.array([[RADII[thing], 0, RADII[thing]]]) if thing in RADII else NO_POSTS
+    proximity, light = np.zeros((2, len(bodies), len(model.places)), np.int32)
+    physics.sense(bodies, walls, posts, np.array([0, 0, 1.0, 0]), proximity, light)
+    return (light if thing == "light" else proximity).reshape(len(gaps), len(headings), -1) / FINE
+
+
+def evorobot_proximity(tables: dict[str, Table]) -> Errors:
+    def errors(model: RobotModel, unit: np.ndarray) -> dict[str, np.ndarray]:
+        return {
+            thing: readings(model, thing, table.gaps, table.headings - np.radians(3), gain=unit, floor=2.8)
+            - table.values
+            for thing, table in tables.items()
+        }
+
+    return errors
+
+
+def evorobot_light(table: Table) -> Errors:
+    def errors(model: RobotModel, unit: np.ndarray) -> dict[str, np.ndarray]:
+        simulated = readings(model, "light", table.gaps, table.headings + np.radians(6), light_gain=unit)
+        error = simulated - raw_light(table.values)
+        return {"lamp within 100 mm": error[table.gaps < 100] , "lamp beyond 100 mm": error[table.gaps > 100]}
+
+    return errors
+
+
+def pykhepera_proximity(path: Path) -> Errors:
+    runs = [json.loads(line) for line in path.read_text().splitlines()]
+    measured = np.array([[run[f"sensor{i}"][:9] for i in range(8)] for run in runs]).transpose(0, 2, 1)
+    gaps = 1 + 10.0 * np.arange(9)  # The first gap is not recorded; it appears to be near contact.
+
+    def errors(model: RobotModel, unit: np.ndarray) -> dict[str, np.ndarray]:
+        facing = -np.radians(model.places)
+        simulated = readings(model, "wall", gaps, facing, gain=unit[:8], floor=unit[8:] * 100)
+        error = np.diagonal(simulated, axis1=1, axis2=2) - measured
+        return {"wall at contact": error[:, :1], "wall at 10 to 80 mm": error[:, 1:]}
+
+    return errors
+
+
+def manual_light(model: RobotModel, _unit: np.ndarray) -> dict[str, np.ndarray]:
+    simulated = readings(model, "light", MANUAL_LIGHT[:, 0], np.radians([-model.directions[2]]))
+    return {"lamp (manual)": simulated[:, 0, 2] - MANUAL_LIGHT[:, 1]}
+
+
+def fit(name: str, table: str, keys: list[str], errors: Errors, unit_values: int, refit: bool) -> None:
+    """Fit the sampled unit's own gains and floors and, with `refit`, the preset's curve."""
+    keys = keys if refit else []
+    preset = getattr(load_settings(model=name).robot, table)
+
+    def errors_at(values: np.ndarray) -> dict[str, np.ndarray]:
+        curve = dict(zip(keys, values.tolist(), strict=False))
+        return errors(load_settings({"robot": {table: curve}}, model=name).robot, values[len(keys) :])
+
+    def residuals(values: np.ndarray) -> np.ndarray:
+        gains = values[len(keys) :][:8]
+        mean_gain_is_one = [1e4 * (gains.mean() - 1)] if refit and len(gains) else []
+        return np.concatenate([*(error.ravel() for error in errors_at(values).values()), mean_gain_is_one])
+
+    values = np.array([max(getattr(preset, key), 0.01) for key in keys] + [1.0] * unit_values)
+    if len(values):
+        values = least_squares(
+            residuals, values, bounds=(1e-3, np.inf), diff_step=1e-2, x_scale=values, loss="soft_l1", f_scale=20
+        ).x
+    for key, value in zip(keys, values, strict=False):
+        click.echo(f"{name} {table}.{key} = {value:.4g}")
+    click.echo(f"{name} {table}, the sampled unit's own values: {values[len(keys) :].round(2)}")
+    for label, error in errors_at(values).items():
+        click.echo(f"{name} {label}: RMS error {np.sqrt(np.mean(error**2)):.1f} counts over {error.size} readings")
+
+
+@click.command(help=__doc__)
+@click.argument("evorobot", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("pykhepera", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--refit", is_flag=True, help="Fit the curves too, and print values for the presets.")
+def main(evorobot: Path, pykhepera: Path, refit: bool) -> None:
+    tables = {thing: read_table(evorobot / f"{thing}.sam") for thing in ("wall", *RADII)}
+    curve = ["strength", "setback", "falloff"]
+    fit("khepera1", "proximity", [*curve, "cutoff", "cone"], evorobot_proximity(tables), 8, refit)
+    lamp = evorobot_light(read_table(evorobot / "light.sam"))
+    fit("khepera1", "light", ["strength", "falloff", "focus", "dark"], lamp, 8, refit)
+    fit("khepera2", "proximity", curve, pykhepera_proximity(pykhepera), 16, refit)
+    fit("khepera2", "light", ["strength", "falloff"], manual_light, 0, refit)
+
+
+if __name__ == "__main__":
+    main()
