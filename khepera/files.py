@@ -1,11 +1,12 @@
 """Tells the product's files apart by their content, and writes new ones without risk to old ones."""
 
 import contextlib
+import io
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, BinaryIO, Literal
+from typing import IO, Any, Literal
 
 from khepera.errors import FileError
 
@@ -16,7 +17,7 @@ POLICY_FORMAT = "khepera-policy"
 _LOG_START = re.compile(rb'"format"\s*:\s*"khepera-log"|\{\s*"step"\s*:')
 
 
-def open_to_read(path: FilePath) -> BinaryIO:
+def open_to_read(path: FilePath) -> io.BufferedReader:
     try:
         return open(path, "rb")
     except OSError as error:

@@ -1,7 +1,7 @@
 """Soft states: a sample as a blend of its winning unit and a few others.
 
-The weights are positive, sum to 1, and put the blend of the templates as near the sample as they can (a few
-Frank-Wolfe steps). So a value on the map changes smoothly with the input, and a small move is not rounded away.
+The weights are positive, sum to 1, and bring the blend of the templates near the sample (a few Frank-Wolfe steps).
+So a value on the map changes smoothly with the input, and a small move is not rounded away.
 """
 
 import numpy as np
@@ -12,42 +12,42 @@ BLEND = 4
 
 
 @kernel
-def blend(sample: np.ndarray, templates: np.ndarray, units: np.ndarray, weights: np.ndarray) -> None:
-    """Fill in BLEND units, the winner first, and their weights. `templates` is (units, inputs)."""
-    inputs = len(sample)
-    winner, nearest = 0, np.inf
-    for unit in range(len(templates)):
-        distance = 0.0
-        for column in range(inputs):
-            distance += (sample[column] - templates[unit, column]) ** 2
-        if distance < nearest:
-            winner, nearest = unit, distance
-    for slot in range(BLEND):
-        units[slot], weights[slot] = winner, 0.0
-    weights[0] = 1.0
-    mixture = templates[winner].copy()
-    for slot in range(1, BLEND):
-        best_gain, best_share = 1e-12, 0.0
-        for unit in range(len(templates)):
-            along, length = 0.0, 1e-12
-            for column in range(inputs):
-                offset = templates[unit, column] - mixture[column]
-                along += offset * (sample[column] - mixture[column])
-                length += offset * offset
-            # Dividing by the length once more prefers near units to far ones in the same direction.
-            gain = along / length
-            if gain > best_gain:
-                best_gain, best_share, units[slot] = gain, min(along / length, 1.0), unit
-        for earlier in range(slot):
-            weights[earlier] *= 1 - best_share
-        weights[slot] = best_share
-        for column in range(inputs):
-            mixture[column] += best_share * (templates[units[slot], column] - mixture[column])
-
-
-@kernel
 def blend_rows(samples: np.ndarray, templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, BLEND units with the winner first, and their weights. `templates` is (units, inputs)."""
+    count, inputs = templates.shape
     units, weights = np.zeros((len(samples), BLEND), np.int32), np.zeros((len(samples), BLEND))
+    columns = np.empty((inputs, count))  # Units lie across the vector lanes.
+    for unit in range(count):
+        for column in range(inputs):
+            columns[column, unit] = templates[unit, column]
+    along, length, mixture = np.empty(count), np.empty(count), np.empty(inputs)
     for row in range(len(samples)):
-        blend(samples[row], templates, units[row], weights[row])
+        for column in range(inputs):
+            mixture[column] = samples[row, column]
+        for slot in range(BLEND):
+            for unit in range(count):
+                along[unit], length[unit] = 0.0, 1e-12
+            for column in range(inputs):
+                here, missing = mixture[column], samples[row, column] - mixture[column]
+                for unit in range(count):
+                    offset = columns[column, unit] - here
+                    along[unit] += offset * missing
+                    length[unit] += offset * offset
+            # First the nearest unit; then the one that takes the largest share, which is near and on the right side.
+            nearness = 1.0 if slot == 0 else 0.0
+            for unit in range(count):
+                along[unit] = (along[unit] + nearness) / length[unit]
+            chosen, best = units[row, 0], 1e-12
+            for unit in range(count):
+                if along[unit] > best:
+                    chosen, best = unit, along[unit]
+            share = 1.0 if slot == 0 else min(best, 1.0) if best > 1e-12 else 0.0
+            if share == 0:
+                units[row, slot:] = chosen
+                break
+            for earlier in range(slot):
+                weights[row, earlier] *= 1 - share
+            units[row, slot], weights[row, slot] = chosen, share
+            for column in range(inputs):
+                mixture[column] += share * (columns[column, chosen] - mixture[column])
     return units, weights

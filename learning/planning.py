@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from learning.jit import kernel
 
-_POLICY_SWEEPS = 20
+_POLICY_SWEEPS = 12
 _ROUNDING = 1e-6  # Rows of single-precision probabilities sum to 1 no better than this.
 
 

@@ -59,7 +59,7 @@ def evorobot_light(table: Table) -> Errors:
     def errors(model: RobotModel, unit: np.ndarray) -> dict[str, np.ndarray]:
         simulated = readings(model, "light", table.gaps, table.headings + np.radians(6), light_gain=unit)
         error = simulated - raw_light(table.values)
-        return {"lamp within 100 mm": error[table.gaps < 100] , "lamp beyond 100 mm": error[table.gaps > 100]}
+        return {"lamp within 100 mm": error[table.gaps < 100], "lamp beyond 100 mm": error[table.gaps > 100]}
 
     return errors
 

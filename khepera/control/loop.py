@@ -1,12 +1,13 @@
 """The one control loop. It owns timing, logging and stopping."""
 
+import contextlib
 import time
 from dataclasses import dataclass
 
 from khepera.control.controller import STOP, Controller, Observation
 from khepera.control.keyboard import KeySource, no_keys
 from khepera.control.pacer import Pacer
-from khepera.errors import EndOfReplay, ReplyError
+from khepera.errors import EndOfReplay, KheperaError, PortError, ReplyError
 from khepera.logs.records import Step
 from khepera.logs.writer import LogWriter
 from khepera.robot.driver import Khepera
@@ -27,7 +28,7 @@ class Tally:
     gaps: int = 0
     rewards: int = 0
     punishments: int = 0
-    seconds: float = 0.0
+    seconds_per_step: float = 0.0  # lately
     paused: bool = False
     outcome: str = ""
 
@@ -54,7 +55,7 @@ class Loop:
         self._speeds = STOP
         self._mark = 0
         self._gap = ""
-        self._started = 0.0
+        self._started = self._last_time = 0.0
 
     def run(self) -> None:
         tally = self._tally
@@ -72,8 +73,14 @@ class Loop:
                     tally.outcome = tally.controller.outcome
         except EndOfReplay:
             tally.outcome = "end of the log"
-        finally:
+        except (PortError, ReplyError):
+            with contextlib.suppress(KheperaError):  # The line's first failure says more than a failed stop.
+                self._robot.stop()
+            raise
+        except BaseException:
             self._robot.stop()
+            raise
+        self._robot.stop()
 
     def _wait_for_tick(self) -> None:
         if self._pacer and (missed := self._pacer.wait()):
@@ -100,7 +107,10 @@ class Loop:
 
     def _step(self) -> None:
         robot, tally = self._robot, self._tally
-        tally.seconds = time.monotonic() - self._started
+        now = time.monotonic() - self._started
+        if not self._gap:
+            tally.seconds_per_step += (now - self._last_time - tally.seconds_per_step) / min(max(tally.steps, 1), 500)
+        self._last_time = now
         faults = robot.faults
         robot.replies.clear()
         proximity, light = robot.proximity(), robot.light()
@@ -115,7 +125,7 @@ class Loop:
             self._log.write(
                 Step(
                     step=tally.steps,
-                    time=round(tally.seconds, 6),
+                    time=round(now, 6),
                     prox=proximity,
                     light=light,
                     left=self._speeds[0],

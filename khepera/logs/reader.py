@@ -51,7 +51,7 @@ class Log:
 
     def sha256(self) -> str:
         with open_to_read(self.path) as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def load_log(path: FilePath) -> Log:

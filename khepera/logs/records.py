@@ -37,7 +37,7 @@ class Header(Stamp, frozen=True, kw_only=True):
     seed: int | None = None
     policy: str | None = None  # the fingerprint of the policy that drove
     keep_going: bool = False
-    settings: dict[str, Any] = {}  # noqa: RUF012 - for the record only; nothing reads them back
+    settings: dict[str, Any] = {}
 
 
 class Values(Struct, kw_only=True, omit_defaults=True, gc=False):

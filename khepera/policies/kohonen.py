@@ -7,13 +7,13 @@ post that stands before the lamp.
 
 import numpy as np
 
-from khepera.policies.pilot import Lesson, Pilot, map_report, nearest_actions
+from khepera.policies.pilot import Lesson, MapView, Pilot, map_report, nearest_actions
 from khepera.policies.policy import Policy, TrainingReport
 from khepera.robot.dialects import Dialect
 from khepera.tasks.experience import Experience, joined
 from khepera.tasks.senses import AHEAD, ASIDE, BRIGHTNESS, Cues
 from learning import KohonenMap, train_map, value_iteration
-from learning.blending import BLEND, blend, blend_rows
+from learning.blending import BLEND, blend_rows
 from learning.jit import kernel
 from learning.local_models import fit_additive, fit_lines, joint_transitions, successors
 
@@ -32,9 +32,15 @@ def obstacle_sensors(dialect: Dialect) -> np.ndarray:
     return np.flatnonzero(np.abs(dialect.bearings) <= 90)
 
 
-def _inputs(cues: Cues, dialect: Dialect) -> list[np.ndarray]:
-    both = cues.rows[:, obstacle_sensors(dialect)], cues.rows[:, _LIGHT_COLUMNS] * _LIGHT_SCALES
-    return [np.ascontiguousarray(inputs, float) for inputs in both]
+@kernel
+def _map_inputs(cues: np.ndarray, sensors: np.ndarray, light_scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    obstacle, light = np.empty((len(cues), len(sensors))), np.empty((len(cues), len(_LIGHT_COLUMNS)))
+    for row in range(len(cues)):
+        for column in range(obstacle.shape[1]):
+            obstacle[row, column] = cues[row, sensors[column]]
+        for column in range(light.shape[1]):
+            light[row, column] = cues[row, _LIGHT_COLUMNS[column]] * light_scales[column]
+    return obstacle, light
 
 
 def _motion(speeds: np.ndarray) -> np.ndarray:
@@ -47,7 +53,8 @@ def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
     steps = _augmented(lesson, random)
     speeds = lesson.wheel_speeds(lesson.settings.task.actions)
     actions = _motion(speeds / lesson.top_speed)
-    before, after = _inputs(steps.before, lesson.dialect), _inputs(steps.after, lesson.dialect)
+    sensors = obstacle_sensors(lesson.dialect)
+    before, after = (_map_inputs(cues, sensors, _LIGHT_SCALES) for cues in (steps.cues, steps.next_cues))
 
     samples = [_mostly_in_view(before[0], random), before[1]]
     maps = [
@@ -145,31 +152,33 @@ class KohonenPilot(Pilot):
         self._speeds = self._actions()
         self._q = self._array("q", np.float32, len(self._obstacle), len(self._light), *[len(self._speeds)] * 2)
 
+    def map_views(self) -> list[MapView]:
+        obstacle, light = self.policy.arrays["obstacle_map"], self.policy.arrays["light_map"]
+        bearings = np.radians(self.policy.dialect.bearings)
+        proximity = np.zeros((*obstacle.shape[:2], len(bearings)))
+        proximity[..., self._sensors] = obstacle
+        facing = (light[..., :2] @ [np.cos(bearings), np.sin(bearings)]).clip(0) ** 2
+        glow = facing * (0.4 + 0.6 * light[..., 2:] / _LIGHT_SCALES[2])
+        return [MapView("Obstacle map", proximity, None), MapView("Light map", None, glow)]
+
     def _choose(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> np.ndarray:
-        q = _action_values(cues.rows, last_speeds, self._sensors, self._obstacle, self._light, self._speeds, self._q)
-        return self._speeds[q.argmax(axis=1)]
+        obstacle, light = _map_inputs(cues.rows, self._sensors, _LIGHT_SCALES)
+        blends = *blend_rows(obstacle, self._obstacle), *blend_rows(light, self._light)
+        return self._speeds[_action_values(*blends, last_speeds, self._speeds, self._q).argmax(axis=1)]
 
 
 @kernel
 def _action_values(
-    cues: np.ndarray,
+    obstacle_units: np.ndarray,
+    obstacle_weights: np.ndarray,
+    light_units: np.ndarray,
+    light_weights: np.ndarray,
     last_speeds: np.ndarray,
-    sensors: np.ndarray,
-    obstacle_map: np.ndarray,
-    light_map: np.ndarray,
     speeds: np.ndarray,
     q: np.ndarray,
 ) -> np.ndarray:
-    values = np.zeros((len(cues), len(speeds)))
-    obstacle, light = np.empty(len(sensors)), np.empty(len(_LIGHT_COLUMNS))
-    units, weights = np.empty((2, BLEND), np.int32), np.empty((2, BLEND))
-    for row in range(len(cues)):
-        for column in range(len(obstacle)):
-            obstacle[column] = cues[row, sensors[column]]
-        for column in range(len(light)):
-            light[column] = cues[row, _LIGHT_COLUMNS[column]] * _LIGHT_SCALES[column]
-        blend(obstacle, obstacle_map, units[0], weights[0])
-        blend(light, light_map, units[1], weights[1])
+    values = np.zeros((len(last_speeds), len(speeds)))
+    for row in range(len(values)):
         last, nearest = 0, np.inf
         for action in range(len(speeds)):  # The last speeds may be nobody's action; their turn matters most.
             left, right = speeds[action, 0] - last_speeds[row, 0], speeds[action, 1] - last_speeds[row, 1]
@@ -178,7 +187,7 @@ def _action_values(
                 last, nearest = action, distance
         for first in range(BLEND):
             for second in range(BLEND):
-                weight = weights[0, first] * weights[1, second]
+                weight = obstacle_weights[row, first] * light_weights[row, second]
                 for action in range(len(speeds)):
-                    values[row, action] += weight * q[units[0, first], units[1, second], last, action]
+                    values[row, action] += weight * q[obstacle_units[row, first], light_units[row, second], last, action]
     return values

@@ -3,7 +3,7 @@
 import numpy as np
 
 from khepera.errors import TrainingError
-from khepera.policies.pilot import Lesson, Pilot, map_report, nearest_actions
+from khepera.policies.pilot import Lesson, MapView, Pilot, map_report, nearest_actions
 from khepera.policies.policy import Policy, TrainingReport
 from khepera.tasks.senses import Cues
 from learning import KohonenMap, genov
@@ -78,6 +78,10 @@ class PaperPilot(Pilot):
         shape = len(self._map.units), len(speeds)
         tried = self._array("counts", np.int64, *shape) > 0
         self._speeds = speeds[np.where(tried, self._array("q", float, *shape), -np.inf).argmax(axis=1)]
+
+    def map_views(self) -> list[MapView]:
+        proximity, light = np.split(self._map.templates, 2, axis=2)
+        return [MapView("Kohonen map", proximity, light / self._scaling[0])]
 
     def _choose(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> np.ndarray:
         return self._speeds[self._map.winners(_inputs(cues, light, *self._scaling))]

@@ -34,6 +34,15 @@ class Lesson:
         return np.round(np.array(actions) * self.top_speed).astype(np.int32)
 
 
+@dataclass(frozen=True)
+class MapView:
+    """A map as it is drawn: (rows, cols, sensors) from 0 to 1, or None for a sense that it leaves out."""
+
+    title: str
+    proximity: np.ndarray | None
+    light: np.ndarray | None
+
+
 def nearest_actions(speeds: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each pair of speeds the nearest action, and whether it is near enough to count as that action."""
     distances = np.abs(speeds[:, :1] - actions[:, 0]) + np.abs(speeds[:, 1:] - actions[:, 1])
@@ -68,6 +77,9 @@ class Pilot:
     def keep(self, robots: np.ndarray) -> None:
         """Drop all but these robots."""
         self.senses.states = self.senses.states[robots]
+
+    def map_views(self) -> list[MapView]:
+        return []
 
     def _choose(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> np.ndarray:
         raise NotImplementedError

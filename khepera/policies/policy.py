@@ -121,7 +121,16 @@ def read_policy(path: FilePath) -> Policy:
             names = [name for name in archive.namelist() if name.endswith(".npy")]
             arrays = {name[:-4]: np.load(archive.open(name), allow_pickle=False) for name in names}
             return Policy(msgspec.json.decode(text, type=Metadata), arrays)
-    except (zipfile.BadZipFile, zlib.error, ValueError, LookupError, OSError, EOFError, RuntimeError, MemoryError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        ValueError,
+        LookupError,
+        OSError,
+        EOFError,
+        RuntimeError,
+        MemoryError,
+    ) as error:
         raise damaged(path, error) from error
 
 

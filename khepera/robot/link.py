@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import time
+from typing import Any
 
 import serial
 
@@ -22,6 +23,7 @@ try:
     _PORT_FAULTS: tuple[type[Exception], ...] = (OSError, termios.error)
 except ImportError:  # Windows
     _PORT_FAULTS = (OSError,)
+_SETUP_FAULTS: tuple[type[Exception], ...] = (*_PORT_FAULTS, ValueError)
 
 
 class Link:
@@ -29,22 +31,22 @@ class Link:
         self.name = port if isinstance(port, str) else str(port.port)
         self._buffer = b""
         try:
-            self.port = serial.serial_for_url(port, do_not_open=True) if isinstance(port, str) else port
+            self.port: Any = serial.serial_for_url(port, do_not_open=True) if isinstance(port, str) else port
             self.port.baudrate = baud
             self.port.stopbits = serial.STOPBITS_TWO
             self.port.timeout = _POLL
-            if isinstance(self.port, serial.Serial):
+            if type(self.port) is serial.Serial:
                 self.port.exclusive = True
                 self.port.write_timeout = _WRITE_TIMEOUT
             if not self.port.is_open:
                 self.port.open()
-        except (*_PORT_FAULTS, ValueError) as error:
+        except _SETUP_FAULTS as error:
             raise PortError(_why_not_open(self.name, error)) from error
 
     def set_baud(self, baud: int) -> None:
         try:
             self.port.baudrate = baud
-        except (*_PORT_FAULTS, ValueError) as error:
+        except _SETUP_FAULTS as error:
             raise PortError(f"{self.name} cannot run at {baud} baud ({error}). Try another --baud.") from error
 
     def send(self, line: bytes) -> None:

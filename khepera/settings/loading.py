@@ -68,8 +68,7 @@ def _read(source: Source, kind: str, *folders: str) -> dict[str, Any]:
                 return _parse(PRESETS / folder / f"{name}.toml")
     if not os.path.exists(source):
         raise SettingsError(
-            f"There is no {kind} file or preset named '{source}'. "
-            f"Check the path, or choose from: {_listed(*folders)}."
+            f"There is no {kind} file or preset named '{source}'. Check the path, or choose from: {_listed(*folders)}."
         )
     return _parse(Path(source))
 
@@ -137,6 +136,4 @@ def _keys(kind: msgspec.inspect.Type) -> list[str]:
         return _keys(kind.item_type)
     if not isinstance(kind, msgspec.inspect.StructType):
         return []
-    return [
-        key for field in kind.fields for key in (field.name, *(f"{field.name}.{k}" for k in _keys(field.type)))
-    ]
+    return [key for field in kind.fields for key in (field.name, *(f"{field.name}.{k}" for k in _keys(field.type)))]

@@ -19,7 +19,7 @@ Wheel = Annotated[float, Meta(ge=-1, le=1)]
 Actions = Annotated[list[tuple[Wheel, Wheel]], Meta(min_length=2, max_length=11)]
 
 
-class Table(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+class Table(Struct, forbid_unknown_fields=True, kw_only=True):
     pass
 
 
@@ -168,8 +168,8 @@ class Arena(Table):
     lamp: Lamp
     size: tuple[Length, Length] | None = None
     outline: Annotated[list[Point], Meta(min_length=3, max_length=1000)] | None = None
-    posts: Annotated[list[Post], Meta(max_length=1000)] = []  # noqa: RUF012 - msgspec copies it
-    walls: Annotated[list[Wall], Meta(max_length=1000)] = []  # noqa: RUF012
+    posts: Annotated[list[Post], Meta(max_length=1000)] = []
+    walls: Annotated[list[Wall], Meta(max_length=1000)] = []
     room_light: NonNegative = 0.0
 
     def __post_init__(self) -> None:

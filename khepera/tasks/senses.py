@@ -19,6 +19,7 @@ _FULL_ECHO = 5.0  # typical echoes that make a closeness of 1
 _FLOOR_CAP = 0.18  # of full scale
 _STEADY_TURN = 1.2  # radians
 _SLOWEST_MEMORY = 0.2
+_SURE, _DOUBT, _DARK_RATE = 12.0, 0.12, 0.02
 _FAINT = 4.0  # noise deviations
 # Arrival, in mm of travel.
 _SHORTEST_RUN_IN, _UNKNOWN_APPROACH, _RUN_IN_SHARE = 48.0, 250.0, 0.6
@@ -89,6 +90,7 @@ class Senses:
             "turn_next": calibration.turn_next,
             "mm_per_unit": dialect.pulses_per_second * dialect.mm_per_pulse * period,
             "arrival": arrival,
+            "slowest": _SLOWEST_MEMORY, "faint": _FAINT, "sure": _SURE, "doubt": _DOUBT, "dark_rate": _DARK_RATE, "band": _DEAD_BAND,
             "approach": _UNKNOWN_APPROACH,
             **dict.fromkeys(("recent", "steady_turn"), np.zeros(dialect.sensors)),
             **dict.fromkeys(("started", "last_difference", "ahead", "aside", "brightness", "run_in"), 0.0),
@@ -150,7 +152,7 @@ def _track_floors(state: Any, proximity: np.ndarray, turn: float) -> None:
 @kernel
 def _closeness(state: Any, proximity: np.ndarray, cues: np.ndarray) -> None:
     for sensor in range(len(proximity)):
-        echo = proximity[sensor] - state.floors[sensor] - _DEAD_BAND * state.noise
+        echo = proximity[sensor] - state.floors[sensor] - state.band * state.noise
         if echo > 0:
             cues[sensor] = math.log1p(echo / state.knee) / math.log1p(_FULL_ECHO / _KNEE)
     for sensor in range(len(proximity)):
@@ -169,13 +171,13 @@ def _light_direction(state: Any, light: np.ndarray, turn: float, cues: np.ndarra
         ahead += glow * state.compass[sensor, 0]
         aside += glow * state.compass[sensor, 1]
     squared = ahead**2 + aside**2
-    rate = _SLOWEST_MEMORY + (1 - _SLOWEST_MEMORY) * squared / (squared + (3 * _FAINT) ** 2)
-    length = math.sqrt(squared + _FAINT**2)
+    rate = state.slowest + (1 - state.slowest) * squared / (squared + state.sure**2)
+    length = math.sqrt(squared + state.faint**2)
     cos, sin = math.cos(turn), math.sin(turn)
     turned_ahead, turned_aside = cos * state.ahead + sin * state.aside, cos * state.aside - sin * state.ahead
     state.ahead = turned_ahead + rate * (ahead / length - turned_ahead)
     state.aside = turned_aside + rate * (aside / length - turned_aside)
-    length = math.sqrt(state.ahead**2 + state.aside**2 + 0.12**2)
+    length = math.sqrt(state.ahead**2 + state.aside**2 + state.doubt**2)
     cues[AHEAD], cues[ASIDE] = state.ahead / length, state.aside / length
     brightness = math.log1p(20 * math.sqrt(squared) * state.light_noise / state.light_range) / 3.4
     state.brightness += max(rate, 0.3) * (brightness - state.brightness)
@@ -196,7 +198,7 @@ def _track_dark(state: Any, light: np.ndarray) -> None:
                     total, count = total + offset, count + 1
                 else:
                     limit = 2 * state.light_noise
-                    state.dark[sensor] += 0.02 * min(max(offset - total / count, -limit), limit)
+                    state.dark[sensor] += state.dark_rate * min(max(offset - total / count, -limit), limit)
 
 
 @kernel

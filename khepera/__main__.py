@@ -1,0 +1,3 @@
+from khepera.cli import main
+
+main(prog_name="khepera")

@@ -1,0 +1,13 @@
+"""Serves a simulated robot to any program."""
+
+from khepera.settings import DEFAULT_ARENA, Arena, Settings, Source, load_arena, load_settings
+from khepera.sim.emulator import Emulator
+from khepera.sim.serving import PtyServer, Server, TcpServer
+
+
+def emulate(
+    arena: Source | Arena = DEFAULT_ARENA, *, tcp: int | None = None, seed: int = 0, settings: Settings | None = None
+) -> Server:
+    """A robot on a new pseudo-terminal, or on a loopback TCP port: `with emulate() as server:`, then `server.port`."""
+    emulator = Emulator(arena if isinstance(arena, Arena) else load_arena(arena), settings or load_settings(), seed)
+    return PtyServer(emulator) if tcp is None else TcpServer(emulator, tcp)

@@ -1,0 +1,117 @@
+"""Results in words. Only types are imported, so that printing one kind of result loads nothing for another."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from khepera.control.loop import Tally
+    from khepera.jobs.evaluating import Evaluation, Score
+    from khepera.jobs.replaying import Replay
+    from khepera.policies.policy import TrainingReport
+
+
+def run_summary(tally: "Tally") -> str:
+    opening = "Arrived at the lamp" if tally.outcome == "arrived" else tally.outcome.capitalize() or "Stopped early"
+    counts = [tally.controller.status(), f"gaps {tally.gaps}", f"missed ticks {tally.missed_ticks}"]
+    if tally.rewards or tally.punishments:
+        counts.append(f"marks +{tally.rewards} -{tally.punishments}")
+    return f"{opening} after {tally.steps} steps ({', '.join(filter(None, counts))})."
+
+
+def training_summary(report: "TrainingReport") -> str:
+    lines = [f"Transitions: {report.transitions}"]
+    lines += [
+        f"{trained.name.capitalize()} map {trained.rows}x{trained.cols}: "
+        f"quantisation error {trained.quantisation_error:.3f}, topographic error {trained.topographic_error:.3f}, "
+        f"unused units {trained.unused_units}"
+        for trained in report.maps
+    ]
+    if report.maps:
+        state = "converged" if report.converged else "NOT converged (lower the discount)"
+        lines.append(f"Coverage: {report.coverage:.0%} of the pairs of unit and action were tried")
+        lines.append(f"Values: {state} in {report.iterations} iterations, to within {report.error_bound:.1g}")
+    lines += [f"Lacking: {shortcoming}" for shortcoming in report.shortcomings] or ["The data is enough for this task."]
+    return "\n".join(lines)
+
+
+def replay_summary(replay: "Replay") -> str:
+    lines = [f"Replayed {replay.steps} steps through the driver; every reading matches the log."]
+    if replay.compared:
+        share = f"{replay.agreed} of {replay.compared} commands ({replay.agreed / replay.compared:.1%})"
+        lines.append(
+            f"The policy reproduces {share}."
+            if replay.own_policy
+            else f"This policy did not drive the log. It agrees on {share}."
+        )
+    if difference := replay.first_difference:
+        lines.append(
+            f"First difference at step {difference.step}: "
+            f"the log has {difference.logged}, the policy gives {difference.replayed}."
+        )
+    return "\n".join(lines)
+
+
+def score_table(evaluation: "Evaluation") -> str:
+    def row(name: str, score: "Score") -> str:
+        success = "{:.1%} ({:.1%} to {:.1%})".format(score.success, *score.success_interval)
+        ratio = "{:.2f} ({:.2f} to {:.2f})".format(score.time_ratio, *score.time_ratio_interval)
+        failures = ", ".join(f"{cause} {count}" for cause, count in score.failures.items() if count)
+        return f"{name:14}{success:27}{ratio:24}{failures or 'none'}"
+
+    return "\n".join(
+        [
+            f"{len(evaluation.trials.causes)} trials of a simulated {evaluation.robot}, with 95% intervals",
+            f"{'':14}{'success':27}{'time ratio':24}failures",
+            row("policy", evaluation.score),
+            row("hand-written", evaluation.hand_written),
+        ]
+    )
+
+
+def description(facts: dict[str, Any]) -> str:
+    """What `info` found, one fact to a line."""
+    rows = _log_rows(facts) if facts["kind"] == "log" else _policy_rows(facts)
+    opening = f"A khepera {facts['kind']}, format version {facts['version']}, written by khepera {facts['program']}"
+    return "\n".join(map(_printable, [opening, *(f"{name + ':':12}{value}" for name, value in rows)]))
+
+
+def _printable(line: str) -> str:
+    """A name in a file must not be able to send control codes to the terminal."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in line)
+
+
+def _log_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:
+    robot, measured = facts["robot"], facts["measured_period"]
+    pace = "unpaced" if not facts["paced"] else f"measured {measured * 1000:.2f} ms" if measured else "paced"
+    rows: list[tuple[str, object]] = [
+        ("Recorded", f"{facts['created']} by `{facts['command']}`"),
+        ("Robot", f"{robot['name']} (dialect {robot['dialect']}, version {'/'.join(robot['versions'])})"),
+        ("Line", f"{robot['port']} at {robot['baud']} baud, {'with' if facts['counters'] else 'no'} wheel counters"),
+        ("Steps", f"{facts['steps']} ({facts['minutes']:.1f} robot minutes)"),
+        ("Period", f"{facts['period'] * 1000:g} ms, {pace}"),
+        ("Gaps", facts["gaps"]),
+        ("Overrides", f"{facts['overrides']} steps chosen by a safety rule"),
+        ("Marks", f"{facts['rewards']} rewards, {facts['punishments']} punishments"),
+        ("Seed", facts["seed"]),
+        ("Policy", facts["policy"]),
+    ]
+    if facts["steps"]:
+        ranges = (*facts["proximity_range"], *facts["light_range"])
+        rows.append(("Readings", "proximity {} to {}, light {} to {}".format(*ranges)))
+    return [row for row in rows if row[1] is not None]
+
+
+def _policy_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:
+    report, calibration = facts["report"], facts["calibration"]
+    return [
+        ("Policy", facts["fingerprint"]),
+        ("Method", f"{facts['method']}, seed {facts['seed']}"),
+        ("Task", facts["task"]),
+        ("Robot", f"dialect {facts['dialect']}, {facts['sensors']} sensors, top speed {facts['top_speed']}"),
+        ("Period", f"{facts['period'] * 1000:g} ms"),
+        ("Floors", " ".join(f"{floor:.0f}" for floor in calibration["floors"])),
+        ("Dark", " ".join(f"{level:.0f}" for level in calibration["dark"])),
+        *(("Log", f"{log['name']}, {log['steps']} steps, sha256 {log['sha256'][:16]}") for log in facts["logs"]),
+        *(("Map", f"{trained['name']}, {trained['rows']}x{trained['cols']}") for trained in report["maps"]),
+        ("Training", f"{report['transitions']} transitions, coverage {report['coverage']:.0%}"),
+        *(("Lacking", shortcoming) for shortcoming in report["shortcomings"]),
+    ]

@@ -1,0 +1,26 @@
+import pytest
+from helpers import on_pty, record
+from hypothesis import settings
+
+import khepera
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def log(tmp_path_factory):
+    return record(tmp_path_factory.mktemp("shared") / "explore.log", 4500)
+
+
+@pytest.fixture(scope="session")
+def policy(log):
+    path = log.with_name("lamp.policy")
+    khepera.train(log, path)
+    return path
+
+
+@pytest.fixture
+def server():
+    with on_pty() as serving:
+        yield serving

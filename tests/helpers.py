@@ -1,0 +1,76 @@
+"""Things that many tests need: the installed command, and robots on real pseudo-terminals."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import khepera
+from khepera.sim.emulator import Emulator
+from khepera.sim.serving import PtyServer
+
+COMMAND = str(Path(sys.executable).with_name("khepera"))
+
+
+def command(*arguments, expect=0, **options):
+    """Run the installed command with standard input closed."""
+    result = subprocess.run(
+        [COMMAND, *map(str, arguments)], capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=120, **options
+    )
+    assert "Traceback" not in result.stderr, result.stderr
+    assert result.returncode == expect, result.stdout + result.stderr
+    return result
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.005)
+
+
+def unpaced(port, **options):
+    return khepera.Connection(port, unpaced=True, **options)
+
+
+def record(path, steps, *settings, arena="corner", model="khepera1", seed=0):
+    settings = khepera.load_settings(*settings, model=model)
+    khepera.collect(unpaced(f"sim://{arena}?seed={seed}"), path, steps=steps, seed=seed, settings=settings)
+    return path
+
+
+def edited(log, out, edit):
+    """A copy of a log with `edit` applied to its list of records, the header first."""
+    records = [json.loads(line) for line in Path(log).read_text().splitlines()]
+    edit(records)
+    out.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return out
+
+
+class WatchedEmulator(Emulator):
+    """Notes each command, and lets a test change replies."""
+
+    def __init__(self, *settings, arena="corner", model="khepera1", seed=0, clock=None):
+        self.heard = []
+        self.poses = []
+        self.touches = []
+        self.tamper = lambda line, reply: reply
+        super().__init__(khepera.load_arena(arena), khepera.load_settings(*settings, model=model), seed, clock)
+
+    def answer(self, line):
+        reply = super().answer(line)
+        self.heard.append(line)
+        if line.startswith(b"D"):
+            body = self.world.bodies[0]
+            self.poses.append((body["x"], body["y"], body["heading"]))
+            self.touches.append(bool(body["touched"]))
+        return self.tamper(line, reply)
+
+    @property
+    def moving(self):
+        return any(self.speeds)
+
+
+def on_pty(*settings, **options):
+    return PtyServer(WatchedEmulator(*settings, **options))

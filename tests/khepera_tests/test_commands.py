@@ -1,0 +1,102 @@
+import json
+import os
+import subprocess
+
+import pytest
+from helpers import COMMAND, command, edited, wait_until
+
+import khepera
+
+
+@pytest.fixture(scope="module")
+def run_log(policy, tmp_path_factory):
+    path = tmp_path_factory.mktemp("commands") / "run.log"
+    result = command("run", policy, "--port", "sim://posts", "--unpaced", "--log", path)
+    assert "Arrived at the lamp" in result.stdout
+    return path
+
+
+@pytest.mark.parametrize("serving", [[], ["--tcp", "0"]])
+def test_collect_from_the_emulate_command(tmp_path, serving):
+    with subprocess.Popen([COMMAND, "emulate", "--model", "khepera2", *serving], stdout=subprocess.PIPE) as emulator:
+        try:
+            port = emulator.stdout.readline().decode().strip()
+            command("collect", "--port", port, "--out", tmp_path / "log", "--steps", 5, "--name", "ada\x1b[2J")
+        finally:
+            emulator.terminate()
+    facts = json.loads(command("info", tmp_path / "log", "--json").stdout)
+    assert (facts["steps"], facts["paced"], facts["proximity_range"][0] > 0) == (5, True, True)
+    assert "ada\\x1b" in command("info", tmp_path / "log").stdout
+
+
+def test_train_reports_and_evaluate_scores(log, tmp_path):
+    report = command("train", log, log, "--out", tmp_path / "policy").stdout
+    assert all(word in report for word in ("quantisation error", "Coverage", "converged"))
+    assert "kohonen" in command("info", tmp_path / "policy").stdout
+    score = json.loads(command("evaluate", tmp_path / "policy", "--trials", 50, "--json").stdout)
+    assert score["success"] > 0.95 and 1 < score["time_ratio"] < 1.5
+
+
+def test_replay_reproduces_a_run(run_log, policy):
+    assert "(100.0%)" in command("replay", run_log, "--policy", policy).stdout
+
+
+def test_replay_names_the_first_step_that_differs(run_log, policy, tmp_path):
+    changed = edited(run_log, tmp_path / "changed", lambda records: records[8].update(left=2))
+    assert "First difference at step 7" in command("replay", changed, "--policy", policy, expect=1).stdout
+
+
+def test_replay_of_other_logs_and_policies_reports_agreement(run_log, log, policy):
+    assert "agrees on" in command("replay", log, "--policy", policy).stdout
+    assert "agrees on" in command("replay", run_log, "--policy", "hand-written").stdout
+
+
+def test_replay_finds_readings_that_are_not_what_the_robot_sent(run_log, tmp_path):
+    changed = edited(run_log, tmp_path / "changed", lambda records: records[4].update(prox=[9] * 8))
+    assert "damaged at step 3" in command("replay", changed, expect=1).stderr
+
+
+def test_a_replay_port_feeds_the_recorded_bytes_to_any_command(log, policy, tmp_path):
+    result = command("run", policy, "--port", f"replay://{log}", "--unpaced", "--keep-going", "--log", tmp_path / "again")
+    assert "End of the log after 4500 steps" in result.stdout
+    assert (khepera.load_log(tmp_path / "again").light == khepera.load_log(log).light).all()
+
+
+def test_keys_and_progress_in_a_real_terminal(server, tmp_path):
+    person, terminal = os.openpty()
+    os.set_blocking(person, False)
+    arguments = [COMMAND, "collect", "--port", server.port, "--out", tmp_path / "log"]
+    with subprocess.Popen(arguments, stdin=terminal, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
+        wait_until(lambda: server.emulator.moving)
+        os.write(person, b"+")
+        wait_until(lambda: khepera.load_log(tmp_path / "log").marks.sum() == 1)
+        os.write(person, b" ")
+        wait_until(lambda: not server.emulator.moving)
+        os.write(person, b" ")
+        wait_until(lambda: khepera.load_log(tmp_path / "log").gaps.any())
+        os.write(person, b"q")
+    screen = os.read(person, 1 << 16).decode()
+    assert process.returncode == 0
+    assert all(word in screen for word in ("/4500", "left", "lamp visits", "bumps"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("collect --port ./nowhere --out new.log", "does not exist"),
+        ("collect --port sim://nowhere --out new.log", "no arena file or preset"),
+        ("collect --port sim://corner?sed=1 --out new.log", "Cannot understand"),
+        ("collect --port foo://bar --out new.log", "A port is a device"),
+        ("collect --port sim://corner --out no/new.log", "folder no does not exist"),
+        ("collect --port sim://corner --out new.log --config junk", "not valid TOML"),
+        ("train junk --out new.policy", "not a khepera log"),
+        ("train missing --out new.policy", "Cannot read missing"),
+        ("train junk --out new.policy --method magic", "Unknown method"),
+        ("evaluate junk", "is not a policy"),
+        ("info junk", "neither a log nor a policy"),
+    ],
+)
+def test_mistakes_get_a_message_and_leave_nothing_behind(tmp_path, arguments, complaint):
+    (tmp_path / "junk").write_text("junk")
+    assert complaint in command(*arguments.split(), expect=1, cwd=tmp_path).stderr
+    assert os.listdir(tmp_path) == ["junk"]

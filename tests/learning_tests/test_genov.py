@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from scipy.sparse import csr_matrix
+
+from learning import genov, value_iteration
+
+
+def test_one_update_moves_the_winner_and_its_neighbours_only():
+    templates = np.arange(25.0).reshape(5, 5, 1)
+    before, activity = templates.copy(), np.ones((5, 5))
+    genov._organise(np.array([[12.2]]), templates, activity, np.array([0.5]), 1.0, 0.1)
+    before[1:4, 1:4] += 0.5 * (12.2 - before[1:4, 1:4])
+    assert templates == pytest.approx(before)
+    assert activity[2, 2] == pytest.approx(1.0) and activity[0, 0] == pytest.approx(0.9)
+
+
+def test_a_random_walk_gives_even_activity_and_short_steps():
+    walk = np.random.default_rng(0).normal(0, 0.04, (40_000, 2)).cumsum(axis=0)
+    samples = np.abs(walk % 2 - 1)
+    online = genov.train_online_map(
+        samples, 8, 8, steps=80_000, rates=(0.3, 0.005), neighbour_share=1, activity_rate=1e-4
+    )
+    assert online.activity.sum() == pytest.approx(1, abs=0.01) and online.activity.min() > 0.002
+    assert online.step_histograms.sum(axis=2).tolist() == [[1000, 1000], [1000, 1000]]
+    assert online.step_histograms[1, :, 6:9].sum() > 1850
+    assert online.map.quality(samples).quantisation_error < 0.08
+
+
+def test_the_moving_average_is_the_mean_at_first_and_forgets_later():
+    averages, counts = genov.moving_averages(np.array([0, 0, 0, 2]), np.array([2.0, 4.0, 7.0, 5.0]), 3, 0.5)
+    assert averages.tolist() == [5, 0, 5] and counts.tolist() == [3, 0, 1]
+
+
+def test_mean_next_positions_lie_between_units():
+    positions, _ = genov.mean_next_positions(np.array([0, 0]), np.array([1, 1]), np.array([1, 5]), (3, 3, 2), 0.01)
+    assert positions[0, 1].tolist() == [0.5, 1.5]
+    assert positions[7, 0].tolist() == [2, 1]  # never tried, so it stays
+
+
+def test_radial_transitions_take_the_four_surrounding_units():
+    units, chances = genov.radial_transitions(np.array([[0.5, 1.5], [2.0, 2.0]]), 3, 3, 1.0)
+    assert units.tolist() == [[1, 2, 4, 5], [4, 5, 7, 8]]
+    corner = np.exp([-1, -0.5, -0.5, 0])
+    assert chances == pytest.approx(np.array([[0.25] * 4, corner / corner.sum()]))
+
+
+def test_q_iteration_agrees_with_value_iteration():
+    random = np.random.default_rng(0)
+    units, chances = genov.radial_transitions(random.uniform(0, 3, (16, 3, 2)), 4, 4, 0.5)
+    rewards = random.normal(size=16)
+    q, bound, _ = genov.q_iteration(units, chances, rewards, np.ones((16, 3), bool), 0.5, 0.9, 1e-8, 10_000)
+    matrix = csr_matrix((chances.ravel(), units.ravel(), np.arange(0, 193, 4)), shape=(48, 16))
+    assert bound <= 1e-8
+    assert q.max(axis=1) == pytest.approx(value_iteration(matrix, np.tile(rewards, (3, 1)).T, 0.9).values, abs=1e-5)

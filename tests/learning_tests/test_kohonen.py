@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from learning import KohonenMap, train_map
+from learning.blending import blend_rows
+
+
+@given(st.integers(1, 300), st.integers(1, 30), st.integers(1, 6), st.integers(2, 6))
+def test_winners_are_the_nearest_templates(count, inputs, rows, cols):
+    random = np.random.default_rng(count)
+    samples, templates = random.normal(size=(count, inputs)), random.normal(size=(rows, cols, inputs))
+    trained = KohonenMap(templates)
+    distances = np.linalg.norm(samples[:, None] - trained.units, axis=2)
+    assert distances[np.arange(count), trained.winners(samples)] == pytest.approx(distances.min(axis=1), abs=1e-5)
+
+
+def test_a_uniform_square_gives_an_even_ordered_grid():
+    samples = np.random.default_rng(0).random((20_000, 2))
+    quality = train_map(samples, 8, 8).quality(samples)
+    perfect_grid = 0.3826 / 8  # the mean distance to the centre of a square, over its side
+    assert perfect_grid * 0.98 < quality.quantisation_error < perfect_grid * 1.15
+    assert quality.topographic_error < 0.03
+    assert quality.hits.min() > 100
+
+
+def test_a_line_gives_a_chain_in_order_however_far_from_zero():
+    samples = 1e9 + np.random.default_rng(0).random((2000, 1))
+    steps = np.diff(train_map(samples, 1, 10).templates.ravel())
+    assert (steps > 0).all() or (steps < 0).all()
+
+
+def test_topographic_error_counts_folds():
+    folded = KohonenMap(np.array([[[0.0], [9.0], [1.0]]]))
+    assert folded.quality([[0.1], [8.9]]).topographic_error == 0.5
+
+
+def test_a_seed_fixes_the_map():
+    samples = np.random.default_rng(0).normal(size=(9000, 5))
+    first, again, other = (train_map(samples, 4, 3, seed=seed).templates for seed in (1, 1, 2))
+    assert first.shape == (4, 3, 5)
+    assert np.array_equal(first, again) and not np.array_equal(first, other)
+
+
+def test_one_sample_is_enough():
+    assert train_map([[3, 4]], 2, 2).units == pytest.approx(np.tile([3, 4], (4, 1)))
+
+
+@pytest.mark.parametrize("samples", [[], [1, 2], [[1, np.nan]], [["a"]]])
+def test_bad_samples_are_refused(samples):
+    with pytest.raises(ValueError, match="samples"):
+        train_map(samples, 2, 2)
+
+
+def test_a_blend_is_a_distribution_that_comes_nearer_than_the_winner():
+    random = np.random.default_rng(0)
+    samples, templates = random.random((500, 2)), random.random((40, 2))
+    units, weights = blend_rows(samples, templates)
+    assert (weights >= 0).all() and weights.sum(axis=1) == pytest.approx(1)
+    assert np.array_equal(units[:, 0], KohonenMap(templates[None]).winners(samples))
+    blended = np.linalg.norm((weights[..., None] * templates[units]).sum(axis=1) - samples, axis=1)
+    winner = np.linalg.norm(templates[units[:, 0]] - samples, axis=1)
+    assert (blended <= winner + 1e-9).all() and np.median(blended) < 0.2 * np.median(winner)
+
+
+def test_a_point_between_two_templates_is_shared_in_proportion():
+    units, weights = blend_rows(np.array([[1.25]]), np.array([[0.0], [1.0], [2.0], [3.0]]))
+    assert np.bincount(units[0], weights[0], 4) == pytest.approx([0, 0.75, 0.25, 0])
