@@ -12,11 +12,14 @@ from khepera.version import VERSION as __version__
 if TYPE_CHECKING:
     from khepera.control.controller import Controller, Observation
     from khepera.jobs.demo import demo
-    from khepera.jobs.driving import Connection, collect, drive, run
+    from khepera.jobs.doctor import doctor, list_ports
+    from khepera.jobs.driving import collect, drive, run, teleop
     from khepera.jobs.emulating import emulate
     from khepera.jobs.evaluating import evaluate
     from khepera.jobs.inspecting import export, info
     from khepera.jobs.replaying import replay
+    from khepera.jobs.session import Connection
+    from khepera.jobs.stopping import stop
     from khepera.jobs.training import train
     from khepera.logs.reader import Log, load_log
     from khepera.policies.methods import load_policy
@@ -28,7 +31,10 @@ if TYPE_CHECKING:
 _HOMES = {
     "control.controller": ("Controller", "Observation"),
     "jobs.demo": ("demo",),
-    "jobs.driving": ("Connection", "collect", "drive", "run"),
+    "jobs.driving": ("collect", "drive", "run", "teleop"),
+    "jobs.doctor": ("doctor", "list_ports"),
+    "jobs.session": ("Connection",),
+    "jobs.stopping": ("stop",),
     "jobs.emulating": ("emulate",),
     "jobs.evaluating": ("evaluate",),
     "jobs.inspecting": ("export", "info"),
@@ -42,9 +48,33 @@ _HOMES = {
     "tasks.experience": ("Experience",),
 }
 __all__ = [
-    "Connection", "Controller", "Experience", "Khepera", "KheperaError", "Log", "Observation", "Policy",
-    "__version__", "collect", "demo", "drive", "emulate", "evaluate", "export", "info", "load_arena", "load_log",
-    "load_policy", "load_settings", "replay", "run", "train",
+    "Connection",
+    "Controller",
+    "Experience",
+    "Khepera",
+    "KheperaError",
+    "Log",
+    "Observation",
+    "Policy",
+    "__version__",
+    "collect",
+    "demo",
+    "doctor",
+    "drive",
+    "emulate",
+    "evaluate",
+    "export",
+    "info",
+    "list_ports",
+    "load_arena",
+    "load_log",
+    "load_policy",
+    "load_settings",
+    "replay",
+    "run",
+    "stop",
+    "teleop",
+    "train",
 ]  # fmt: skip
 
 

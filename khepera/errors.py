@@ -9,8 +9,24 @@ class PortError(KheperaError):
     """The port cannot be opened, or has gone away."""
 
 
+class PortBusy(PortError):
+    """Another program holds the port."""
+
+
 class ReplyError(KheperaError):
     """The robot's reply was missing, late or malformed. Asking again may work."""
+
+
+class RobotError(KheperaError):
+    """The robot needs a person: its battery is flat, it is stuck, or it is of another kind."""
+
+
+class Frozen(KheperaError):
+    """This process stood still for a while, so the guard may have stopped the wheels."""
+
+
+class StopRequested(KheperaError):
+    """`khepera stop` was run elsewhere."""
 
 
 class FileError(KheperaError):

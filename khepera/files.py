@@ -45,6 +45,10 @@ def check_output(path: FilePath) -> None:
         raise FileError(f"{path} is a log, and a log is never overwritten. Choose another name.")
 
 
+def same_file(first: FilePath, second: FilePath) -> bool:
+    return os.path.realpath(first) == os.path.realpath(second)
+
+
 def cannot_write(path: FilePath, error: OSError) -> FileError:
     return FileError(f"Cannot write {path}: {error.strerror}. Check the folder's permissions and free space.")
 

@@ -10,8 +10,6 @@ import scipy.sparse
 from learning.blending import blend_rows
 from learning.jit import kernel
 
-_BACKFITS = 4
-
 
 @kernel
 def _moments(
@@ -42,32 +40,15 @@ def fit_lines(
     return np.linalg.solve(squares + ridge * np.eye(inputs.shape[1]), products)
 
 
-def fit_additive(
-    blends: list[tuple[np.ndarray, np.ndarray]], counts: list[int], inputs: np.ndarray, targets: np.ndarray
-) -> list[np.ndarray]:
-    """Explain one target as a sum with a part from each map. Returns each map's (units, inputs) lines.
-
-    A unit's line is the mean over the samples that it takes part in, not one of a set that interpolates them. That
-    is smoother, and a few odd samples cannot swing it.
-    """
-    lines = [np.zeros((count, inputs.shape[1])) for count in counts]
-    left = np.array(targets, float)
-    for _ in range(_BACKFITS):
-        for (units, weights), own in zip(blends, lines, strict=True):
-            _add_predictions(units, weights, inputs, own, left, 1.0)
-            own[:] = fit_lines(units, weights, inputs, left[:, None], len(own), 0.1)[..., 0]
-            _add_predictions(units, weights, inputs, own, left, -1.0)
-    return lines
-
-
 @kernel
-def _add_predictions(
-    units: np.ndarray, weights: np.ndarray, inputs: np.ndarray, lines: np.ndarray, totals: np.ndarray, sign: float
-) -> None:
+def predict(units: np.ndarray, weights: np.ndarray, inputs: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """One target for each row, from (units, inputs) lines."""
+    targets = np.zeros(len(units))
     for row in range(len(units)):
         for slot in range(units.shape[1]):
             for column in range(inputs.shape[1]):
-                totals[row] += sign * weights[row, slot] * inputs[row, column] * lines[units[row, slot], column]
+                targets[row] += weights[row, slot] * inputs[row, column] * lines[units[row, slot], column]
+    return targets
 
 
 def successors(templates: np.ndarray, lines: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,7 @@ from pathlib import Path
 import khepera
 from khepera.sim.emulator import Emulator
 from khepera.sim.serving import PtyServer
+from khepera.sim.wire import Wire
 
 COMMAND = str(Path(sys.executable).with_name("khepera"))
 
@@ -16,7 +17,12 @@ COMMAND = str(Path(sys.executable).with_name("khepera"))
 def command(*arguments, expect=0, **options):
     """Run the installed command with standard input closed."""
     result = subprocess.run(
-        [COMMAND, *map(str, arguments)], capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=120, **options
+        [COMMAND, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        stdin=subprocess.DEVNULL,
+        timeout=120,
+        **options,
     )
     assert "Traceback" not in result.stderr, result.stderr
     assert result.returncode == expect, result.stdout + result.stderr
@@ -72,5 +78,9 @@ class WatchedEmulator(Emulator):
         return any(self.speeds)
 
 
+def wired(*settings, **options):
+    return Wire(WatchedEmulator(*settings, **options), khepera.load_settings(*settings).line)
+
+
 def on_pty(*settings, **options):
-    return PtyServer(WatchedEmulator(*settings, **options))
+    return PtyServer(wired(*settings, **options))

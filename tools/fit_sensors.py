@@ -22,6 +22,10 @@ from khepera.sim.world import build_unit
 NO_WALLS, NO_POSTS = np.zeros((0, 4)), np.zeros((0, 3))
 # K-Team's figures for a Khepera II under a 50 W lamp: mm, reading.
 MANUAL_LIGHT = np.array([[100, 100], [200, 250], [400, 375], [550, 400], [900, 450]])
+# Cyberbotics' figures for a Khepera III before a white wall: mm, reading.
+WEBOTS_PROXIMITY = np.array(
+    [[0, 3983], [9, 3950], [18, 2645], [27, 1426], [36, 841], [50, 420], [77, 138], [104, 60], [153, 23]]
+)
 FINE = 1000  # The kernel rounds to whole counts; a fit needs a smooth error.
 
 Errors = Callable[[RobotModel, np.ndarray], dict[str, np.ndarray]]
@@ -83,6 +87,11 @@ def manual_light(model: RobotModel, _unit: np.ndarray) -> dict[str, np.ndarray]:
     return {"lamp (manual)": simulated[:, 0, 2] - MANUAL_LIGHT[:, 1]}
 
 
+def webots_proximity(model: RobotModel, _unit: np.ndarray) -> dict[str, np.ndarray]:
+    simulated = readings(model, "wall", WEBOTS_PROXIMITY[:, 0], np.radians([-model.places[3]]), floor=10)
+    return {"wall (Webots)": simulated[:, 0, 3] - WEBOTS_PROXIMITY[:, 1]}
+
+
 def fit(name: str, table: str, keys: list[str], errors: Errors, unit_values: int, refit: bool) -> None:
     """Fit the sampled unit's own gains and floors and, with `refit`, the preset's curve."""
     keys = keys if refit else []
@@ -121,6 +130,7 @@ def main(evorobot: Path, pykhepera: Path, refit: bool) -> None:
     fit("khepera1", "light", ["strength", "falloff", "focus", "dark"], lamp, 8, refit)
     fit("khepera2", "proximity", curve, pykhepera_proximity(pykhepera), 16, refit)
     fit("khepera2", "light", ["strength", "falloff"], manual_light, 0, refit)
+    fit("khepera3", "proximity", curve, webots_proximity, 0, refit)
 
 
 if __name__ == "__main__":

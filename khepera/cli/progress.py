@@ -2,60 +2,91 @@
 
 import contextlib
 import os
+import select
 import sys
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 
-from rich.console import Console
+from rich.console import Console, Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from khepera.control.loop import KEY_HELP, Tally
+from khepera.control.loop import KEY_HELP
+from khepera.control.tally import Tally
 
-_PLAIN_SECONDS = 10
+_GLANCE = 0.02
+_OUTPUT_CLOSED = "output closed"
 
 
 def status_line(tally: Tally) -> str:
     parts = [f"step {tally.steps}" + (f"/{tally.limit}" if tally.limit else "")]
     if tally.paused:
         parts.append("PAUSED: space goes on")
+    elif tally.blind:
+        parts.append("NO READINGS: wheels stopped, trying again")
     elif tally.limit and tally.steps > 1:
-        parts.append(f"{timedelta(seconds=round((tally.limit - tally.steps) * tally.seconds_per_step))} left")
+        parts.append(f"{timedelta(seconds=round((tally.limit - tally.steps) * tally.timing.mean_period))} left")
     parts.append(tally.controller.status())
     if tally.rewards or tally.punishments:
         parts.append(f"marks +{tally.rewards} -{tally.punishments}")
     return ", ".join(filter(None, parts))
 
 
-def progress(tally: Tally) -> contextlib.AbstractContextManager[object]:
-    """A bar in a terminal; elsewhere a plain line now and then."""
-    if not (sys.stderr and sys.stderr.isatty()):
-        return _plain_lines(tally)
-
-    def bar() -> Table:
-        grid = Table.grid(padding=(0, 1))
-        grid.add_row(ProgressBar(total=tally.limit, completed=tally.steps, width=20), Text(status_line(tally)))
-        if sys.stdin and sys.stdin.isatty():
-            grid.add_row("", Text(KEY_HELP, style="dim"))
-        return grid
-
-    return Live(get_renderable=bar, console=Console(stderr=True), refresh_per_second=4)
-
-
 @contextlib.contextmanager
-def _plain_lines(tally: Tally) -> Iterator[None]:
-    finished = threading.Event()
-
-    def keep_printing() -> None:
-        with contextlib.suppress(OSError):
-            while not finished.wait(_PLAIN_SECONDS):
-                os.write(2, f"{status_line(tally)}\n".encode())  # No lock is held if this blocks.
-
-    threading.Thread(target=keep_printing, daemon=True).start()
-    try:
+def progress(tally: Tally, plain_seconds: float = 10, keys: bool = True) -> Iterator[None]:
+    """A bar in a terminal; elsewhere a plain line now and then. The run ends if its output is closed."""
+    with contextlib.ExitStack() as cleanup:
+        say: Callable[[str], object] = _write_line
+        if sys.stderr and sys.stderr.isatty():
+            console = Console(stderr=True)
+            cleanup.enter_context(Live(get_renderable=lambda: _bar(tally, keys), console=console, refresh_per_second=4))
+            say, plain_seconds = lambda line: console.print(Text(line, style="yellow")), float("inf")
+        finished = threading.Event()
+        teller = threading.Thread(target=_keep_telling, args=(tally, say, plain_seconds, finished), daemon=True)
+        teller.start()
+        cleanup.callback(teller.join, 1.0)
+        cleanup.callback(finished.set)
         yield
-    finally:
-        finished.set()
+
+
+def _bar(tally: Tally, keys: bool) -> Group:
+    grid = Table.grid(padding=(0, 1))
+    grid.add_row(ProgressBar(total=tally.limit, completed=tally.steps, width=20), Text(status_line(tally)))
+    helps = [tally.controller.key_help, KEY_HELP] if keys and sys.stdin and sys.stdin.isatty() else []
+    return Group(grid, *(Text(line, style="dim") for line in helps if line))
+
+
+def _write_line(line: str) -> None:
+    os.write(2, f"{line}\n".encode())  # Unlike print, this holds no lock while it blocks.
+
+
+def _keep_telling(tally: Tally, say: Callable[[str], object], plain_seconds: float, finished: threading.Event) -> None:
+    told, next_line, done = 0, time.monotonic() + plain_seconds, False
+    while not done:
+        done = finished.wait(_GLANCE)
+        try:
+            while told < len(tally.notices):
+                say(tally.notices[told])
+                told += 1
+            if time.monotonic() > next_line:
+                say(status_line(tally))
+                next_line += plain_seconds
+            closed = _reader_has_gone()
+        except OSError:
+            closed = True
+        if closed:
+            tally.outcome = tally.outcome or _OUTPUT_CLOSED
+            return
+
+
+def _reader_has_gone() -> bool:
+    if sys.platform == "win32":
+        return False  # There, only the next line that fails to go out tells.
+    outputs = select.poll()
+    for descriptor in (1, 2):
+        outputs.register(descriptor, 0)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in outputs.poll(0))

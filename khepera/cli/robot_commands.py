@@ -11,18 +11,18 @@ from khepera.cli import options
 from khepera.reports import text
 
 if TYPE_CHECKING:
-    from khepera.control.loop import Tally
+    from khepera.control.tally import Tally
     from khepera.settings import Settings
 
 
 @contextlib.contextmanager
 def _session(
-    config: tuple[str, ...], model: str | None, log: str | None, **connection: Any
+    config: tuple[str, ...], model: str | None, log: str | None, piped_keys: bool = False, **connection: Any
 ) -> Iterator[tuple["khepera.Connection", "Settings"]]:
     """Keys and progress for one run, and its summary however it ends."""
     from khepera.cli.progress import progress
     from khepera.control.keyboard import keyboard
-    from khepera.jobs.driving import model_in
+    from khepera.jobs.session import settings_for
 
     tallies: list[Tally] = []
 
@@ -30,9 +30,9 @@ def _session(
         tallies.append(tally)
         return progress(tally)
 
-    settings = khepera.load_settings(*config, model=model or model_in(connection["port"]))
+    settings = settings_for(connection["port"], *config, model=model)
     try:
-        with keyboard() as keys:
+        with keyboard(piped_keys) as keys:
             yield khepera.Connection(keys=keys, watcher=watcher, **connection), settings
     finally:
         with contextlib.suppress(OSError):  # The terminal or pipe may be what went away.
@@ -72,20 +72,86 @@ def run(policy: str, steps: int | None, log: str | None, keep_going: bool, **sha
 
 
 @click.command()
+@options.connection
+@click.option("--log", "--out", "log", metavar="LOG", help="Record the drive. The log trains like any other.")
+@click.option("--steps", type=options.COUNT, metavar="N", help="[default: no limit]")
+@options.settings
+def teleop(log: str | None, steps: int | None, **shared: Any) -> None:
+    """Drive by keyboard.
+
+    Hold w, a, s, d or the arrows, or z and c to curve; the wheels stop when no key is held. q finishes.
+    Keys from a pipe are taken one to a step.
+    """
+    with _session(log=log, piped_keys=True, **shared) as (connection, settings):
+        khepera.teleop(connection, steps=steps, log=log, settings=settings)
+
+
+@click.command()
+@options.port
+@options.baud
+@options.trace
+@click.option("--model", hidden=True, expose_value=False)
+def stop(port: str, baud: int | None, trace: str | None) -> None:
+    """Stop the wheels now, even while another khepera holds the port."""
+    click.echo(khepera.stop(port, baud, trace))
+
+
+@click.command()
+@click.option("--port", metavar="PORT", help="The port to examine. Without it, the ports are listed.")
+@options.baud
+@options.trace
+@click.option("--seconds", type=click.FloatRange(0.5, 600), default=3.0, show_default=True, help="Of live readings.")
+@click.option("--wheels", is_flag=True, help="Also turn the wheels, on the spot, to check their directions.")
+@options.settings
+def doctor(
+    port: str | None, seconds: float, wheels: bool, config: tuple[str, ...], model: str | None, **line: Any
+) -> None:
+    """Find a robot, and check its line, sensors, walls and lamp."""
+    from khepera.cli.progress import progress
+    from khepera.jobs.session import settings_for
+
+    if port is None:
+        found = khepera.list_ports()
+        click.echo("\n".join(found) or "No serial ports found. Plug in the adapter; it may need its maker's driver.")
+        click.echo("Next: khepera doctor --port PORT")
+        return
+    connection = khepera.Connection(port, watcher=lambda tally: progress(tally, plain_seconds=1, keys=False), **line)
+    settings = settings_for(port, *config, model=model)
+    checkup = khepera.doctor(connection, seconds=seconds, wheels=wheels, settings=settings)
+    click.echo("\n".join([*checkup.facts, *([f"Check: {one}" for one in checkup.problems] or ["No problems found."])]))
+
+
+@click.command()
 @options.arena
 @click.option("--tcp", type=click.IntRange(0, 65535), metavar="PORT", help="Serve on 127.0.0.1; 0 picks a port.")
+@click.option("--baud", type=int, metavar="RATE", help="Take as long as a line at this rate, and answer at no other.")
+@click.option("--latency", type=float, metavar="SECONDS", help="Added to each reply; 0.016 is an FTDI adapter's.")
+@click.option("--echo", is_flag=True, default=None, help="Echo each command.")
+@click.option("--fault-rate", type=float, metavar="SHARE", help="Damage this share of the replies.")
+@click.option(
+    "--fault",
+    "faults",
+    multiple=True,
+    metavar="KIND",
+    help="drop, cut, double, late, garble, noise, backlog or banner. May be repeated.  [default: all but banner]",
+)
+@click.option("--lateness", type=float, metavar="SECONDS", help="Of a late reply.")
+@click.option("--unplug-every", type=float, metavar="SECONDS", help="Make the adapter vanish this often.")
+@click.option("--unplug-for", type=float, metavar="SECONDS", help="And return after this long.")
 @options.seed
 @options.settings
-def emulate(arena: str, tcp: int | None, seed: int, config: tuple[str, ...], model: str | None) -> None:
+def emulate(arena: str, tcp: int | None, seed: int, config: tuple[str, ...], model: str | None, **line: Any) -> None:
     """Serve a simulated robot to other programs.
 
     It listens on a new pseudo-terminal, or on a TCP port. The first line printed is the port to open.
     """
-    server = khepera.emulate(arena, tcp=tcp, seed=seed, settings=khepera.load_settings(*config, model=model))
+    given = {name: value for name, value in line.items() if value not in (None, ())}
+    settings = khepera.load_settings(*config, {"line": given}, model=model)
+    server = khepera.emulate(arena, tcp=tcp, seed=seed, settings=settings)
     with contextlib.suppress(KeyboardInterrupt):
         click.echo(server.port)
         click.echo("Serving a simulated robot there. Ctrl-C ends it.", err=True)
         server.serve()
 
 
-COMMANDS = [collect, run, emulate]
+COMMANDS = [collect, run, teleop, stop, doctor, emulate]

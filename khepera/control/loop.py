@@ -1,36 +1,20 @@
 """The one control loop. It owns timing, logging and stopping."""
 
-import contextlib
 import time
-from dataclasses import dataclass
 
-from khepera.control.controller import STOP, Controller, Observation
+from khepera.control.controller import STOP, Observation, Speeds
+from khepera.control.feed import Feed, Readings
 from khepera.control.keyboard import KeySource, no_keys
 from khepera.control.pacer import Pacer
-from khepera.errors import EndOfReplay, KheperaError, PortError, ReplyError
+from khepera.control.tally import Tally
+from khepera.control.unsticking import Unsticking
+from khepera.errors import EndOfReplay, StopRequested
 from khepera.logs.records import Step
 from khepera.logs.writer import LogWriter
-from khepera.robot.driver import Khepera
 
 KEY_HELP = "+ reward, - punish, space pause, q finish"
 _MARKS = {"+": 1, "=": 1, "-": -1, "_": -1}
 _PAUSE_POLL = 0.05
-
-
-@dataclass
-class Tally:
-    """How a run is going, or how it went. Another thread may read it at any time."""
-
-    controller: Controller
-    limit: int | None = None
-    steps: int = 0
-    missed_ticks: int = 0
-    gaps: int = 0
-    rewards: int = 0
-    punishments: int = 0
-    seconds_per_step: float = 0.0  # lately
-    paused: bool = False
-    outcome: str = ""
 
 
 class Loop:
@@ -38,20 +22,21 @@ class Loop:
 
     def __init__(
         self,
-        robot: Khepera,
+        feed: Feed,
         tally: Tally,
         *,
-        pacer: Pacer | None,
+        unsticking: Unsticking | None = None,
         log: LogWriter | None = None,
         keys: KeySource = no_keys,
-        read_counters: bool = True,
     ) -> None:
-        self._robot = robot
+        self._feed = feed
+        self._robot = feed.robot
         self._tally = tally
-        self._pacer = pacer
+        self._pacer = Pacer(tally.timing.period, sleep=feed.robot.sleep) if tally.timing.period else None
+        self._unsticking = unsticking
         self._log = log
         self._keys = keys
-        self._read_counters = read_counters
+        self._other_keys = ""
         self._speeds = STOP
         self._mark = 0
         self._gap = ""
@@ -59,6 +44,7 @@ class Loop:
 
     def run(self) -> None:
         tally = self._tally
+        self._robot.supervise()
         self._started = time.monotonic()
         try:
             while not tally.outcome:
@@ -70,21 +56,17 @@ class Loop:
                     self._pause()
                 elif not tally.outcome:
                     self._step()
-                    tally.outcome = tally.controller.outcome
         except EndOfReplay:
             tally.outcome = "end of the log"
-        except (PortError, ReplyError):
-            with contextlib.suppress(KheperaError):  # The line's first failure says more than a failed stop.
-                self._robot.stop()
-            raise
-        except BaseException:
-            self._robot.stop()
-            raise
-        self._robot.stop()
+        except StopRequested:
+            tally.outcome = "stopped by `khepera stop`"
+        finally:
+            self._feed.try_to_stop()  # Before any other clean-up. Closing the robot insists, and reports failure.
+            tally.line_faults = self._robot.line.faults
 
     def _wait_for_tick(self) -> None:
         if self._pacer and (missed := self._pacer.wait()):
-            self._tally.missed_ticks += missed
+            self._tally.timing.missed_ticks += missed
             self._gap = self._gap or "late"
 
     def _take_keys(self) -> None:
@@ -93,61 +75,76 @@ class Loop:
                 self._tally.paused = not self._tally.paused
             elif key in "qQ":
                 self._tally.outcome = "stopped by key"
-            elif key in _MARKS and not self._tally.paused:
+            elif self._tally.paused:
+                continue
+            elif key in _MARKS:
                 self._mark = _MARKS[key]
+            else:
+                self._other_keys += key
 
     def _pause(self) -> None:
-        self._robot.stop()
         self._gap = "pause"
         while self._tally.paused and not self._tally.outcome:
-            time.sleep(_PAUSE_POLL)
+            self._feed.try_to_stop()
+            self._robot.sleep(_PAUSE_POLL)
             self._take_keys()
         if self._pacer:
             self._pacer.restart()
 
     def _step(self) -> None:
-        robot, tally = self._robot, self._tally
+        feed, tally = self._feed, self._tally
         now = time.monotonic() - self._started
-        if not self._gap:
-            tally.seconds_per_step += (now - self._last_time - tally.seconds_per_step) / min(max(tally.steps, 1), 500)
-        self._last_time = now
-        faults = robot.faults
-        robot.replies.clear()
-        proximity, light = robot.proximity(), robot.light()
-        counters = robot.counters() if self._read_counters else None
-        if robot.faults != faults:
-            self._gap, faults = "line", robot.faults
-        observation = Observation(proximity, light, self._speeds, counters, self._mark, bool(self._gap))
-        left, right = tally.controller.act(observation)
-        robot.set_speeds(left, right)
-        self._speeds = int(left), int(right)
+        readings = feed.read()
+        tally.blind = readings is None
+        if readings is None:
+            self._other_keys = ""
+            return
+        gap, self._gap, feed.trouble = feed.trouble or self._gap, "", ""
+        proximity, light, counters = readings
+        observation = Observation(proximity, light, self._speeds, counters, self._mark, bool(gap), self._other_keys)
+        speeds, override = self._decide(observation)
+        if not feed.send(speeds):
+            speeds, override = STOP, "dropped"
+        self._speeds = int(speeds[0]), int(speeds[1])
+        self._record(now, readings, gap, override)
+        self._mark, self._other_keys, self._last_time = 0, "", now
+        tally.outcome = tally.outcome or tally.controller.outcome
+
+    def _decide(self, observation: Observation) -> tuple[Speeds, str]:
+        """The controller is asked even during an escape, so that it sees every step."""
+        controller, tally = self._tally.controller, self._tally
+        speeds = controller.act(observation)
+        if controller.notice:
+            tally.notices.append(controller.notice)
+            controller.notice = ""
+        if not self._unsticking or controller.outcome or not (escape := self._unsticking.override(observation)):
+            return speeds, ""
+        if tally.escapes < self._unsticking.escapes:
+            tally.escapes += 1
+            self._feed.reset_motors()
+        return escape, "stuck"
+
+    def _record(self, now: float, readings: Readings, gap: str, override: str) -> None:
+        tally, counters = self._tally, readings.counters
         if self._log:
             self._log.write(
                 Step(
                     step=tally.steps,
                     time=round(now, 6),
-                    prox=proximity,
-                    light=light,
+                    prox=readings.proximity,
+                    light=readings.light,
                     left=self._speeds[0],
                     right=self._speeds[1],
                     counters=(counters[0], counters[1]) if counters else None,
                     mark=self._mark,
-                    gap=self._gap,
-                    raw=robot.replies,
+                    gap=gap,
+                    override=override,
+                    raw=self._robot.line.replies,
                 )
             )
+        if tally.steps and not gap:
+            tally.timing.add(now - self._last_time)
         tally.steps += 1
-        tally.gaps += bool(self._gap)
+        tally.gaps += bool(gap)
         tally.rewards += self._mark > 0
         tally.punishments += self._mark < 0
-        self._mark, self._gap = 0, "line" if robot.faults != faults else ""
-
-
-def counters_fit(robot: Khepera, period: float | None) -> bool:
-    """Whether the line has room for the wheel counters in every step."""
-    started = time.monotonic()
-    try:
-        robot.proximity(), robot.light(), robot.counters()
-    except (ReplyError, EndOfReplay):
-        return False
-    return period is None or time.monotonic() - started < 0.55 * period

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from khepera.files import FilePath, cannot_write
-from khepera.jobs.driving import Connection, collect, run
+from khepera.jobs.driving import collect, run
 from khepera.jobs.evaluating import Evaluation, evaluate
 from khepera.jobs.replaying import Replay, replay
+from khepera.jobs.session import Connection
 from khepera.jobs.training import train
 from khepera.reports import figures, text
 from khepera.settings import Settings, load_settings

@@ -3,11 +3,14 @@
 from khepera.settings import DEFAULT_ARENA, Arena, Settings, Source, load_arena, load_settings
 from khepera.sim.emulator import Emulator
 from khepera.sim.serving import PtyServer, Server, TcpServer
+from khepera.sim.wire import Wire
 
 
 def emulate(
     arena: Source | Arena = DEFAULT_ARENA, *, tcp: int | None = None, seed: int = 0, settings: Settings | None = None
 ) -> Server:
     """A robot on a new pseudo-terminal, or on a loopback TCP port: `with emulate() as server:`, then `server.port`."""
-    emulator = Emulator(arena if isinstance(arena, Arena) else load_arena(arena), settings or load_settings(), seed)
-    return PtyServer(emulator) if tcp is None else TcpServer(emulator, tcp)
+    settings = settings or load_settings()
+    emulator = Emulator(arena if isinstance(arena, Arena) else load_arena(arena), settings, seed)
+    wire = Wire(emulator, settings.line, seed)
+    return PtyServer(wire) if tcp is None else TcpServer(wire, tcp)

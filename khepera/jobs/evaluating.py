@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from khepera.files import FilePath
 from khepera.policies.methods import HAND_WRITTEN, hand_written_beside, load_policy, pilot_for
@@ -63,6 +64,8 @@ def evaluate(
     policy = load_policy(policy, settings)
     arena = arena if isinstance(arena, Arena) else load_arena(arena)
     model = (settings or load_settings(model=likeliest_model(policy))).robot
+    if policy.metadata.dialect.startswith(f"{model.dialect}-"):  # The same robot, with other firmware.
+        model = replace(model, dialect=policy.metadata.dialect)
     policy.check_fits(dialect_named(model.dialect))
     body = _twin(policy, model) if unit is None else build_unit(model, unit)
     own = trials_of(policy, World(arena, body, trials, seed), _DRAWN_PATHS)
@@ -102,7 +105,7 @@ def likeliest_model(policy: Policy) -> str:
     def unlikeness(name: str) -> tuple[bool, float]:
         robot = load_settings(model=name).robot
         low, high = robot.proximity.floor
-        return robot.dialect != policy.metadata.dialect, max(low - floor, floor - high)
+        return robot.dialect != policy.metadata.dialect.partition("-")[0], max(low - floor, floor - high)
 
     return min(preset_names("robots"), key=unlikeness)
 
@@ -117,5 +120,6 @@ def _twin(policy: Policy, model: RobotModel) -> np.ndarray:
         body["floor"] = np.where(calibration.dead_proximity | np.isinf(body["floor"]), -np.inf, calibration.floors)
         body["dark"] = model.light.dark + np.where(dead_light, 0, offsets)
         body["light_gain"] *= ~dead_light
+        body["rises"] = not calibration.light_falls
         body["swapped"] |= calibration.turn_now + calibration.turn_next < 0
     return body

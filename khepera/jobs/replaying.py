@@ -2,17 +2,20 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from khepera.control.controller import Controller, Observation, Speeds
-from khepera.control.loop import Loop, Tally
-from khepera.control.pacer import Pacer
-from khepera.errors import FileError, ReplyError
+from khepera.control.feed import Feed
+from khepera.control.loop import Loop
+from khepera.control.tally import Tally, Timing
+from khepera.errors import FileError, ReplyError, RobotError
 from khepera.files import FilePath
 from khepera.logs.reader import Log, load_log
-from khepera.policies.methods import load_policy, pilot_for
+from khepera.policies.methods import hand_written_for, is_hand_written, load_policy, pilot_for
 from khepera.policies.pilot import PilotController
 from khepera.policies.policy import Policy
-from khepera.robot.driver import Khepera
-from khepera.settings import Settings
+from khepera.robot.driver import TIMEOUT, Khepera
+from khepera.settings import Settings, load_settings
 
 
 @dataclass(frozen=True)
@@ -40,21 +43,31 @@ def replay(
 ) -> Replay:
     """Check that the recorded bytes decode to the recorded readings and, given a policy, compare its commands."""
     recorded = load_log(log)
-    result, driver = Replay(), None
+    result, driver, period = Replay(), None, recorded.header.period
     if policy is not None:
-        loaded = load_policy(policy, settings)
+        if is_hand_written(policy):
+            policy = hand_written_for(recorded.dialect, replace(settings or load_settings(), period=period))
+        loaded = load_policy(policy)
         loaded.check_fits(recorded.dialect, "log")
         result.own_policy = loaded.fingerprint == recorded.header.policy
         keep_going = recorded.header.keep_going or recorded.header.policy is None
         driver = PilotController(pilot_for(loaded), keep_going)
-    with Khepera(f"replay://{log}") as robot:
-        tally = Tally(_Comparison(recorded, driver, result))
-        pacer = Pacer(recorded.header.period) if paced else None
-        try:
-            Loop(robot, tally, pacer=pacer, read_counters=recorded.counters is not None).run()
-        except ReplyError as error:
-            raise _damaged(recorded, result.steps, "its raw bytes are no sound reply") from error
+    if not len(recorded):
+        return result
+    try:
+        with Khepera(f"replay://{log}") as robot:
+            tally = Tally(_Comparison(recorded, driver, result), timing=Timing(period if paced else None))
+            Loop(_StrictFeed(robot, period, TIMEOUT, recorded.counters is not None), tally).run()
+    except (ReplyError, RobotError) as error:
+        raise _damaged(recorded, result.steps, "its raw bytes are no sound reply") from error
     return result
+
+
+class _StrictFeed(Feed):
+    """A recording gives the same reply however often it is asked, so there is no point in waiting."""
+
+    def _go_blind(self, failure: Exception) -> None:
+        raise failure
 
 
 def _damaged(log: Log, row: int, why: str) -> FileError:

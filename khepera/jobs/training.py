@@ -15,7 +15,7 @@ from khepera.policies.pilot import Lesson
 from khepera.policies.policy import LogReference, Policy
 from khepera.settings import Settings, load_settings
 from khepera.tasks import adequacy
-from khepera.tasks.calibration import Calibration, calibrate
+from khepera.tasks.calibration import calibrate
 from khepera.tasks.experience import experience_of, joined, usable_steps
 from khepera.tasks.rewards import RewardFunction
 
@@ -47,10 +47,12 @@ def train(
     adequacy.check_length(sum(map(len, loaded)), sum(map(len, usable)))
     main = _main_log(loaded)
     # A policy never drives faster than the robot was recorded at.
-    top_speed = min(settings.robot.top_speed, max(log.header.robot.top_speed for log in loaded))
+    top_speed = min(main.dialect.speed_units(settings.top_speed), max(log.header.robot.top_speed for log in loaded))
 
-    calibration = calibrate(main)
-    calibrations = [calibration if log is main else _own_or(calibration, log) for log in loaded]
+    calibration = calibrate(main, settings.light_polarity)
+    calibrations = [
+        calibrate(log, settings.light_polarity) if log is not main and _explores(log) else calibration for log in loaded
+    ]
     share = MAX_TRANSITIONS / sum(map(len, usable))
     random = np.random.default_rng(seed)
     steps = joined(
@@ -81,10 +83,6 @@ def train(
 def _explores(log: Log) -> bool:
     """A policy's own runs see too little variety to calibrate from."""
     return log.header.policy is None and len(log) >= _SELF_CALIBRATING
-
-
-def _own_or(borrowed: Calibration, log: Log) -> Calibration:
-    return calibrate(log) if _explores(log) else borrowed
 
 
 def _main_log(logs: list[Log]) -> Log:

@@ -14,14 +14,14 @@ from khepera.tasks.senses import AHEAD, ASIDE, Cues
 from learning.jit import kernel
 
 NUMBERS = {
-    "blocked": 0.55,  # closeness ahead that starts a spin
-    "free": 0.35,  # and that ends it
-    "diagonal": 0.7,  # how much a diagonal sensor counts as ahead
-    "side": 0.2,
-    "pull": 1.0,  # turn for each radian that the light is off
+    "blocked": 0.33,  # closeness ahead that starts a spin
+    "free": 0.33,  # and that ends it
+    "diagonal": 0.77,  # how much a diagonal sensor counts as ahead
+    "side": 0.0,
+    "pull": 0.8,  # turn for each radian that the light is off
     "push": 1.0,  # turn away for each unit of closeness
-    "shyness": 1.5,  # how much something on the light's side weakens the pull
-    "widest_pull": 1.0,
+    "shyness": 2.4,  # how much something on the light's side weakens the pull
+    "widest_pull": 1.13,
 }
 _PULLS = {"lamp": 1.0, "dark": -1.0, "roam": 0.0, "wall": 0.0}
 

@@ -55,7 +55,7 @@ def metadata_for(settings: Settings, dialect: Dialect, calibration: Calibration)
         dialect=dialect.name,
         sensors=dialect.sensors,
         period=settings.period,
-        top_speed=settings.robot.top_speed,
+        top_speed=dialect.speed_units(settings.top_speed),
         calibration=calibration,
         settings=msgspec.to_builtins(settings),
     )
@@ -66,15 +66,22 @@ def hand_written_beside(policy: Policy) -> Policy:
     return Policy(msgspec.structs.replace(policy.metadata, method=HAND_WRITTEN, report=TrainingReport()), {})
 
 
+def is_hand_written(source: FilePath | Policy) -> bool:
+    return isinstance(source, str) and source == HAND_WRITTEN and not os.path.isfile(source)
+
+
+def hand_written_for(dialect: Dialect, settings: Settings) -> Policy:
+    calibration = nominal_calibration(dialect, settings.period, settings.light_polarity)
+    return hand_written_beside(Policy(metadata_for(settings, dialect, calibration), {}))
+
+
 def load_policy(source: FilePath | Policy, settings: Settings | None = None) -> Policy:
-    """Read a policy file. The name `hand-written` gives that controller, for the task in `settings`."""
+    """Read a policy file. The name `hand-written` gives that controller, for the task and model in `settings`."""
     if isinstance(source, Policy):
         return source
-    if source == HAND_WRITTEN and not os.path.isfile(source):
+    if is_hand_written(source):
         settings = settings or load_settings()
-        dialect = dialect_named(settings.robot.dialect)
-        calibration = nominal_calibration(dialect, settings.period)
-        return hand_written_beside(Policy(metadata_for(settings, dialect, calibration), {}))
+        return hand_written_for(dialect_named(settings.robot.dialect), settings)
     policy = read_policy(source)
     about = policy.metadata
     if about.method not in METHODS:
@@ -82,7 +89,7 @@ def load_policy(source: FilePath | Policy, settings: Settings | None = None) -> 
     policy.check_fits(policy.dialect, "kind of robot")
     lists = [value for value in msgspec.structs.astuple(about.calibration) if isinstance(value, list)]
     try:
-        if any(len(values) != about.sensors for values in lists) or about.top_speed > policy.dialect.max_speed:
+        if any(len(values) != policy.dialect.ring for values in lists) or about.top_speed > policy.dialect.max_speed:
             raise ValueError("its calibration or top speed does not suit the robot")
         pilot_for(policy)
     except (ValueError, KeyError) as error:

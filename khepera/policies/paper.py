@@ -5,6 +5,7 @@ import numpy as np
 from khepera.errors import TrainingError
 from khepera.policies.pilot import Lesson, MapView, Pilot, map_report, nearest_actions
 from khepera.policies.policy import Policy, TrainingReport
+from khepera.tasks.calibration import falling_light
 from khepera.tasks.senses import Cues
 from learning import KohonenMap, genov
 
@@ -22,7 +23,10 @@ def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
     settings, steps = lesson.settings.paper, lesson.steps
     rows, cols = settings.map
     scaling = (settings.light_scale, settings.light_knee)
-    inputs = _inputs(steps.before, steps.light, *scaling)
+    light, next_light = (
+        falling_light(raw, lesson.dialect, lesson.calibration.light_falls) for raw in (steps.light, steps.next_light)
+    )
+    inputs = _inputs(steps.before, light, *scaling)
     online = genov.train_online_map(
         inputs,
         rows,
@@ -34,7 +38,7 @@ def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
         seed=lesson.seed,
     )
     states = online.map.winners(inputs).astype(np.int64)
-    next_states = online.map.winners(_inputs(steps.after, steps.next_light, *scaling)).astype(np.int64)
+    next_states = online.map.winners(_inputs(steps.after, next_light, *scaling)).astype(np.int64)
 
     speeds = lesson.wheel_speeds(settings.actions)
     taken, known = nearest_actions(steps.speeds, speeds / lesson.top_speed)
@@ -72,7 +76,7 @@ def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
 class PaperPilot(Pilot):
     def __init__(self, policy: Policy, count: int = 1) -> None:
         super().__init__(policy, count)
-        self._map = KohonenMap(self._array("map", float, None, None, 2 * policy.metadata.sensors))
+        self._map = KohonenMap(self._array("map", float, None, None, 2 * policy.dialect.ring))
         self._scaling = self._array("light_scaling", float, 2).clip(1e-9).tolist()
         speeds = self._actions()
         shape = len(self._map.units), len(speeds)
@@ -84,4 +88,5 @@ class PaperPilot(Pilot):
         return [MapView("Kohonen map", proximity, light / self._scaling[0])]
 
     def _choose(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> np.ndarray:
+        light = falling_light(light, self.policy.dialect, self.policy.metadata.calibration.light_falls)
         return self._speeds[self._map.winners(_inputs(cues, light, *self._scaling))]

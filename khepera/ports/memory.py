@@ -1,4 +1,4 @@
-"""A pySerial port whose other end is a function in this process."""
+"""A pySerial port whose other end is in this process."""
 
 import time
 from typing import Any
@@ -7,12 +7,15 @@ import serial
 
 
 class MemoryPort(serial.SerialBase):
-    """Replies are ready at once. The baud rate and the other line settings have no effect."""
+    """The baud rate and the other line settings have no effect."""
 
     _incoming = b""
 
-    def _respond(self, data: bytes) -> bytes:
+    def _send(self, data: bytes) -> None:
         raise NotImplementedError
+
+    def _collect(self) -> None:
+        """Add to `_incoming` what has arrived since the last look."""
 
     def open(self) -> None:
         self.is_open = True
@@ -22,18 +25,21 @@ class MemoryPort(serial.SerialBase):
 
     @property
     def in_waiting(self) -> int:
+        self._collect()
         return len(self._incoming)
 
     def read(self, size: int = 1) -> bytes:
-        if not self._incoming and self.timeout:
-            time.sleep(self.timeout)
+        if not self._incoming:
+            deadline = time.monotonic() + (self.timeout or 0)
+            while not self.in_waiting and time.monotonic() < deadline:
+                time.sleep(0.0002)
         data, self._incoming = self._incoming[:size], self._incoming[size:]
         return data
 
     def write(self, data: Any) -> int:
         if not self.is_open:
             raise serial.PortNotOpenError()
-        self._incoming += self._respond(bytes(data))
+        self._send(bytes(data))
         return len(data)
 
     def reset_input_buffer(self) -> None:

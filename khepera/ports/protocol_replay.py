@@ -11,7 +11,9 @@ class Serial(MemoryPort):
 
     def open(self) -> None:
         self._path = str(self.port).partition("://")[2]
-        self._versions = read_header(self._path).robot.versions
+        versions = ",".join(read_header(self._path).robot.versions)
+        # What is no part of a step gets a plain answer. A recording has no battery to run down.
+        self._standing = {"B": f"b,{versions}\r\n", "D": "d\r\n", "M": "m\r\n", "V": "v,8,0\r\n"}
         self._steps = read_records(self._path, Step)
         self._step = next(self._steps, None)
         self._was_read = False
@@ -22,15 +24,15 @@ class Serial(MemoryPort):
             self._steps.close()
         super().close()
 
-    def _respond(self, data: bytes) -> bytes:
+    def _send(self, data: bytes) -> None:
         letter = data[:1].decode("latin-1")
-        if letter == "B":
-            return f"b,{','.join(self._versions)}\r\n".encode()
-        if letter == "D":
-            if self._was_read:
-                self._step, self._was_read = next(self._steps, None), False
-            return b"d\r\n"
-        if self._step is None:
+        if letter == "D" and self._was_read:
+            self._step, self._was_read = next(self._steps, None), False
+        if letter in self._standing:
+            reply = self._standing[letter]
+        elif self._step is None:
             raise EndOfReplay(f"The replay of {self._path} has reached the end of the log.")
-        self._was_read = True
-        return self._step.raw.get(letter, "Command not found\r\n").encode("latin-1", "replace")
+        else:
+            self._was_read |= letter == "O"
+            reply = self._step.raw.get(letter, "Command not found\r\n")
+        self._incoming += reply.encode("latin-1", "replace")

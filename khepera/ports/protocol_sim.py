@@ -1,38 +1,40 @@
 """sim://ARENA[?model=NAME&seed=N]: an emulated robot in this process."""
 
 import time
-from urllib.parse import parse_qsl
 
-from khepera.errors import PortError
+import serial
+
+from khepera.ports.addresses import parse_sim_url
 from khepera.ports.memory import MemoryPort
-from khepera.settings import DEFAULT_ARENA, Settings, load_arena, load_settings
-from khepera.sim.emulator import BANNER, Emulator
-
-
-def parse_url(url: str) -> tuple[str, dict[str, str]]:
-    """The arena and the options."""
-    arena, _, query = url.partition("://")[2].partition("?")
-    options = dict(parse_qsl(query, keep_blank_values=True))
-    if options.keys() - {"model", "seed"} or not options.get("seed", "0").isdecimal():
-        raise PortError(f"Cannot understand {url}. Write it like sim://corner?model=khepera2&seed=3.")
-    return arena or DEFAULT_ARENA, options
+from khepera.settings import Settings, load_arena, load_settings
+from khepera.sim.emulator import Emulator
+from khepera.sim.wire import Wire
 
 
 class Serial(MemoryPort):
     # These two may be set before the port is opened.
     settings: Settings | None = None
     unpaced = False
+    wire: Wire
 
     def open(self) -> None:
-        arena, options = parse_url(str(self.port))
-        self.emulator = Emulator(
-            load_arena(arena),
-            self.settings or load_settings(model=options.get("model")),
-            seed=int(options.get("seed", 0)),
-            clock=None if self.unpaced else time.monotonic,
-        )
-        self._incoming = BANNER
+        if not hasattr(self, "wire"):  # Opening again finds the same robot.
+            address = parse_sim_url(str(self.port))
+            settings = self.settings or load_settings(model=address.model)
+            clock = None if self.unpaced else time.monotonic
+            self.wire = Wire(
+                Emulator(load_arena(address.arena), settings, address.seed, clock), settings.line, address.seed
+            )
+        self._check_adapter()
         super().open()
 
-    def _respond(self, data: bytes) -> bytes:
-        return self.emulator.receive(data)
+    def _send(self, data: bytes) -> None:
+        self._check_adapter()
+        self.wire.write(data)
+
+    def _collect(self) -> None:
+        self._incoming += self.wire.read()
+
+    def _check_adapter(self) -> None:
+        if self.wire.unplugged:
+            raise serial.SerialException("the simulated adapter is unplugged")

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from khepera.control.loop import Tally
+    from khepera.control.tally import Tally
     from khepera.jobs.evaluating import Evaluation, Score
     from khepera.jobs.replaying import Replay
     from khepera.policies.policy import TrainingReport
@@ -11,10 +11,26 @@ if TYPE_CHECKING:
 
 def run_summary(tally: "Tally") -> str:
     opening = "Arrived at the lamp" if tally.outcome == "arrived" else tally.outcome.capitalize() or "Stopped early"
-    counts = [tally.controller.status(), f"gaps {tally.gaps}", f"missed ticks {tally.missed_ticks}"]
+    counts = [tally.controller.status(), f"gaps {tally.gaps}"]
+    counts += [
+        f"{name} {count}" for name, count in (("line faults", tally.line_faults), ("escapes", tally.escapes)) if count
+    ]
     if tally.rewards or tally.punishments:
         counts.append(f"marks +{tally.rewards} -{tally.punishments}")
-    return f"{opening} after {tally.steps} steps ({', '.join(filter(None, counts))})."
+    return f"{opening} after {tally.steps} steps ({', '.join(filter(None, counts))}).\n{_timing(tally)}"
+
+
+def _timing(tally: "Tally") -> str:
+    timing = tally.timing
+    if not timing.intervals:
+        return f"Timing: too few steps to measure, missed ticks {timing.missed_ticks}."
+    if timing.period is None:
+        return f"Timing: unpaced, {1 / max(timing.mean_period, 1e-9):.0f} steps a second."
+    return (
+        f"Timing: mean period {timing.mean_period * 1000:.2f} ms (asked for {timing.period * 1000:g}), "
+        f"99% of ticks within {timing.error(0.99) * 1000:.1f} ms, worst {timing.error(1) * 1000:.1f} ms, "
+        f"missed ticks {timing.missed_ticks}."
+    )
 
 
 def training_summary(report: "TrainingReport") -> str:

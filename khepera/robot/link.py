@@ -3,11 +3,13 @@
 import contextlib
 import errno
 import time
+from collections.abc import Callable
 from typing import Any
 
 import serial
 
-from khepera.errors import PortError
+from khepera.errors import PortBusy, PortError
+from khepera.robot.trace import Trace
 
 # pySerial finds sim:// and replay:// here by name, so the driver need not know of them.
 serial.protocol_handler_packages.append("khepera.ports")
@@ -27,86 +29,129 @@ _SETUP_FAULTS: tuple[type[Exception], ...] = (*_PORT_FAULTS, ValueError)
 
 
 class Link:
-    def __init__(self, port: str | serial.SerialBase, baud: int) -> None:
+    def __init__(self, port: str | serial.SerialBase, baud: int, trace: Trace | None = None, lock: bool = True) -> None:
         self.name = port if isinstance(port, str) else str(port.port)
+        self.trace = trace
+        self.while_waiting: Callable[[], None] = lambda: None
         self._buffer = b""
         try:
             self.port: Any = serial.serial_for_url(port, do_not_open=True) if isinstance(port, str) else port
             self.port.baudrate = baud
-            self.port.stopbits = serial.STOPBITS_TWO
+            self.port.stopbits = serial.STOPBITS_TWO  # A robot that wants one takes the second for a pause.
             self.port.timeout = _POLL
             if type(self.port) is serial.Serial:
-                self.port.exclusive = True
+                self.port.exclusive = lock or None
                 self.port.write_timeout = _WRITE_TIMEOUT
+        except _SETUP_FAULTS as error:
+            raise self._not_opened(error) from error
+        self.open()
+
+    def open(self) -> None:
+        self._note("open", self.name)
+        try:
             if not self.port.is_open:
                 self.port.open()
         except _SETUP_FAULTS as error:
-            raise PortError(_why_not_open(self.name, error)) from error
+            raise self._not_opened(error) from error
+        # FTDI adapters otherwise hold each reply back for up to 16 ms. Only Linux lets a program ask.
+        with contextlib.suppress(*_SETUP_FAULTS, AttributeError, NotImplementedError):
+            self.port.set_low_latency_mode(True)
+
+    def close(self) -> None:
+        self._note("close", self.name)
+        with contextlib.suppress(*_PORT_FAULTS):
+            self.port.close()
 
     def set_baud(self, baud: int) -> None:
+        self._note("baud", baud)
         try:
             self.port.baudrate = baud
         except _SETUP_FAULTS as error:
             raise PortError(f"{self.name} cannot run at {baud} baud ({error}). Try another --baud.") from error
 
-    def send(self, line: bytes) -> None:
-        """Whatever arrived before a command cannot be its reply, so that is dropped first."""
-        self._buffer = b""
+    def drain(self) -> bytes:
+        """Take all that has arrived and not been read."""
+        unread, self._buffer = self._buffer, b""
         try:
-            dropped = 0
-            while dropped < _MAX_BACKLOG and (waiting := self.port.in_waiting):
-                dropped += len(self.port.read(waiting)) or waiting
+            if not self.port.is_open:
+                raise serial.PortNotOpenError()
+            while len(unread) < _MAX_BACKLOG and (waiting := self.port.in_waiting):
+                unread += self._read(waiting) or b"\0"
+        except _PORT_FAULTS as error:
+            raise self._lost(error) from error
+        return unread
+
+    def send(self, line: bytes) -> None:
+        try:
             self.port.write(line)
         except _PORT_FAULTS as error:
             raise self._lost(error) from error
+        if self.trace:
+            self.trace.note("sent", line)
 
     def read_line(self, deadline: float) -> bytes:
         """The next line with its ending or, at the deadline, as much of it as has come."""
         try:
             while b"\n" not in self._buffer and len(self._buffer) < MAX_LINE:
+                self.while_waiting()
                 # The clock is read first: if this process stalls, what came meanwhile is still taken.
                 expired = time.monotonic() >= deadline
-                received = self.port.read(self.port.in_waiting or 1)
-                self._buffer += received
-                if expired and not received:
+                self._buffer += self._read(self.port.in_waiting or 1)
+                if expired and not self.port.in_waiting:
                     break
         except _PORT_FAULTS as error:
             raise self._lost(error) from error
         line, ending, self._buffer = self._buffer.partition(b"\n")
         return line + ending
 
-    def close(self) -> None:
-        with contextlib.suppress(*_PORT_FAULTS):
-            self.port.close()
+    def _read(self, size: int) -> bytes:
+        received: bytes = self.port.read(size)
+        if self.trace and received:
+            self.trace.note("got", received)
+        return received
+
+    def _note(self, event: str, detail: object) -> None:
+        if self.trace:
+            self.trace.note(event, detail)
+
+    def _not_opened(self, error: Exception) -> PortError:
+        self._note("error", error)
+        return _why_not_open(self.name, error)
 
     def _lost(self, error: Exception) -> PortError:
+        self._note("error", error)
         return PortError(
             f"Lost the connection to {self.name} ({error}). "
             "If the robot is still moving, lift it or switch it off. Then check the cable and the adapter."
         )
 
 
-def _why_not_open(name: str, error: Exception) -> str:
+def _why_not_open(name: str, error: Exception) -> PortError:
     causes = [error, error.__context__]
     codes = {cause.errno for cause in causes if isinstance(cause, OSError)}
     text = str(error)  # On Windows pySerial keeps only the text of the system's error.
     if errno.ENOENT in codes or "FileNotFoundError" in text:
-        return (
+        return PortError(
             f"The port {name} does not exist. Plug in the adapter and check the name: "
             "`khepera doctor` lists the ports. To try without a robot, use sim://corner."
         )
     if codes & {errno.EBUSY, errno.EAGAIN} or "PermissionError" in text:
-        return f"The port {name} is busy: another program has it open. Close that program and try again."
+        return PortBusy(
+            f"The port {name} is busy: another program has it open. Close that program; "
+            "`khepera stop` ends another khepera, and ModemManager lets go within a minute."
+        )
     if codes & {errno.EACCES, errno.EPERM}:
-        return (
+        return PortError(
             f"You have no permission to use {name}. Join the group that owns it, on most Linux systems with "
             "`sudo usermod -aG dialout $USER`, then log out and in again."
         )
     if errno.ECONNREFUSED in codes:
-        return f"Nothing is listening at {name}. Start the serial server or emulator, and check the address."
+        return PortError(f"Nothing is listening at {name}. Start the serial server or emulator, and check the address.")
     if errno.EISDIR in codes or "Could not configure port" in text:
-        return f"{name} is not a serial port. Give a device such as /dev/ttyUSB0 or, for a log, replay://LOG."
-    return (
+        return PortError(
+            f"{name} is not a serial port. Give a device such as /dev/ttyUSB0 or, for a log, replay://LOG."
+        )
+    return PortError(
         f"Cannot open the port {name}: {error}. A port is a device such as /dev/ttyUSB0 or COM3, "
         "socket://HOST:PORT, rfc2217://HOST:PORT, sim://ARENA or replay://LOG."
     )

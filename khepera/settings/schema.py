@@ -58,24 +58,42 @@ class LightSensors(Table):
     gain_spread: Fraction
     noise: NonNegative
     dead: list[Annotated[int, Meta(ge=0)]]
+    rises: bool = False
 
 
 class RobotModel(Table):
     name: str
     dialect: str
-    top_speed: Count
     radius: Length
     places: list[Number]
     directions: list[Number]
     wheels: Wheels
     proximity: ProximitySensors
     light: LightSensors
+    reply_ending: Literal["\r\n", "\n", "\n\r"] = "\r\n"
+    volts: NonNegative = 8.0
+    volts_per_hour: NonNegative = 0.0
 
     def __post_init__(self) -> None:
         if len(self.places) != len(self.directions):
             raise ValueError("`places` and `directions` need one entry for each sensor")
         if any(sensor >= len(self.places) for sensor in self.proximity.dead + self.light.dead):
             raise ValueError(f"`dead` takes sensor numbers below {len(self.places)}")
+
+
+Fault = Literal["drop", "cut", "double", "late", "garble", "noise", "backlog", "banner"]
+Seconds = Annotated[float, Meta(ge=0, le=100_000)]
+
+
+class Line(Table):
+    baud: Literal[0, 9600, 19200, 38400, 57600, 115200]
+    latency: Seconds
+    echo: bool
+    fault_rate: Fraction
+    faults: Annotated[list[Fault], Meta(min_length=1)]
+    lateness: Seconds
+    unplug_every: Seconds
+    unplug_for: Seconds
 
 
 class Collect(Table):
@@ -140,11 +158,14 @@ class Settings(Table):
     model: str
     method: str
     period: Annotated[float, Meta(ge=0.02, le=1)]
+    top_speed: Annotated[float, Meta(ge=8, le=1000)]
+    light_polarity: Literal["auto", "falls", "rises"]
     collect: Collect
     task: Task
     kohonen: Kohonen
     paper: Paper
     robot: RobotModel
+    line: Line
 
 
 class Lamp(Table):

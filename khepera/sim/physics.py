@@ -19,7 +19,7 @@ _NEAREST_LAMP = 5.0  # A lamp is no point: the light stops growing this near.
 def body_dtype(sensors: int) -> np.dtype:
     scalars = (
         "x y heading radius base lag slip mm_per_pulse strength setback falloff cutoff reach ceiling quantum "
-        "noise signal_noise light_strength light_falloff focus saturated light_noise"
+        "floor_sensors noise signal_noise light_strength light_falloff focus saturated light_noise"
     )
     per_wheel = "speed pending counter wheel_size"
     per_sensor = "gain floor light_gain dark"
@@ -32,7 +32,7 @@ def body_dtype(sensors: int) -> np.dtype:
             # Unit vectors in the robot's own frame.
             ("place", "f8", (sensors, 2)),
             ("ray", "f8", (sensors, RAYS, 2)),
-            *((name, "?") for name in ("touched", "delayed", "swapped")),
+            *((name, "?") for name in ("touched", "delayed", "swapped", "rises")),
         ],
         align=True,
     )
@@ -145,7 +145,7 @@ def sense(
         body = bodies[index]
         cos, sin = math.cos(body.heading), math.sin(body.heading)
         something_near = clearance(body.x, body.y, walls, posts) < body.radius + body.reach
-        for sensor in range(proximity.shape[1]):
+        for sensor in range(len(body.gain)):
             x = body.x + body.radius * (cos * body.place[sensor, 0] - sin * body.place[sensor, 1])
             y = body.y + body.radius * (sin * body.place[sensor, 0] + cos * body.place[sensor, 1])
 
@@ -169,4 +169,5 @@ def sense(
                 fading = (200.0 / max(distance, _NEAREST_LAMP)) ** body.light_falloff
                 glow = lamp[2] * body.light_strength * fading * facing**body.focus
             reading = max(body.dark[sensor] - body.light_gain[sensor] * (glow + lamp[3]), body.saturated)
-            light[index, sensor] = round(min(max(reading + body.light_noise * _normal(body), 0.0), body.ceiling))
+            reading = min(max(reading + body.light_noise * _normal(body), 0.0), body.ceiling)
+            light[index, sensor] = round(body.ceiling - reading if body.rises else reading)

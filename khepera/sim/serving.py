@@ -5,13 +5,16 @@ import os
 import select
 import socket
 import sys
+import tempfile
 import threading
+import time
 from typing import Self
 
 from khepera.errors import PortError
-from khepera.sim.emulator import BANNER, Emulator
+from khepera.sim.wire import Wire
 
-_IDLE = 0.05
+_IDLE = 0.02
+_GIBBERISH = b"\xf8\x80\x00"
 
 
 class Server:
@@ -19,10 +22,12 @@ class Server:
 
     port: str
 
-    def __init__(self, emulator: Emulator) -> None:
-        self.emulator = emulator
+    def __init__(self, wire: Wire) -> None:
+        self.wire = wire
+        self.emulator = wire.emulator
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self.serve, daemon=True)
+        self._plug_in()
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -34,12 +39,24 @@ class Server:
 
     def serve(self) -> None:
         try:
-            self._write(BANNER)
             while not self._stopping.is_set():
                 self.emulator.catch_up()
-                self._write(self.emulator.receive(self._read(_IDLE)))
+                if self.wire.unplugged:
+                    self._unplug()
+                    while self.wire.unplugged and not self._stopping.is_set():
+                        time.sleep(_IDLE)
+                    self._plug_in()
+                if reply := self.wire.read():
+                    self._write(reply)
+                self.wire.write(self._read(self.wire.quiet_for(_IDLE)))
         finally:
-            self._close()
+            self._unplug()
+
+    def _plug_in(self) -> None:
+        raise NotImplementedError
+
+    def _unplug(self) -> None:
+        raise NotImplementedError
 
     def _read(self, timeout: float) -> bytes:
         raise NotImplementedError
@@ -47,48 +64,73 @@ class Server:
     def _write(self, data: bytes) -> None:
         raise NotImplementedError
 
-    def _close(self) -> None:
-        raise NotImplementedError
-
 
 class PtyServer(Server):
-    def __init__(self, emulator: Emulator) -> None:
+    def __init__(self, wire: Wire) -> None:
+        # A new pseudo-terminal has a new name, so an adapter that comes back is reached through a link.
+        self._folder = tempfile.TemporaryDirectory(prefix="khepera-") if wire.line.unplug_every else None
+        super().__init__(wire)
+
+    def _plug_in(self) -> None:
         if sys.platform == "win32":
             raise PortError("Windows has no pseudo-terminals. Serve on a TCP port with --tcp 0.")
         import tty
 
-        super().__init__(emulator)
         # Holding the client's end open too lets clients come and go.
         self._robot_end, self._client_end = os.openpty()
         tty.setraw(self._client_end)
         os.set_blocking(self._robot_end, False)
         self.port = os.ttyname(self._client_end)
+        if self._folder:
+            os.symlink(self.port, link := os.path.join(self._folder.name, "port"))
+            self.port = link
+
+    def _unplug(self) -> None:
+        if self._folder:
+            os.remove(self.port)
+        os.close(self._robot_end)
+        os.close(self._client_end)
 
     def _read(self, timeout: float) -> bytes:
-        return os.read(self._robot_end, 4096) if select.select([self._robot_end], [], [], timeout)[0] else b""
+        if not select.select([self._robot_end], [], [], timeout)[0]:
+            return b""
+        data = os.read(self._robot_end, 4096)
+        if self.wire.line.baud and not self._client_is_at(self.wire.line.baud):
+            self._write(_GIBBERISH)
+            return b""
+        return data
 
     def _write(self, data: bytes) -> None:
         with contextlib.suppress(BlockingIOError):  # As on a wire, what nobody reads is lost.
             os.write(self._robot_end, data)
 
-    def _close(self) -> None:
-        os.close(self._robot_end)
-        os.close(self._client_end)
+    def _client_is_at(self, baud: int) -> bool:
+        import termios
+
+        return bool(termios.tcgetattr(self._client_end)[4] == getattr(termios, f"B{baud}"))
 
 
 class TcpServer(Server):
     """Takes one client at a time, like a serial server. Port number 0 picks a free one."""
 
-    def __init__(self, emulator: Emulator, number: int = 0) -> None:
-        super().__init__(emulator)
+    def __init__(self, wire: Wire, number: int = 0) -> None:
+        self._number = number
+        self._client: socket.socket | None = None
+        super().__init__(wire)
+
+    def _plug_in(self) -> None:
         try:
-            self._listener = socket.create_server(("127.0.0.1", number))
+            self._listener = socket.create_server(("127.0.0.1", self._number))
         except OSError as error:
             raise PortError(
-                f"Cannot listen on TCP port {number}: {error.strerror}. Choose another, or 0 for any free one."
+                f"Cannot listen on TCP port {self._number}: {error.strerror}. Choose another, or 0 for any free one."
             ) from error
-        self._client: socket.socket | None = None
-        self.port = f"socket://127.0.0.1:{self._listener.getsockname()[1]}"
+        self._number = self._listener.getsockname()[1]
+        self.port = f"socket://127.0.0.1:{self._number}"
+
+    def _unplug(self) -> None:
+        self._hang_up()
+        self._listener.close()
 
     def _read(self, timeout: float) -> bytes:
         if not select.select([self._client or self._listener], [], [], timeout)[0]:
@@ -105,7 +147,7 @@ class TcpServer(Server):
         return b""
 
     def _write(self, data: bytes) -> None:
-        if self._client is not None and data:
+        if self._client is not None:
             with contextlib.suppress(BlockingIOError, ConnectionError):
                 self._client.send(data)
 
@@ -113,7 +155,3 @@ class TcpServer(Server):
         if self._client is not None:
             self._client.close()
             self._client = None
-
-    def _close(self) -> None:
-        self._hang_up()
-        self._listener.close()

@@ -38,7 +38,7 @@ def run_trials(
     if goal == "dark":
         world.scatter(*ESCAPE_START)
     count = len(world.bodies)
-    stride = top_speed * dialect.pulses_per_second * dialect.mm_per_pulse * period
+    stride = top_speed * dialect.mm_per_second * period
     to_go = {"lamp": world.lamp_gaps() - ARRIVAL_GAP, "dark": ESCAPE_GAP - world.lamp_gaps()}.get(goal)
     causes, steps = np.full(count, _DITHERING), np.full(count, MAX_STEPS)
     travel, lit_steps = np.zeros(count), np.zeros(count)
@@ -62,7 +62,7 @@ def run_trials(
         else:
             ended = touched | (world.lamp_gaps() < ARRIVAL_GAP if goal == "lamp" else world.lamp_gaps() > ESCAPE_GAP)
             if step > MAX_STEPS - _LAST_STEPS:
-                lit_steps[running] += np.ptp(world.light, axis=1) > 5 * world.bodies["light_noise"]
+                lit_steps[running] += np.ptp(world.light[:, : world.ring], axis=1) > 5 * world.bodies["light_noise"]
         if ended.any():
             causes[running[ended]] = np.where(touched[ended], _CONTACT, _SUCCESS)
             steps[running[ended & ~touched]] = step

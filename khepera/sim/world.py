@@ -15,7 +15,7 @@ _START_ATTEMPTS = 20_000
 def build_unit(model: RobotModel, seed: int) -> np.ndarray:
     """One robot of a model, with the gains, floors and wheels that the seed gives it."""
     dialect = dialect_named(model.dialect)
-    sensors = dialect.sensors
+    sensors = dialect.ring
     if len(model.places) != sensors:
         raise SettingsError(f"This robot has {sensors} sensors. Give `robot.places` an entry for each.")
     random = np.random.default_rng([seed, 0])
@@ -41,6 +41,8 @@ def build_unit(model: RobotModel, seed: int) -> np.ndarray:
         "light_falloff": light.falloff,
         "light_noise": light.noise,
         "focus": light.focus,
+        "rises": light.rises,
+        "floor_sensors": dialect.sensors - dialect.ring,
         "saturated": light.saturated,
     }
     for name in ("base", "lag", "slip", "delayed", "swapped"):
@@ -69,8 +71,11 @@ class World:
         self._random = np.random.default_rng([seed, 1])
         self.bodies = np.repeat(unit, count)
         self.bodies["random"] = self._random.integers(2**63, size=count)
-        self.proximity = np.zeros(self.bodies["gain"].shape, np.int32)
-        self.light = np.zeros_like(self.proximity)
+        # Sensors that look at the floor keep these first readings.
+        self.ring = unit["gain"].shape[1]
+        shape = count, self.ring + int(unit["floor_sensors"][0])
+        self.proximity = np.full(shape, 0.75 * unit["ceiling"][0], np.int32)
+        self.light = np.full(shape, unit["dark"][0, 0], np.int32)
         self.scatter()
 
     def scatter(self, nearest: float = START_DISTANCE, farthest: float = np.inf) -> None:

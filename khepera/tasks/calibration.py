@@ -10,6 +10,7 @@ from khepera.robot.dialects import Dialect
 
 IN_VIEW = 0.04  # An echo above this share of full scale is no noise.
 _MAX_STEPS = 50_000  # More would not sharpen any estimate.
+_LEAST_NOISE = 2.5  # counts
 _PROMPT_SHARE = 0.75  # of a command that acts within its own step, where the log cannot tell
 
 Scale = Annotated[float, Meta(gt=0)]
@@ -27,6 +28,7 @@ class Calibration(Struct, frozen=True, kw_only=True):
     turn_now: float
     turn_next: float
     saw_light: bool
+    light_falls: bool = True  # If not, readings are turned over before anything else is done with them.
 
     @property
     def prompt_share(self) -> float:
@@ -35,38 +37,55 @@ class Calibration(Struct, frozen=True, kw_only=True):
         return min(max(self.turn_now / total, 0.0), 1.0) if total else _PROMPT_SHARE
 
 
-def nominal_calibration(dialect: Dialect, period: float) -> Calibration:
+def nominal_calibration(dialect: Dialect, period: float, polarity: str = "auto") -> Calibration:
     """For a robot that no log describes. Driving adapts the floors and dark levels."""
     turn = dialect.turn(0, 1, period)
     return Calibration(
-        floors=[0.0] * dialect.sensors,
+        floors=[0.0] * dialect.ring,
         proximity_noise=0.005 * dialect.full_scale,
         typical_echo=0.12 * dialect.full_scale,
-        dead_proximity=[False] * dialect.sensors,
-        dark=[float(dialect.darkest)] * dialect.sensors,
+        dead_proximity=[False] * dialect.ring,
+        dark=[float(dialect.darkest)] * dialect.ring,
         light_noise=0.01 * abs(dialect.darkest - dialect.brightest),
-        dead_light=[False] * dialect.sensors,
+        dead_light=[False] * dialect.ring,
         turn_now=_PROMPT_SHARE * turn,
         turn_next=(1 - _PROMPT_SHARE) * turn,
         saw_light=True,
+        light_falls=polarity != "rises",
     )
 
 
-def calibrate(log: Log) -> Calibration:
+def light_falls(light: np.ndarray, dialect: Dialect, polarity: str = "auto") -> bool:
+    """Whether readings fall with brightness. A lamp lights a few sensors and leaves the rest alike, which tells."""
+    if polarity != "auto":
+        return polarity == "falls"
+    if dialect.light_falls is not None:
+        return dialect.light_falls
+    ring = light[:, : dialect.ring]
+    return bool((np.median(ring, axis=1) - ring.mean(axis=1)).sum() >= 0)
+
+
+def falling_light(light: np.ndarray, dialect: Dialect, falls: bool) -> np.ndarray:
+    """The readings of the sensors round the body, such that low is bright."""
+    return light[:, : dialect.ring] if falls else dialect.full_scale - light[:, : dialect.ring]
+
+
+def calibrate(log: Log, polarity: str = "auto") -> Calibration:
     dialect, nominal = log.dialect, nominal_calibration(log.dialect, log.header.period)
     recent = slice(-_MAX_STEPS, None)
-    proximity, light = log.proximity[recent], log.light[recent]
+    falls = light_falls(log.light[recent], dialect, polarity)
+    proximity, light = log.proximity[recent, : dialect.ring], falling_light(log.light[recent], dialect, falls)
     floors, proximity_noise = _resting_levels(proximity)
     echoes = proximity - floors
     in_view = echoes > IN_VIEW * dialect.full_scale
     forward_echoes = echoes[in_view & (np.abs(dialect.bearings) <= 90)]
 
     dimness, light_noise = _resting_levels(-light)
-    light_noise = max(light_noise, nominal.light_noise / 2)
+    light_noise = max(light_noise, _LEAST_NOISE)
     spread = light.std(axis=0)
     dead_light = (spread < 1.3 * light_noise) & (spread < np.median(spread) / 3)
     vectors = (-dimness - light) @ compass_weights(dialect, dead_light) / light_noise
-    turns = _turn_rates(vectors[:, 0] + 1j * vectors[:, 1], log.speeds[recent], log.gaps[recent])
+    turns = turn_rates(vectors, log.speeds[recent], log.gaps[recent])
     return Calibration(
         floors=floors.tolist(),
         proximity_noise=max(proximity_noise, 0.8 * nominal.proximity_noise),
@@ -78,7 +97,15 @@ def calibrate(log: Log) -> Calibration:
         turn_now=turns[0] if turns else nominal.turn_now,
         turn_next=turns[1] if turns else nominal.turn_next,
         saw_light=turns is not None,
+        light_falls=falls,
     )
+
+
+def light_swing(light: np.ndarray, speeds: np.ndarray, dialect: Dialect) -> float | None:
+    """A quick look at a few readings: radians to the left for one unit of (right - left), or None without light."""
+    vectors = -light @ compass_weights(dialect, np.ptp(light, axis=0) == 0) / (0.01 * dialect.darkest)
+    rates = turn_rates(vectors, speeds, np.zeros(len(light), bool))
+    return sum(rates) if rates else None
 
 
 def compass_weights(dialect: Dialect, dead: np.ndarray) -> np.ndarray:
@@ -86,11 +113,12 @@ def compass_weights(dialect: Dialect, dead: np.ndarray) -> np.ndarray:
 
     The weights sum to zero, so light that reaches all sensors alike cancels. Noise of 1 stays noise of 1.
     """
+    dead = dead if (~dead).sum() >= 3 else np.zeros_like(dead)
     bearings = np.linspace(0, 2 * np.pi, 72, endpoint=False)
     responses = np.cos(bearings[:, None] - np.radians(dialect.bearings)[~dead]).clip(0) ** 1.6
     responses -= responses.mean(axis=1, keepdims=True)
     directions = np.column_stack([np.cos(bearings), np.sin(bearings)])
-    weights = np.zeros((dialect.sensors, 2))
+    weights = np.zeros((dialect.ring, 2))
     ridge = 0.5 * np.eye(responses.shape[1])
     weights[~dead] = np.linalg.solve(responses.T @ responses + ridge, responses.T @ directions)
     return weights / np.sqrt((weights**2).sum() / 2)
@@ -110,9 +138,9 @@ def _resting_levels(readings: np.ndarray) -> tuple[np.ndarray, float]:
     return np.array(levels), float(np.median(deviations))
 
 
-def _turn_rates(vectors: np.ndarray, speeds: np.ndarray, gaps: np.ndarray) -> tuple[float, float] | None:
+def turn_rates(vectors: np.ndarray, speeds: np.ndarray, gaps: np.ndarray) -> tuple[float, float] | None:
     """How commands turn the robot, seen in how the light swings round it. None if there is no light to see."""
-    bounded = vectors / np.sqrt(np.abs(vectors) ** 2 + 25)
+    bounded = (vectors[:, 0] + 1j * vectors[:, 1]) / np.sqrt((vectors**2).sum(axis=1) + 25)
     swings = bounded[2:] * bounded[1:-1].conj() * ~(gaps[2:] | gaps[1:-1])
     # Light lasts from one step to the next, and varies with the heading. Noise does not last; an offset does not vary.
     lasting = swings.real.mean() - abs(bounded.mean()) ** 2

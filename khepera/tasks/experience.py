@@ -63,7 +63,7 @@ class Experience:
             next_cues=mirror(self.next_cues),
             speeds=self.speeds[:, ::-1],
             last_speeds=self.last_speeds[:, ::-1],
-            **{name: getattr(self, name)[:, opposite] for name in raw},
+            **{name: getattr(self, name)[:, [*opposite, *range(dialect.ring, dialect.sensors)]] for name in raw},
         )
 
 

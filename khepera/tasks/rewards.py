@@ -14,6 +14,7 @@ from khepera.tasks.senses import Cues
 
 RewardFunction = Callable[[Experience], ArrayLike]
 
+X = dict(cusp=0.5, pw=3)
 BUMP = 0.7  # closeness
 WALL_CLOSENESS = 0.45
 
@@ -21,7 +22,7 @@ WALL_CLOSENESS = 0.45
 def danger(cues: Cues, dialect: Dialect) -> np.ndarray:
     """Rises steeply as something nears the robot's front. What is alongside is no danger."""
     ahead = np.cos(np.radians(dialect.bearings)).clip(0) ** 1.5
-    return (cues.closeness**3 * (ahead / ahead.max()).astype(np.float32)).max(axis=1)
+    return (cues.closeness ** X["pw"] * (ahead / ahead.max()).astype(np.float32)).max(axis=1)
 
 
 def _wall_alongside(cues: Cues, dialect: Dialect) -> np.ndarray:
@@ -41,7 +42,9 @@ def rewards(steps: Experience, task: Task, dialect: Dialect, function: RewardFun
 
 def _weighted_terms(steps: Experience, task: Task, dialect: Dialect) -> np.ndarray:
     terms: dict[str, Callable[[], np.ndarray]] = {
-        "approach": lambda: steps.forward * steps.before.light_ahead,
+        "approach": lambda: (
+            steps.forward * steps.before.light_ahead * (1 - X["cusp"] * np.abs(steps.before.light_aside))
+        ),
         "advance": lambda: steps.forward,
         "obstacle": lambda: danger(steps.after, dialect),
         "charge": lambda: steps.forward.clip(0) * danger(steps.before, dialect),

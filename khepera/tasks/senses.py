@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from khepera.robot.dialects import Dialect
-from khepera.tasks.calibration import Calibration, compass_weights
+from khepera.tasks.calibration import Calibration, compass_weights, falling_light
 from learning.jit import kernel
 
 # A row of cues is each sensor's closeness, then these.
 AHEAD, ASIDE, BRIGHTNESS, LEVEL, ARRIVED = range(-5, 0)
 
-_DEAD_BAND = 3.0  # noise deviations
+_DEAD_BAND = 2.3  # noise deviations
 _KNEE = 0.38  # of the typical echo: closeness is linear below this and logarithmic above
 _FULL_ECHO = 5.0  # typical echoes that make a closeness of 1
 _FLOOR_CAP = 0.18  # of full scale
 _STEADY_TURN = 1.2  # radians
 _SLOWEST_MEMORY = 0.2
-_SURE, _DOUBT, _DARK_RATE = 12.0, 0.12, 0.02
-_FAINT = 4.0  # noise deviations
+_SURE, _DOUBT, _DARK_RATE = 9.5, 0.12, 0.02
+_FAINT = 3.0  # noise deviations
 # Arrival, in mm of travel.
 _SHORTEST_RUN_IN, _UNKNOWN_APPROACH, _RUN_IN_SHARE = 48.0, 250.0, 0.6
 
@@ -88,19 +88,27 @@ class Senses:
             "facing": np.column_stack([np.cos(bearings), np.sin(bearings)]),
             "turn_now": calibration.turn_now,
             "turn_next": calibration.turn_next,
-            "mm_per_unit": dialect.pulses_per_second * dialect.mm_per_pulse * period,
+            "mm_per_unit": dialect.mm_per_second * period,
             "arrival": arrival,
-            "slowest": _SLOWEST_MEMORY, "faint": _FAINT, "sure": _SURE, "doubt": _DOUBT, "dark_rate": _DARK_RATE, "band": _DEAD_BAND,
+            "slowest": _SLOWEST_MEMORY,
+            "faint": _FAINT,
+            "sure": _SURE,
+            "doubt": _DOUBT,
+            "dark_rate": _DARK_RATE,
+            "band": _DEAD_BAND,
             "approach": _UNKNOWN_APPROACH,
-            **dict.fromkeys(("recent", "steady_turn"), np.zeros(dialect.sensors)),
+            **dict.fromkeys(("recent", "steady_turn"), np.zeros(dialect.ring)),
             **dict.fromkeys(("started", "last_difference", "ahead", "aside", "brightness", "run_in"), 0.0),
         }
+        self._dialect, self._light_falls = dialect, calibration.light_falls
         self.states = np.zeros(count, [(name, "f8", np.shape(value)) for name, value in fields.items()])
         for name, value in fields.items():
             self.states[name] = value
 
     def read(self, proximity: np.ndarray, light: np.ndarray, last_speeds: np.ndarray) -> Cues:
         """All three are int32 arrays with a row for each robot, or for each step of the one robot."""
+        proximity = np.ascontiguousarray(proximity[:, : self._dialect.ring])
+        light = np.ascontiguousarray(falling_light(light, self._dialect, self._light_falls))
         return Cues(_read(self.states, proximity, light, last_speeds))
 
 

@@ -57,7 +57,9 @@ def test_replay_finds_readings_that_are_not_what_the_robot_sent(run_log, tmp_pat
 
 
 def test_a_replay_port_feeds_the_recorded_bytes_to_any_command(log, policy, tmp_path):
-    result = command("run", policy, "--port", f"replay://{log}", "--unpaced", "--keep-going", "--log", tmp_path / "again")
+    result = command(
+        "run", policy, "--port", f"replay://{log}", "--unpaced", "--keep-going", "--log", tmp_path / "again"
+    )
     assert "End of the log after 4500 steps" in result.stdout
     assert (khepera.load_log(tmp_path / "again").light == khepera.load_log(log).light).all()
 

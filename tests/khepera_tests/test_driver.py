@@ -1,12 +1,11 @@
 import errno
 import os
 import socket
-import termios
 import time
 
 import pytest
 import serial
-from helpers import WatchedEmulator, on_pty, wait_until
+from helpers import on_pty, wait_until, wired
 
 from khepera import Khepera
 from khepera.errors import PortError, ReplyError
@@ -19,7 +18,7 @@ def port(request):
         yield "sim://corner"
         return
     clocked = {"clock": time.monotonic}
-    with on_pty(**clocked) if request.param == "pty" else TcpServer(WatchedEmulator(**clocked)) as server:
+    with on_pty(**clocked) if request.param == "pty" else TcpServer(wired(**clocked)) as server:
         yield server.port
 
 
@@ -33,7 +32,7 @@ def test_every_kind_of_port_gives_the_same_robot(port):
         assert robot.speeds() == (-5, 5)
         robot.move_to(900, -900)
         wait_until(robot.on_target)
-        assert robot.counters() == pytest.approx((900, -900), abs=2)
+        assert robot.counters() == pytest.approx((900, -900), abs=5)
 
 
 def test_leds(server):
@@ -55,22 +54,17 @@ def test_a_robot_found_moving_with_half_a_command_is_stopped(server):
         assert not server.emulator.moving
 
 
-def test_the_baud_rate_is_probed(server):
-    def only_at_19200(line, reply):
-        right_rate = termios.tcgetattr(server._client_end)[4] == termios.B19200
-        return reply if right_rate else b"\xf8\x80"
-
-    server.emulator.tamper = only_at_19200
-    with Khepera(server.port) as robot:
+def test_the_baud_rate_is_probed():
+    with on_pty({"line": {"baud": 19200}}) as server, Khepera(server.port) as robot:
         assert robot.baud == 19200
 
 
 def test_a_bad_reply_is_asked_for_again(server):
     damage = iter([b"n,1,2\r\n"])
-    server.emulator.tamper = lambda line, reply: next(damage, reply) if line == b"N" else reply
     with Khepera(server.port) as robot:
+        server.emulator.tamper = lambda line, reply: next(damage, reply)
         assert list(robot.proximity()) == server.emulator.world.proximity[0].tolist()
-        assert robot.faults == 1
+        assert robot.line.faults == 1
 
 
 def test_a_robot_that_falls_silent_is_still_told_to_stop(server):

@@ -55,7 +55,11 @@ def test_other_files_are_not_taken_for_logs(tmp_path, content, complaint):
 def test_nothing_overwrites_a_log(short, log, tmp_path):
     before = short.read_bytes()
     (tmp_path / "link").symlink_to(short)
-    for write in (lambda out: record(out, 5), lambda out: khepera.train(log, out), lambda out: khepera.export(log, out)):
+    for write in (
+        lambda out: record(out, 5),
+        lambda out: khepera.train(log, out),
+        lambda out: khepera.export(log, out),
+    ):
         for out in (short, tmp_path / "link"):
             with pytest.raises(FileError, match="never overwritten"):
                 write(out)
@@ -72,4 +76,10 @@ def test_export_has_a_complete_row_for_each_step(short, tmp_path):
     assert [[int(row[f"prox{i}"]) for i in range(8)] for row in rows] == log.proximity.tolist()
     assert [[int(row[f"light{i}"]) for i in range(8)] for row in rows] == log.light.tolist()
     assert [[int(row["left"]), int(row["right"])] for row in rows] == log.speeds.tolist()
-    assert [rows[1][name] for name in ("step", "period", "dialect", "mark", "gap")] == ["1", "0.1", "khepera", "-1", "1"]
+    assert [rows[1][name] for name in ("step", "period", "dialect", "mark", "gap")] == [
+        "1",
+        "0.1",
+        "khepera",
+        "-1",
+        "1",
+    ]

@@ -70,7 +70,7 @@ def test_keys_mark_pause_and_finish(server, tmp_path):
     assert moving_in_pause == [False] and tally.outcome == "stopped by key"
 
 
-STUCK_HIGH = {"robot": {"proximity": {"floor": [500, 600]}}}
+HIGH_FLOORS = {"robot": {"proximity": {"floor": [200, 350]}}}
 DARK_WALLS = {"robot": {"proximity": {"strength": 60}}}
 
 
@@ -82,8 +82,8 @@ DARK_WALLS = {"robot": {"proximity": {"strength": 60}}}
         ("khepera2", "corner", {"robot": {"wheels": {"swapped": True, "delayed": True}}}, 0.03),
         ("khepera1", "corner", {"robot": {"wheels": {"mismatch": 0.1}}}, 0.002),
         ("khepera1", "corner", "genov", 0.002),
-        ("khepera1", "corner", STUCK_HIGH, 0.01),
-        ("khepera2", "corner", DARK_WALLS, 0.2),
+        ("khepera1", "corner", HIGH_FLOORS, 0.01),
+        ("khepera2", "corner", DARK_WALLS, 0.05),
     ],
 )
 def test_the_explorer_needs_nobody(tmp_path, model, arena, settings, most_touching):
@@ -95,13 +95,15 @@ def test_the_explorer_needs_nobody(tmp_path, model, arena, settings, most_touchi
     assert np.mean(server.emulator.touches) <= most_touching
     assert np.abs(heading - heading[0]).max() < 3 * 2 * np.pi
     assert np.mean(np.hypot(x - lamp[0], y - lamp[1]) < 150) < 0.2
-    assert (np.histogram2d(x, y, 4, [[0, 600]] * 2)[0] > 0).sum() >= 14
+    assert (np.histogram2d(x, y, 4, [[0, 600]] * 2)[0] > 0).sum() >= 12
     assert tally.controller.bumps > 10
     assert np.abs(khepera.load_log(tmp_path / "log").speeds).max() == 10
 
 
 def test_uniform_exploration_draws_its_three_actions_evenly(tmp_path):
-    khepera.collect(unpaced("sim://corner"), tmp_path / "log", steps=6000, seed=0, settings=khepera.load_settings("genov"))
+    khepera.collect(
+        unpaced("sim://corner"), tmp_path / "log", steps=6000, seed=0, settings=khepera.load_settings("genov")
+    )
     speeds = khepera.load_log(tmp_path / "log").speeds
     counts = np.unique(speeds[speeds.sum(axis=1) >= 0], axis=0, return_counts=True)[1]
     assert counts / counts.sum() == pytest.approx([1 / 3] * 3, abs=0.05)

@@ -12,13 +12,18 @@ import khepera
 
 ROOT = Path(__file__).parents[2]
 # Each part may import only those before it.
-LAYERS = "version errors files settings robot logs control sim ports tasks policies reports jobs cli".split()  # noqa: SIM905
-NO_LEARNING = {"robot", "logs", "control"}
+LAYERS = [
+    *("version", "errors", "files", "settings", "robot", "logs", "control", "sim", "ports"),
+    *("tasks", "controllers", "policies", "reports", "jobs", "cli"),
+]
+NO_LEARNING = {"robot", "logs", "control", "controllers"}
 
 
 def imports_of(path):
     tree = ast.parse(path.read_text())
-    tree.body = [node for node in tree.body if not (isinstance(node, ast.If) and "TYPE_CHECKING" in ast.dump(node.test))]
+    tree.body = [
+        node for node in tree.body if not (isinstance(node, ast.If) and "TYPE_CHECKING" in ast.dump(node.test))
+    ]
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom):
             yield node.module.split(".")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from learning.blending import blend_rows
-from learning.local_models import fit_additive, fit_lines, joint_transitions, successors
+from learning.local_models import fit_lines, joint_transitions, predict, successors
 
 CHAIN = np.arange(5.0)[:, None]
 
@@ -15,12 +15,8 @@ def test_lines_recover_each_units_own_law():
     assert fit_lines(units, np.ones((400, 1)), inputs, targets, 2, 1e-9) == pytest.approx(laws)
 
 
-def test_an_additive_target_is_split_between_the_maps():
-    random = np.random.default_rng(0)
-    first, second = random.integers(5, size=(2, 4000, 1)).astype(float)
-    blends = [blend_rows(values, CHAIN) for values in (first, second)]
-    lines = fit_additive(blends, [5, 5], np.ones((4000, 1)), (first**2 - 3 * second).ravel())
-    assert lines[0] + lines[1].T == pytest.approx(CHAIN**2 - 3 * CHAIN.T, abs=0.02)
+def test_a_prediction_between_units_blends_their_lines():
+    assert predict(*blend_rows(np.array([[1.5]]), CHAIN), np.array([[2.0]]), CHAIN**2) == pytest.approx([5])
 
 
 def test_a_small_move_becomes_a_small_chance_of_the_next_unit():

@@ -1,0 +1,130 @@
+"""The driver's side of the guard process."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from typing import Any
+
+from khepera.errors import PortError
+from khepera.robot import guard_process as protocol
+from khepera.robot.link import Link
+from khepera.robot.stop_requests import request_path
+
+_BEAT_SECONDS = 0.025
+_FREEZE = protocol.SILENCE - 0.05  # Shorter than the guard's patience, so that no stop of its goes unnoticed.
+
+
+def _underlying(port: Any) -> Any:
+    """The socket, or the system's handle of the device. None for a port that lives in this process."""
+    holders = ("_port_handle", "fd", "_socket")  # pySerial's own names, on Windows, on POSIX and on a network
+    return next((getattr(port, name) for name in holders if hasattr(port, name)), None)
+
+
+def guard_for(link: Link, stop: bytes) -> "Guard | None":
+    """A simulated or replayed robot dies with this process, so it needs none."""
+    return None if _underlying(link.port) is None else Guard(link, stop)
+
+
+class Guard:
+    def __init__(self, link: Link, stop: bytes) -> None:
+        self.tripped = False  # the guard may have spoken on the line
+        self.stop_requested = False
+        self.beats_by_itself = True  # A control loop turns this off, so that its own hang shows.
+        self._moving = False
+        self._gone = threading.Event()
+        self._yielded = threading.Event()
+        trace = link.trace.path if link.trace else None
+        job = {"stop": stop.decode(), "request": request_path(link.name), "trace": trace, "parent": os.getpid()}
+        try:
+            self._start(_underlying(link.port), job)
+        except (OSError, ValueError) as error:
+            raise PortError(
+                f"Cannot start the guard process that stops the robot after a crash ({error}). "
+                f"Check that {sys.executable} may be run."
+            ) from error
+        self._last_beat = time.monotonic()
+        for task in (self._listen, self._keep_beating):
+            threading.Thread(target=task, daemon=True).start()
+
+    def _start(self, port: Any, job: dict[str, Any]) -> None:
+        handle = port if isinstance(port, int) else port.fileno()
+        apart: dict[str, Any] = {"pass_fds": [handle], "start_new_session": True}
+        if sys.platform == "win32":
+            apart = {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
+        self._process = subprocess.Popen(
+            [sys.executable, "-I", "-S", protocol.__file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            **apart,
+        )
+        assert self._process.stdin and self._process.stdout
+        self._to_guard, self._from_guard = self._process.stdin, self._process.stdout
+        self.pid = int(self._from_guard.readline())
+        if sys.platform == "win32" and not isinstance(port, int):
+            job["share"] = port.share(self.pid).hex()
+        self._to_guard.write(json.dumps(job | {"handle": handle}).encode() + b"\n")
+        if self._from_guard.read(1) != protocol.READY:
+            raise OSError("it ended at once")
+
+    @property
+    def alive(self) -> bool:
+        return not self._gone.is_set()
+
+    def beat(self) -> None:
+        now = time.monotonic()
+        if (silence := now - self._last_beat) > _BEAT_SECONDS:
+            self.tripped |= silence > _FREEZE
+            self._last_beat = now
+            self._tell(protocol.BEAT)
+
+    def set_moving(self, moving: bool) -> None:
+        """Say so before a command that moves the wheels, and after a stop that was confirmed."""
+        if moving != self._moving:
+            self._moving = moving
+            self._tell(protocol.MOVING if moving else protocol.HALTED)
+
+    def stop_now(self) -> None:
+        """Safe in a signal handler, whatever the driver was doing."""
+        self.tripped = True
+        self._tell(protocol.STOP_NOW)
+
+    def take_back_line(self) -> None:
+        self._yielded.clear()
+        self._tell(protocol.YIELD)
+        if self.alive:
+            self._yielded.wait(protocol.GIVE_UP)
+        self._last_beat, self.tripped = time.monotonic(), False
+
+    def close(self) -> None:
+        """If no stop was confirmed, the guard makes its own attempts before it goes."""
+        if not self._moving:
+            self._tell(protocol.QUIT)
+        with contextlib.suppress(OSError):
+            self._to_guard.close()
+        if not self._gone.wait(protocol.GIVE_UP + 1):
+            self._process.kill()
+        self._process.wait()
+
+    def _tell(self, message: bytes) -> None:
+        with contextlib.suppress(OSError, ValueError):  # `alive` tells of a guard that has gone.
+            self._to_guard.write(message)
+
+    def _listen(self) -> None:
+        with self._from_guard:
+            while message := self._from_guard.read(1):
+                if message == protocol.STOP_REQUESTED:
+                    self.tripped = self.stop_requested = True
+                else:
+                    self._yielded.set()
+        self._gone.set()
+        self._yielded.set()
+
+    def _keep_beating(self) -> None:
+        while not self._gone.wait(2 * _BEAT_SECONDS) and self.beats_by_itself:
+            self.beat()

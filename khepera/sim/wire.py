@@ -1,0 +1,76 @@
+"""The line between a client and an emulator: how long it takes, and what it does to the replies."""
+
+import random
+import time
+from collections import Counter, deque
+
+from khepera.settings.schema import Line
+from khepera.sim.emulator import Emulator
+
+_BITS_PER_BYTE = 11
+_NOISE = bytes([0, *range(128, 256)])
+
+
+class Wire:
+    """Replies keep their order, as on a real line: one that is late holds up those behind it."""
+
+    def __init__(self, emulator: Emulator, line: Line, seed: int = 0) -> None:
+        self.emulator = emulator
+        self.line = line
+        self.faults: Counter[str] = Counter()  # those made so far
+        self._random = random.Random(seed)
+        self._instant = not (line.baud or line.latency or line.fault_rate or line.echo)
+        self._started = self._free_at = time.monotonic()
+        self._ready = emulator.restart()
+        self._under_way: deque[tuple[float, bytes]] = deque()
+        self._old_replies: deque[bytes] = deque(maxlen=6)
+
+    @property
+    def unplugged(self) -> bool:
+        every, length = self.line.unplug_every, self.line.unplug_for
+        return bool(every) and (time.monotonic() - self._started) % (every + length) > every
+
+    def write(self, data: bytes) -> None:
+        if self._instant:
+            self._ready += self.emulator.receive(data)
+            return
+        byte_time = _BITS_PER_BYTE / self.line.baud if self.line.baud else 0
+        for command in self.emulator.split(data):
+            reply, delay = self._damaged(self.emulator.answer(command))
+            reply = command + b"\n" + reply if self.line.echo else reply
+            arrived = max(self._free_at, time.monotonic() + (len(command) + 1) * byte_time)
+            self._free_at = arrived + len(reply) * byte_time + delay
+            self._under_way.append((self._free_at + self.line.latency, reply))
+
+    def read(self) -> bytes:
+        """What has reached the client by now."""
+        while self._under_way and self._under_way[0][0] <= time.monotonic():
+            self._ready += self._under_way.popleft()[1]
+        ready, self._ready = self._ready, b""
+        return ready
+
+    def quiet_for(self, longest: float) -> float:
+        """Seconds until more reaches the client."""
+        return min(max(self._under_way[0][0] - time.monotonic(), 0), longest) if self._under_way else longest
+
+    def _damaged(self, reply: bytes) -> tuple[bytes, float]:
+        """The bytes to send instead, and how late. No digit becomes another: with no checksum, none could tell."""
+        self._old_replies.append(reply)
+        if self._random.random() >= self.line.fault_rate:
+            return reply, 0.0
+        fault = self._random.choice(self.line.faults)
+        self.faults[fault] += 1
+        place = self._random.randrange(len(reply) - 1)
+        noise = bytes(self._random.choices(_NOISE, k=self._random.randint(1, 4)))
+        if fault == "banner":
+            return self.emulator.restart(), 0.0
+        damaged = {
+            "drop": b"",
+            "cut": reply[: place + 1],
+            "double": reply * 2,
+            "late": reply,
+            "garble": reply[:place] + noise[:1] + reply[place + 1 :],
+            "noise": noise + reply,
+            "backlog": b"".join(self._old_replies),
+        }
+        return damaged[fault], self.line.lateness if fault == "late" else 0.0

@@ -1,0 +1,126 @@
+import itertools
+import time
+
+import numpy as np
+import pytest
+from helpers import command, on_pty, unpaced, wired
+
+import khepera
+from khepera.control import feed
+from khepera.errors import MismatchError, ReplyError, RobotError
+from khepera.sim.serving import TcpServer
+
+FAULTS = ["drop", "cut", "double", "late", "garble", "noise", "backlog"]
+
+
+class Witness(khepera.Controller):
+    """Spins, and checks each reading against what the robot's sensors hold at that moment."""
+
+    def __init__(self, world):
+        self.world = world
+
+    def act(self, observation):
+        assert list(observation.proximity) == self.world.proximity[0].tolist()
+        assert list(observation.light) == self.world.light[0].tolist()
+        return -3, 3
+
+
+@pytest.mark.parametrize(
+    ("model", "faults"), [*(("khepera2", [fault]) for fault in FAULTS), ("khepera2", FAULTS), ("khepera3", FAULTS)], ids=str
+)
+def test_no_stale_or_malformed_reading_gets_through(tmp_path, model, faults):
+    with on_pty({"line": {"fault_rate": 0.05, "faults": faults, "lateness": 0.03}}, model=model) as server:
+        connection = unpaced(server.port, timeout=0.02)
+        tally = khepera.drive(Witness(server.emulator.world), connection, steps=150, log=tmp_path / "log")
+    assert tally.steps == 150 and 5 < khepera.load_log(tmp_path / "log").gaps.sum() <= 2 * server.wire.faults.total()
+    assert khepera.replay(tmp_path / "log").steps == 150
+
+
+def test_an_echo_costs_nothing():
+    with on_pty({"line": {"echo": True}}) as server:
+        assert khepera.drive(Witness(server.emulator.world), unpaced(server.port), steps=50).line_faults == 0
+
+
+def test_a_run_on_a_bad_line_replays_exactly(policy, tmp_path):
+    settings = khepera.load_settings({"line": {"fault_rate": 0.15, "lateness": 0.003}})
+    connection = unpaced("sim://posts", timeout=0.001)
+    khepera.run(policy, connection, steps=400, keep_going=True, log=tmp_path / "log", settings=settings)
+    result = khepera.replay(tmp_path / "log", policy)
+    assert result.own_policy and result.agreed == result.compared > 350
+
+
+def restart_at(server, *steps):
+    emulator, count = server.emulator, itertools.count()
+    emulator.tamper = lambda line, reply: emulator.restart() if line == b"O" and next(count) in steps else reply
+
+
+def test_one_banner_is_a_gap(server, tmp_path):
+    restart_at(server, 20)
+    khepera.collect(unpaced(server.port), tmp_path / "log", steps=40)
+    assert (tmp_path / "log").read_text().count('"gap":"restart"') == 1
+
+
+def test_repeated_banners_are_a_flat_battery(server, tmp_path):
+    restart_at(server, 20, 50, 80)
+    with pytest.raises(RobotError, match="battery is flat"):
+        khepera.collect(unpaced(server.port), tmp_path / "log", steps=200)
+    assert len(khepera.load_log(tmp_path / "log")) > 60 and not server.emulator.moving
+
+
+def test_a_blind_robot_stands_still_and_gives_up_with_its_log(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(feed, "BLIND_SECONDS", 0.7)
+    emulator, blind_speeds = server.emulator, []
+
+    def go_silent(line, reply):
+        if len(emulator.poses) < 20:
+            return reply
+        blind_speeds.append(emulator.moving)
+        return b""
+
+    emulator.tamper = go_silent
+    with pytest.raises(ReplyError, match=r"Gave up after 0\.7 s"):
+        khepera.collect(unpaced(server.port), tmp_path / "log")
+    assert not any(blind_speeds[3:]) and len(khepera.load_log(tmp_path / "log")) >= 15
+
+
+@pytest.mark.parametrize("kind", ["pty", "tcp"])
+def test_an_adapter_that_vanishes_and_returns(tmp_path, kind):
+    line = {"line": {"unplug_every": 1.5, "unplug_for": 0.3}}
+
+    class UntilBack(khepera.Controller):
+        def act(self, observation):
+            self.outcome = "back" if observation.gap and time.monotonic() > unplugged else ""
+            return -3, 3
+
+    with on_pty(line) if kind == "pty" else TcpServer(wired(line)) as server:
+        unplugged = time.monotonic() + 1.5
+        assert khepera.drive(UntilBack(), server.port, steps=100, log=tmp_path / "log").outcome == "back"
+    assert '"gap":"port"' in (tmp_path / "log").read_text() and not server.emulator.moving
+
+
+def test_9600_baud_gets_a_period_that_holds_and_no_policy_of_another(policy, tmp_path):
+    with on_pty({"line": {"baud": 9600}}) as server:
+        with pytest.raises(MismatchError, match=r"needs a period of 100 ms.*38400"):
+            khepera.run(policy, server.port)
+        assert all(line == b"D,0,0" for line in server.emulator.heard if line.startswith(b"D"))
+        result = command("collect", "--port", server.port, "--out", tmp_path / "log", "--steps", 5)
+    log = khepera.load_log(tmp_path / "log")
+    assert log.header.period > 0.1 and log.header.robot.baud == 9600 and log.counters is None
+    assert "so the period is" in result.stderr and "Timing: mean period" in result.stdout
+
+
+def test_a_policy_runs_at_the_period_of_its_log(tmp_path):
+    slow = khepera.load_settings({"period": 0.125})
+    khepera.collect(unpaced("sim://corner"), tmp_path / "log", seed=0, settings=slow)
+    policy = khepera.train(tmp_path / "log")
+    assert khepera.run(policy, "sim://corner", steps=2).timing.period == 0.125
+    assert khepera.evaluate(policy, "posts").success > 0.95
+
+
+def test_the_trace_has_every_byte_of_a_failed_handshake(server, tmp_path):
+    server.emulator.tamper = lambda line, reply: b"\xfe?\r\n"
+    command("doctor", "--port", server.port, "--baud", 9600, "--trace", tmp_path / "trace", expect=1)
+    events = [line.split(" ", 2) for line in (tmp_path / "trace").read_text().splitlines()]
+    assert (np.diff([float(event[0]) for event in events]) >= 0).all()
+    assert sum(event[1:] == ["sent", r"b'B\n'"] for event in events) == len(server.emulator.heard)
+    assert sum(event[2].count(r"\xfe") for event in events if event[1] == "got") == len(server.emulator.heard)
