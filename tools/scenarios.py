@@ -3,20 +3,20 @@
 Settings were chosen on scenarios numbered below HELD_OUT only. Every published figure comes from those above.
 """
 
-import contextlib
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
 import khepera
 from khepera.jobs.evaluating import Score, score_of, trials_of
+from khepera.ports.protocol_sim import Serial
 from khepera.settings import Arena, Settings, load_arena, load_settings
+from khepera.sim.emulator import Emulator
 from khepera.sim.trials import Trials
+from khepera.sim.wire import Wire
 from khepera.sim.world import World, build_unit
 
 HELD_OUT = 10_000
@@ -65,16 +65,16 @@ class Scenario:
         bay = [-random.uniform(130, 220), size[1] / 2]
         return load_arena(table | {"outline": [*(corners + outward).tolist(), bay]})
 
-    @contextlib.contextmanager
-    def port(self) -> Iterator[khepera.Connection]:
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "arena.toml")
-            path.write_text("".join(f"{key} = {_toml(value)}\n" for key, value in _set_fields(self.arena(0))))
-            yield khepera.Connection(f"sim://{path}?seed={self.number}", unpaced=True)
+    def port(self, *settings: Any, kind: type[World] = World) -> Serial:
+        """A sim:// port into arena 0, whose world a tool can look into."""
+        chosen, port = self.settings(*settings), Serial()
+        port.port = "sim://"
+        port.wire = Wire(Emulator(self.arena(0), chosen, self.number, clock=None, world=kind), chosen.line, self.number)
+        return port
 
     def record(self, out: Path, steps: int, *settings: Any) -> khepera.Log:
-        with self.port() as port:
-            khepera.collect(port, out, steps=steps, seed=self.number, settings=self.settings(*settings))
+        connection = khepera.Connection(self.port(*settings), unpaced=True)
+        khepera.collect(connection, out, steps=steps, seed=self.number, settings=self.settings(*settings))
         return khepera.load_log(out)
 
     def worlds(self, trials: int = 200, kind: type[World] = World) -> Iterator[World]:
@@ -91,11 +91,8 @@ def pooled(parts: list[Trials]) -> Score:
     return score_of(Trials(causes, ratios, []))
 
 
-def _set_fields(arena: Arena) -> Iterator[tuple[str, Any]]:
-    return ((key, value) for key, value in msgspec.to_builtins(arena).items() if value is not None)
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + "}"
-    return "[" + ", ".join(map(_toml, value)) + "]" if isinstance(value, list | tuple) else repr(value)
+def summary(scores: list[Score]) -> str:
+    """Mean success, the worst log's, and the mean time ratio."""
+    successes = [score.success for score in scores]
+    ratio = np.mean([score.time_ratio for score in scores])
+    return f"{np.mean(successes):.1%} (worst {min(successes):.1%}), {ratio:.3f}"

@@ -19,7 +19,7 @@ _FLOOR_CAP = 0.2  # A sound sensor rests below this share of full scale.
 _FLOOR_WINDOW = 50  # steps; a sensor that stays higher for this long is taken to rest there
 _NEAR = 0.06  # of full scale: something is in view
 _SIDE_WEIGHT = 0.5  # A wall alongside is less of a threat than one ahead.
-_STUCK_STEPS = 8
+_STUCK_STEPS = 6
 _SLACK = 2 * math.pi  # of net rotation, before every turn unwinds
 _NO_LIGHT = (
     "No light seen so far, so this log will not teach the way to a lamp. Switch on a filament or halogen lamp "
@@ -43,10 +43,9 @@ class Explorer(Controller):
         self._plan: deque[Speeds] = deque()
         self._escaping = False
         self._leaving_turn: Speeds | None = None
-        self._pressing = 0
         self._in_view = _NEAR * dialect.full_scale
         self._frontmost = [abs(bearing) < 30 for bearing in dialect.bearings]
-        self._last_ahead, self._level_steps = 0.0, 0
+        self._level, self._level_steps = 0.0, 0
         self._lamp = LampWatch(dialect, settings)
 
     def status(self) -> str:
@@ -56,7 +55,6 @@ class Explorer(Controller):
         nearness = self._nearness(observation.proximity)
         ahead = max(map(mul, nearness, self._front))
         behind = max(map(mul, nearness, self._rear))
-        self._learn_contact(nearness, observation.speeds)
         self._lamp.watch(observation)
         if self._lamp.just_reached:
             self._leaving_turn = self._spin()
@@ -64,9 +62,8 @@ class Explorer(Controller):
             self.notice = _NO_LIGHT
 
         in_view = ahead > self._in_view
-        # Dark walls never read high, so a long push with something in view counts as a bump too.
-        self._pressing = self._pressing + 1 if in_view and sum(observation.speeds) > 0 else 0
-        blocked = ahead > self._too_near or self._pressing > _STUCK_STEPS
+        pushing = self._is_pushing(ahead, max(compress(nearness, self._frontmost)), observation.speeds)
+        blocked = pushing or ahead > self._too_near
         if blocked and not (self._plan and sum(self._plan[0]) <= 0 and self._escaping):
             self._back_away()
         elif self._leaving_turn and not self._plan:
@@ -85,14 +82,16 @@ class Explorer(Controller):
         self._lowest = list(map(min, self._lowest, proximity))
         return list(map(sub, proximity, map(min, self._floors, self._lowest)))
 
-    def _learn_contact(self, nearness: list[float], speeds: Speeds) -> None:
-        """A front sensor that stays level while the robot drives on is against something: contact reads no higher."""
-        dead_ahead = max(compress(nearness, self._frontmost))
-        level = abs(dead_ahead - self._last_ahead) < 0.12 * dead_ahead and dead_ahead > self._in_view
-        self._level_steps = self._level_steps + 1 if level and min(speeds) > 0 else 0
-        self._last_ahead = dead_ahead
-        if self._level_steps >= 3:
-            self._too_near = max(min(self._too_near, 0.5 * dead_ahead), 1.3 * self._in_view)
+    def _is_pushing(self, ahead: float, dead_ahead: float, speeds: Speeds) -> bool:
+        """Dark walls never read high, but an echo that stops growing while the robot drives on means contact."""
+        if sum(speeds) <= 0 or ahead < self._in_view or abs(ahead - self._level) > 0.2 * self._level:
+            self._level, self._level_steps = ahead, 0
+        self._level_steps += 1
+        if self._level_steps <= _STUCK_STEPS:
+            return False
+        if dead_ahead > 0.9 * ahead:  # Not merely a wall alongside, so this is what contact reads.
+            self._too_near = max(min(self._too_near, 0.55 * dead_ahead), 1.5 * self._in_view)
+        return True
 
     def _wander(self, in_view: bool) -> None:
         if self._uniform:
@@ -106,7 +105,7 @@ class Explorer(Controller):
 
     def _back_away(self) -> None:
         self.bumps += not self._escaping
-        self._escaping, self._pressing = True, 0
+        self._escaping = True
         self._hold(self._spin(), 1, 8)
         self._plan.extendleft([(-self._top, -self._top)] * self._random.randint(2, 3))
 

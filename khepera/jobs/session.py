@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
+import serial
 from msgspec.structs import replace
 
 from khepera.control.budget import measure
@@ -32,7 +33,7 @@ Watcher = Callable[[Tally], contextlib.AbstractContextManager[Any]]
 class Connection:
     """How to reach the robot and how to follow the run. A bare port string stands for the defaults."""
 
-    port: str
+    port: str | serial.SerialBase
     baud: int | None = None  # probed if not given
     name: str | None = None  # the robot's, for the log
     unpaced: bool = False  # step as fast as the port answers; for emulators only
@@ -45,7 +46,9 @@ class Connection:
 def settings_for(port: str | Connection, *sources: Source, model: str | None = None) -> Settings:
     """The settings, with the model that a sim:// address names."""
     address = port.port if isinstance(port, Connection) else port
-    return load_settings(*sources, model=model or (parse_sim_url(address).model if is_simulated(address) else None))
+    return load_settings(
+        *sources, model=model or (parse_sim_url(str(address)).model if is_simulated(address) else None)
+    )
 
 
 class Session:
@@ -129,5 +132,5 @@ def _port(connection: Connection, settings: Settings) -> Any:
     from khepera.ports.protocol_sim import Serial
 
     simulated = Serial()
-    simulated.port, simulated.settings, simulated.unpaced = connection.port, settings, connection.unpaced
+    simulated.port, simulated.settings, simulated.unpaced = str(connection.port), settings, connection.unpaced
     return simulated

@@ -9,7 +9,6 @@ import numpy as np
 
 from khepera.policies.pilot import Lesson, Pilot
 from khepera.policies.policy import Policy, TrainingReport
-from khepera.tasks.rewards import WALL_CLOSENESS
 from khepera.tasks.senses import AHEAD, ASIDE, Cues
 from learning.jit import kernel
 
@@ -23,6 +22,7 @@ NUMBERS = {
     "shyness": 2.4,  # how much something on the light's side weakens the pull
     "widest_pull": 1.13,
 }
+_WALL_CLOSENESS = 0.63
 _PULLS = {"lamp": 1.0, "dark": -1.0, "roam": 0.0, "wall": 0.0}
 
 
@@ -81,7 +81,7 @@ def _steer(
         turn *= max(0.0, 1 - shyness * (near_left if turn > 0 else near_right))
         turn += push * (right - left)
         if follows_wall and max(near_left, near_right) > 0.05:
-            turn += math.copysign(0.3, near_left - near_right) * (1.4 * WALL_CLOSENESS - max(near_left, near_right))
+            turn += math.copysign(0.3, near_left - near_right) * (_WALL_CLOSENESS - max(near_left, near_right))
         turn = spins[row] or min(max(turn, -1.0), 1.0)
         speeds[row, 0] = round(top_speed * min(1.0, 1 - 2 * turn))
         speeds[row, 1] = round(top_speed * min(1.0, 1 + 2 * turn))

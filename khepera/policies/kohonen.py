@@ -11,6 +11,7 @@ from khepera.policies.pilot import Lesson, MapView, Pilot, map_report, nearest_a
 from khepera.policies.policy import Policy, TrainingReport
 from khepera.robot.dialects import Dialect
 from khepera.tasks.experience import Experience, joined
+from khepera.tasks.rewards import pays_late
 from khepera.tasks.senses import AHEAD, ASIDE, BRIGHTNESS, Cues
 from learning import KohonenMap, train_map, value_iteration
 from learning.blending import BLEND, blend_rows
@@ -20,13 +21,12 @@ from learning.local_models import fit_lines, joint_transitions, predict, success
 _LIGHT_COLUMNS = np.array([AHEAD, ASIDE, BRIGHTNESS])
 _LIGHT_SCALES = np.array([1.0, 1.0, 0.3])
 _IN_VIEW, _CLOSE = 0.12, 0.5  # closeness
-_CLEAR_SHARE = 0.03  # Most steps see nothing; left in, they would take most of the obstacle map.
+_CLEAR_SHARE = 0.04  # Most steps see nothing; left in, they would take most of the obstacle map.
 _MAP_WIDTH = 0.3
-_RIDGE = 1.25
+_RIDGE = 1.5
 _REWARD_RIDGE = 0.05
 _SHARP_TURN = 0.3
 _TOLERANCE = 1e-3
-X = dict(fl=1, k=8, sym=0, off=0, smooth=0, bal=0)
 
 
 def obstacle_sensors(dialect: Dialect) -> np.ndarray:
@@ -52,19 +52,13 @@ def _motion(speeds: np.ndarray) -> np.ndarray:
 
 def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
     settings, random = lesson.settings.kohonen, np.random.default_rng(lesson.seed)
-    steps = _augmented(lesson, random)
+    steps = augmented(lesson, random)
     speeds = lesson.wheel_speeds(lesson.settings.task.actions)
     actions = _motion(speeds / lesson.top_speed)
     sensors = obstacle_sensors(lesson.dialect)
     before, after = (_map_inputs(cues, sensors, _LIGHT_SCALES) for cues in (steps.cues, steps.next_cues))
 
-    samples = [
-        _mostly_in_view(before[0], random),
-        before[1][
-            random.random(len(steps))
-            < X["fl"] + (1 - X["fl"]) * np.abs(before[1][:, 0] / np.hypot(*before[1][:, :2].T).clip(1e-9)) ** X["k"]
-        ],
-    ]
+    samples = [_mostly_in_view(before[0], random), before[1]]
     maps = [
         train_map(inputs, *shape, seed=lesson.seed, final_width=_MAP_WIDTH)
         for inputs, shape in zip(samples, (settings.obstacle_map, settings.light_map), strict=True)
@@ -79,23 +73,11 @@ def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
     models = []
     for trained, blended, start, end in zip(maps, blends, before, after, strict=True):
         lines = fit_lines(*blended, moved, end - start, len(trained.units), _RIDGE)
-        if X["off"] and (X["off"] == 3 or (X["off"] == 1) == (trained is maps[0])):
-            full = fit_lines(
-                *blended, np.hstack([moved, start]), end - start, len(trained.units), _RIDGE * X.get("r2", 0.1)
-            )
-            lines = full[:, :3].copy()
-            lines[:, 0] += np.einsum("ui,uio->uo", trained.units, full[:, 3:])
-        if X["smooth"] and trained is maps[0]:
-            g = np.einsum("ri,ro->io", moved, end - start)
-            d = np.linalg.norm(trained.units[:, None] - trained.units, axis=2)
-            k = np.exp(-((d / X["smooth"]) ** 2))
-            lines = np.einsum("uv,vio->uio", k / k.sum(1, keepdims=True), lines)
         models.append(successors(trained.units, lines, planned))
 
     reward = _reward_table(lesson, steps, maps, blends, actions)
-    solution = value_iteration(
-        joint_transitions(*models), reward.reshape(-1, len(actions)), settings.discount, _TOLERANCE
-    )
+    discount = settings.far_discount if pays_late(lesson.settings.task, lesson.reward_function) else settings.discount
+    solution = value_iteration(joint_transitions(*models), reward.reshape(-1, len(actions)), discount, _TOLERANCE)
     arrays = {
         "obstacle_map": maps[0].templates,
         "light_map": maps[1].templates,
@@ -111,10 +93,12 @@ def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
     )
 
 
-def _augmented(lesson: Lesson, random: np.random.Generator) -> Experience:
+def augmented(lesson: Lesson, random: np.random.Generator) -> Experience:
     settings, steps = lesson.settings.kohonen, lesson.steps
     if settings.mirror:
         steps = joined([steps, steps.mirrored(lesson.dialect)])
+    if lesson.settings.task.reward_from != "sensors" or lesson.reward_function:
+        return steps  # Only the task's own terms are sure to follow a change in the cues.
     # The explorer backs off in good time, but a run may start closer to a wall than it ever came.
     ahead = steps.before.closeness[:, obstacle_sensors(lesson.dialect)].max(axis=1)
     nearer = steps.take((ahead > _CLOSE) & (random.random(len(steps)) < settings.magnify))
@@ -142,13 +126,14 @@ def _reward_table(
     like_actions = commanded[:, 1] >= actions[:, 1].min() - 0.1  # Backing away would bend the lines.
     nearest = np.maximum(steps.before.closeness, steps.after.closeness)[:, obstacle_sensors(lesson.dialect)].max(axis=1)
     # The light's part is read off the open floor, where the large rewards of obstacles cannot blur it.
-    openness = np.exp(-((nearest / X.get("open", _IN_VIEW)) ** 2)) + 1e-4
-    left = lesson.rewards(steps)
+    openness = np.exp(-((nearest / _IN_VIEW) ** 2)) + 1e-4
+    unexplained = lesson.rewards(steps)
+    unexplained /= unexplained.std() or 1  # So that settings mean the same whatever the scale of the rewards.
     parts = []
     for trained, (units, weights), trust in zip(maps[::-1], blends[::-1], (openness, 1.0), strict=True):
         trusted = weights * (like_actions * trust)[:, None]
-        lines = fit_lines(units, trusted, commanded, left[:, None], len(trained.units), _REWARD_RIDGE)[..., 0]
-        left = left - predict(units, weights, commanded, lines)
+        lines = fit_lines(units, trusted, commanded, unexplained[:, None], len(trained.units), _REWARD_RIDGE)[..., 0]
+        unexplained -= predict(units, weights, commanded, lines)
         parts.append(lines @ actions.T)
     light, obstacle = parts
     turns = np.sign(actions[:, 2]) * (np.abs(actions[:, 2]) > _SHARP_TURN)
@@ -185,13 +170,7 @@ class KohonenPilot(Pilot):
     def _choose(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> np.ndarray:
         obstacle, light = _map_inputs(cues.rows, self._sensors, _LIGHT_SCALES)
         blends = *blend_rows(obstacle, self._obstacle), *blend_rows(light, self._light)
-        q = _action_values(*blends, last_speeds, self._speeds, self._q)
-        if X["sym"]:
-            blends = *blend_rows(obstacle[:, ::-1].copy(), self._obstacle), *blend_rows(light * [1, -1, 1], self._light)
-            q += _action_values(*blends, last_speeds[:, ::-1].copy(), self._speeds, self._q)[
-                :, [0, 2, 1, 4, 3, 6, 5, 8, 7, 10, 9][: len(self._speeds)]
-            ]
-        return self._speeds[q.argmax(axis=1)]
+        return self._speeds[_action_values(*blends, last_speeds, self._speeds, self._q).argmax(axis=1)]
 
 
 @kernel

@@ -13,8 +13,8 @@ class SimAddress(NamedTuple):
     seed: int
 
 
-def is_simulated(port: str) -> bool:
-    return port.lower().startswith("sim://")
+def is_simulated(port: object) -> bool:
+    return isinstance(port, str) and port.lower().startswith("sim://")
 
 
 def parse_sim_url(url: str) -> SimAddress:

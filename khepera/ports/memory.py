@@ -5,6 +5,8 @@ from typing import Any
 
 import serial
 
+_NAP = 0.0002
+
 
 class MemoryPort(serial.SerialBase):
     """The baud rate and the other line settings have no effect."""
@@ -29,10 +31,9 @@ class MemoryPort(serial.SerialBase):
         return len(self._incoming)
 
     def read(self, size: int = 1) -> bytes:
-        if not self._incoming:
-            deadline = time.monotonic() + (self.timeout or 0)
-            while not self.in_waiting and time.monotonic() < deadline:
-                time.sleep(0.0002)
+        if self.timeout and not self._incoming and not self.in_waiting:
+            time.sleep(min(self.timeout, _NAP))  # A read may come back short; waiting longer would delay a reply.
+            self._collect()
         data, self._incoming = self._incoming[:size], self._incoming[size:]
         return data
 

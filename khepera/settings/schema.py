@@ -108,7 +108,7 @@ class RewardWeights(Table):
     obstacle: Number
     charge: Number
     wall: Number
-    brightness: Number
+    brightening: Number
     bump: Number
     lamp: Number
 
@@ -130,6 +130,7 @@ class Kohonen(Table):
     obstacle_map: tuple[MapSide, MapSide]
     light_map: tuple[MapSide, MapSide]
     discount: Discount
+    far_discount: Discount
     reversal_cost: NonNegative
     mirror: bool
     magnify: Fraction

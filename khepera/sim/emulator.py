@@ -24,9 +24,14 @@ class Emulator:
     """
 
     def __init__(
-        self, arena: Arena, settings: Settings, seed: int = 0, clock: Callable[[], float] | None = time.monotonic
+        self,
+        arena: Arena,
+        settings: Settings,
+        seed: int = 0,
+        clock: Callable[[], float] | None = time.monotonic,
+        world: type[World] = World,
     ) -> None:
-        self.world = World(arena, build_unit(settings.robot, seed), seed=seed)
+        self.world = world(arena, build_unit(settings.robot, seed), seed=seed)
         self.model = settings.robot
         self.dialect = dialect_named(settings.robot.dialect)
         self.seconds = 0.0

@@ -85,6 +85,8 @@ def shortcomings(steps: Experience, calibrations: list[Calibration], task: Task,
     marks = round(float(np.abs(steps.marks).sum()))
     if task.reward_from == "marks" and marks < _AMPLE_MARKS:
         lacks.append(f"only {marks} marks; teaching by marks alone takes several hundred")
+    if task.reward_from == "marks" and steps.marks.min() >= 0:
+        lacks.append("no punishments, so nothing teaches it to avoid walls; press - whenever it runs up to one")
     if task.reward_from == "sensors" and marks >= _FEWEST_MARKS:
         lacks.append(f"{marks} marks were not used; add `--reward-from both` if they should count")
     for kind in ("proximity", "light"):

@@ -11,6 +11,7 @@ from khepera.robot.dialects import Dialect
 IN_VIEW = 0.04  # An echo above this share of full scale is no noise.
 _MAX_STEPS = 50_000  # More would not sharpen any estimate.
 _LEAST_NOISE = 2.5  # counts
+_LAMP_APPROACH, _LONGEST_APPROACH = 160.0, 600.0  # mm
 _PROMPT_SHARE = 0.75  # of a command that acts within its own step, where the log cannot tell
 
 Scale = Annotated[float, Meta(gt=0)]
@@ -28,6 +29,7 @@ class Calibration(Struct, frozen=True, kw_only=True):
     turn_now: float
     turn_next: float
     saw_light: bool
+    lamp_approach: Scale  # mm over which the light doubles, on the way to the lamp
     light_falls: bool = True  # If not, readings are turned over before anything else is done with them.
 
     @property
@@ -51,6 +53,7 @@ def nominal_calibration(dialect: Dialect, period: float, polarity: str = "auto")
         turn_now=_PROMPT_SHARE * turn,
         turn_next=(1 - _PROMPT_SHARE) * turn,
         saw_light=True,
+        lamp_approach=_LAMP_APPROACH,
         light_falls=polarity != "rises",
     )
 
@@ -86,6 +89,7 @@ def calibrate(log: Log, polarity: str = "auto") -> Calibration:
     dead_light = (spread < 1.3 * light_noise) & (spread < np.median(spread) / 3)
     vectors = (-dimness - light) @ compass_weights(dialect, dead_light) / light_noise
     turns = turn_rates(vectors, log.speeds[recent], log.gaps[recent])
+    stride = dialect.mm_per_second * log.header.period
     return Calibration(
         floors=floors.tolist(),
         proximity_noise=max(proximity_noise, 0.8 * nominal.proximity_noise),
@@ -97,6 +101,7 @@ def calibrate(log: Log, polarity: str = "auto") -> Calibration:
         turn_now=turns[0] if turns else nominal.turn_now,
         turn_next=turns[1] if turns else nominal.turn_next,
         saw_light=turns is not None,
+        lamp_approach=_lamp_approach(light[:, ~dead_light], vectors, log.speeds[recent] * stride, dialect),
         light_falls=falls,
     )
 
@@ -154,3 +159,18 @@ def turn_rates(vectors: np.ndarray, speeds: np.ndarray, gaps: np.ndarray) -> tup
     for _ in range(12):  # Maximises the agreement of the predicted swings with the seen ones.
         rates -= inverse @ (np.sin(angles + commands @ rates) @ weighted)
     return float(rates[0]), float(rates[1])
+
+
+def _lamp_approach(light: np.ndarray, vectors: np.ndarray, wheel_travel: np.ndarray, dialect: Dialect) -> float:
+    """From the straight steps in the brightest light that is not yet saturated."""
+    dimmest = light.max(axis=1)
+    level = (dimmest - light.min(axis=1)).clip(1) / np.maximum(dimmest - dialect.brightest, 1)
+    towards = (wheel_travel.mean(axis=1) * vectors[:, 0] / np.hypot(*vectors.T).clip(1e-9))[1:-1]
+    growth, middle = np.diff(np.log(level))[1:], (level[1:-1] + level[2:]) / 2
+    straight = wheel_travel[:, 0] == wheel_travel[:, 1]
+    usable = straight[1:-1] & straight[:-2] & (np.abs(growth) < 0.35) & (middle < 0.8) & (towards != 0)
+    if usable.sum() < 30:
+        return _LAMP_APPROACH
+    usable &= middle >= min(0.4, np.sort(middle[usable])[-30])
+    slope = (growth[usable] @ towards[usable]) / (towards[usable] @ towards[usable])
+    return float(np.log(2) / max(slope, np.log(2) / _LONGEST_APPROACH))

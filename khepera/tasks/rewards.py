@@ -14,15 +14,20 @@ from khepera.tasks.senses import Cues
 
 RewardFunction = Callable[[Experience], ArrayLike]
 
-X = dict(cusp=0.5, pw=3)
 BUMP = 0.7  # closeness
-WALL_CLOSENESS = 0.45
+WALL_CLOSENESS = 0.9
+_BRIGHTENING = 60  # makes a step straight at the lamp worth about 1
 
 
 def danger(cues: Cues, dialect: Dialect) -> np.ndarray:
     """Rises steeply as something nears the robot's front. What is alongside is no danger."""
     ahead = np.cos(np.radians(dialect.bearings)).clip(0) ** 1.5
-    return (cues.closeness ** X["pw"] * (ahead / ahead.max()).astype(np.float32)).max(axis=1)
+    return (cues.closeness**3 * (ahead / ahead.max()).astype(np.float32)).max(axis=1)
+
+
+def _facing_light(cues: Cues) -> np.ndarray:
+    """The cosine of the bearing, sharpened: a plain cosine is so flat ahead that 25 degrees off looks good enough."""
+    return cues.light_ahead * (1 - 0.5 * np.abs(cues.light_aside))
 
 
 def _wall_alongside(cues: Cues, dialect: Dialect) -> np.ndarray:
@@ -40,16 +45,21 @@ def rewards(steps: Experience, task: Task, dialect: Dialect, function: RewardFun
     return total
 
 
+def pays_late(task: Task, function: RewardFunction | None) -> bool:
+    """Whether the reward may come only for being somewhere, and not for each step of the way there."""
+    weights = task.reward
+    for_places = bool(weights.lamp) and not (weights.approach or weights.brightening)
+    return task.reward_from == "marks" or function is not None or for_places
+
+
 def _weighted_terms(steps: Experience, task: Task, dialect: Dialect) -> np.ndarray:
     terms: dict[str, Callable[[], np.ndarray]] = {
-        "approach": lambda: (
-            steps.forward * steps.before.light_ahead * (1 - X["cusp"] * np.abs(steps.before.light_aside))
-        ),
+        "approach": lambda: steps.forward * _facing_light(steps.before),
         "advance": lambda: steps.forward,
         "obstacle": lambda: danger(steps.after, dialect),
         "charge": lambda: steps.forward.clip(0) * danger(steps.before, dialect),
         "wall": lambda: steps.forward * _wall_alongside(steps.after, dialect),
-        "brightness": lambda: steps.after.brightness,
+        "brightening": lambda: _BRIGHTENING * (steps.after.brightness - steps.before.brightness),
         "bump": lambda: danger(steps.after, dialect) > BUMP**3,
         "lamp": lambda: steps.after.level >= task.arrival,
     }

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from khepera.robot.dialects import Dialect
+from khepera.tasks import arrival
 from khepera.tasks.calibration import Calibration, compass_weights, falling_light
 from learning.jit import kernel
 
@@ -18,11 +19,10 @@ _KNEE = 0.38  # of the typical echo: closeness is linear below this and logarith
 _FULL_ECHO = 5.0  # typical echoes that make a closeness of 1
 _FLOOR_CAP = 0.18  # of full scale
 _STEADY_TURN = 1.2  # radians
-_SLOWEST_MEMORY = 0.2
-_SURE, _DOUBT, _DARK_RATE = 9.5, 0.12, 0.02
-_FAINT = 3.0  # noise deviations
-# Arrival, in mm of travel.
-_SHORTEST_RUN_IN, _UNKNOWN_APPROACH, _RUN_IN_SHARE = 48.0, 250.0, 0.6
+_SLOWEST_MEMORY = 0.14  # the weight of a new reading of the light's direction when it is all noise
+_FAINT, _CLEAR = 3.0, 11.5  # noise deviations: light that counts half, and light that needs little averaging
+_DOUBT = 0.06  # An averaged direction shorter than this fades out.
+_DARK_RATE = 0.02
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Senses:
     """The running state of `count` robots. With one robot, `read` takes any number of steps in a row."""
 
     def __init__(
-        self, calibration: Calibration, dialect: Dialect, period: float, arrival: float, count: int = 1
+        self, calibration: Calibration, dialect: Dialect, period: float, arrival_level: float, count: int = 1
     ) -> None:
         bearings = np.radians(dialect.bearings)
         dead = np.array(calibration.dead_proximity)
@@ -89,16 +89,13 @@ class Senses:
             "turn_now": calibration.turn_now,
             "turn_next": calibration.turn_next,
             "mm_per_unit": dialect.mm_per_second * period,
-            "arrival": arrival,
-            "slowest": _SLOWEST_MEMORY,
-            "faint": _FAINT,
-            "sure": _SURE,
-            "doubt": _DOUBT,
-            "dark_rate": _DARK_RATE,
-            "band": _DEAD_BAND,
-            "approach": _UNKNOWN_APPROACH,
+            "period": period,
+            "arrival": arrival_level,
+            "usual_approach": calibration.lamp_approach,
+            "usual_headroom": np.median(calibration.dark) - dialect.brightest,
+            **dict.fromkeys(arrival.STATE, 0.0),
             **dict.fromkeys(("recent", "steady_turn"), np.zeros(dialect.ring)),
-            **dict.fromkeys(("started", "last_difference", "ahead", "aside", "brightness", "run_in"), 0.0),
+            **dict.fromkeys(("started", "last_difference", "ahead", "aside", "brightness"), 0.0),
         }
         self._dialect, self._light_falls = dialect, calibration.light_falls
         self.states = np.zeros(count, [(name, "f8", np.shape(value)) for name, value in fields.items()])
@@ -125,7 +122,9 @@ def _read(states: np.ndarray, proximity: np.ndarray, light: np.ndarray, last_spe
         _track_floors(state, proximity[row], turn)
         _closeness(state, proximity[row], cues[row])
         _light_direction(state, light[row], turn, cues[row])
-        _arrival(state, light[row], (last_speeds[row, 0] + last_speeds[row, 1]) / 2 * state.mm_per_unit, cues[row])
+        travel = (last_speeds[row, 0] + last_speeds[row, 1]) / 2 * state.mm_per_unit
+        cues[row, LEVEL], headroom = arrival.light_level(state, light[row])
+        cues[row, ARRIVED] = arrival.has_arrived(state, cues[row, LEVEL], headroom, travel, cues[row, AHEAD])
     return cues
 
 
@@ -160,7 +159,7 @@ def _track_floors(state: Any, proximity: np.ndarray, turn: float) -> None:
 @kernel
 def _closeness(state: Any, proximity: np.ndarray, cues: np.ndarray) -> None:
     for sensor in range(len(proximity)):
-        echo = proximity[sensor] - state.floors[sensor] - state.band * state.noise
+        echo = proximity[sensor] - state.floors[sensor] - _DEAD_BAND * state.noise
         if echo > 0:
             cues[sensor] = math.log1p(echo / state.knee) / math.log1p(_FULL_ECHO / _KNEE)
     for sensor in range(len(proximity)):
@@ -179,13 +178,13 @@ def _light_direction(state: Any, light: np.ndarray, turn: float, cues: np.ndarra
         ahead += glow * state.compass[sensor, 0]
         aside += glow * state.compass[sensor, 1]
     squared = ahead**2 + aside**2
-    rate = state.slowest + (1 - state.slowest) * squared / (squared + state.sure**2)
-    length = math.sqrt(squared + state.faint**2)
+    rate = _SLOWEST_MEMORY + (1 - _SLOWEST_MEMORY) * squared / (squared + _CLEAR**2)
+    length = math.sqrt(squared + _FAINT**2)
     cos, sin = math.cos(turn), math.sin(turn)
     turned_ahead, turned_aside = cos * state.ahead + sin * state.aside, cos * state.aside - sin * state.ahead
     state.ahead = turned_ahead + rate * (ahead / length - turned_ahead)
     state.aside = turned_aside + rate * (aside / length - turned_aside)
-    length = math.sqrt(state.ahead**2 + state.aside**2 + state.doubt**2)
+    length = math.sqrt(state.ahead**2 + state.aside**2 + _DOUBT**2)
     cues[AHEAD], cues[ASIDE] = state.ahead / length, state.aside / length
     brightness = math.log1p(20 * math.sqrt(squared) * state.light_noise / state.light_range) / 3.4
     state.brightness += max(rate, 0.3) * (brightness - state.brightness)
@@ -206,30 +205,4 @@ def _track_dark(state: Any, light: np.ndarray) -> None:
                     total, count = total + offset, count + 1
                 else:
                     limit = 2 * state.light_noise
-                    state.dark[sensor] += state.dark_rate * min(max(offset - total / count, -limit), limit)
-
-
-@kernel
-def _arrival(state: Any, light: np.ndarray, travel: float, cues: np.ndarray) -> None:
-    """Brightness alone cannot tell a near lamp from a strong one, but a strong one brightens over a longer way.
-
-    So the robot has arrived once it has driven on, in full brightness, for a share of the way that it took
-    from half brightness to full.
-    """
-    dimmest, brightest, second = -np.inf, np.inf, np.inf
-    for sensor in range(len(light)):
-        if state.light_works[sensor]:
-            dimmest = max(dimmest, light[sensor])
-            brightest, second = min(brightest, light[sensor]), min(second, max(brightest, light[sensor]))
-    headroom = max(dimmest - state.brightest, state.light_range / 3)
-    # A lamp lights more than one sensor; one alone is a fault.
-    level = min(dimmest - brightest, 4 * (dimmest - second)) / headroom
-    if level >= state.arrival:
-        state.run_in += max(travel, 0.0)
-    elif level < state.arrival / 2:
-        state.approach, state.run_in = 0.0, 0.0
-    else:
-        state.approach = min(max(state.approach + travel * cues[AHEAD], 0.0), _UNKNOWN_APPROACH)
-    cues[LEVEL] = level
-    needed = max(_SHORTEST_RUN_IN, _RUN_IN_SHARE * state.approach)
-    cues[ARRIVED] = level >= state.arrival and state.run_in >= needed
+                    state.dark[sensor] += _DARK_RATE * min(max(offset - total / count, -limit), limit)

@@ -26,7 +26,9 @@ class Witness(khepera.Controller):
 
 
 @pytest.mark.parametrize(
-    ("model", "faults"), [*(("khepera2", [fault]) for fault in FAULTS), ("khepera2", FAULTS), ("khepera3", FAULTS)], ids=str
+    ("model", "faults"),
+    [*(("khepera2", [fault]) for fault in FAULTS), ("khepera2", FAULTS), ("khepera3", FAULTS)],
+    ids=str,
 )
 def test_no_stale_or_malformed_reading_gets_through(tmp_path, model, faults):
     with on_pty({"line": {"fault_rate": 0.05, "faults": faults, "lateness": 0.03}}, model=model) as server:

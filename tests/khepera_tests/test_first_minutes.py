@@ -28,7 +28,10 @@ def test_a_healthy_robot_has_no_problems():
         ({"power": 0.02}, "too faint in infrared"),
         ({"robot": {"proximity": {"strength": 900}}}, "too dark"),
         ({"robot": {"wheels": {"swapped": True}}}, "motors are swapped"),
-        ({"tamper": lambda line, reply: reply.split(b",")[0] + b",0,0\r\n" if line == b"H" else reply}, "does not turn"),
+        (
+            {"tamper": lambda line, reply: reply.split(b",")[0] + b",0,0\r\n" if line == b"H" else reply},
+            "does not turn",
+        ),
     ],
 )
 def test_the_doctor_names_the_fault(fault, finding):
@@ -50,7 +53,18 @@ def test_the_doctor_lists_ports():
 @pytest.mark.parametrize(("power", "warned"), [(0, True), (1, False)])
 def test_collect_says_within_a_minute_if_it_sees_no_light(tmp_path, power, warned):
     (tmp_path / "arena").write_text(f"size = [700, 700]\nlamp = {{x = 660, y = 660, power = {power}}}")
-    result = command("collect", "--port", f"sim://{tmp_path}/arena", "--out", tmp_path / "log", "--steps", 600, "--unpaced", "--seed", 0)
+    result = command(
+        "collect",
+        "--port",
+        f"sim://{tmp_path}/arena",
+        "--out",
+        tmp_path / "log",
+        "--steps",
+        600,
+        "--unpaced",
+        "--seed",
+        0,
+    )
     assert ("No light seen" in result.stderr) == warned
 
 

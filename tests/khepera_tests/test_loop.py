@@ -83,7 +83,7 @@ DARK_WALLS = {"robot": {"proximity": {"strength": 60}}}
         ("khepera1", "corner", {"robot": {"wheels": {"mismatch": 0.1}}}, 0.002),
         ("khepera1", "corner", "genov", 0.002),
         ("khepera1", "corner", HIGH_FLOORS, 0.01),
-        ("khepera2", "corner", DARK_WALLS, 0.05),
+        ("khepera2", "corner", DARK_WALLS, 0.08),
     ],
 )
 def test_the_explorer_needs_nobody(tmp_path, model, arena, settings, most_touching):

@@ -41,7 +41,9 @@ def collecting(server, log, **options):
 
 
 def children(process):
-    return [int(pid) for path in Path(f"/proc/{process.pid}/task").glob("*/children") for pid in path.read_text().split()]
+    return [
+        int(pid) for path in Path(f"/proc/{process.pid}/task").glob("*/children") for pid in path.read_text().split()
+    ]
 
 
 def is_running(pid):
@@ -159,7 +161,9 @@ def test_a_run_does_not_go_on_without_its_guard(server, tmp_path):
 
 def test_the_guard_says_nothing_over_a_healthy_slow_loop(server, tmp_path):
     settings = khepera.load_settings({"period": 0.7})
-    khepera.collect(khepera.Connection(server.port, trace=tmp_path / "trace"), tmp_path / "log", steps=3, settings=settings)
+    khepera.collect(
+        khepera.Connection(server.port, trace=tmp_path / "trace"), tmp_path / "log", steps=3, settings=settings
+    )
     assert "guard" not in (tmp_path / "trace").read_text()
 
 

@@ -1,0 +1,204 @@
+"""The experiments of benchmark_policy.py. Each takes a scenario and returns scores by label."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from msgspec.structs import replace
+from scenarios import HELD_OUT, Scenario
+from teacher import record_taught
+
+import khepera
+from khepera.jobs import training
+from khepera.jobs.evaluating import Score
+from khepera.policies import kohonen
+from khepera.policies.methods import hand_written_beside, pilot_for
+from khepera.sim.trials import MAX_STEPS
+from khepera.tasks import rewards
+
+LOG_FOLDER = "KHEPERA_BENCHMARK_LOGS"
+DEFAULT_STEPS = 4500
+FLAT_CURVE = {"strength": 1900, "setback": 32, "falloff": 2, "cutoff": 0, "noise": 15}  # like Enki's
+SLOW_CURVE = {"strength": 1300, "setback": 20, "falloff": 1, "cutoff": 290, "noise": 15}
+
+
+def log_of(scenario: Scenario, steps: int = DEFAULT_STEPS, *settings: Any) -> khepera.Log:
+    """Recorded once in a run of the benchmark."""
+    path = Path(os.environ[LOG_FOLDER], f"{abs(hash(repr((scenario, steps, settings))))}-{os.getpid()}")
+    return khepera.load_log(path) if path.exists() else scenario.record(path, steps, *settings)
+
+
+def first_steps(log: khepera.Log, steps: int) -> khepera.Log:
+    arrays = {name: value[:steps] for name, value in vars(log).items() if isinstance(value, np.ndarray)}
+    return dataclasses.replace(log, **arrays)
+
+
+def trained(scenario: Scenario, *settings: Any, steps: int = DEFAULT_STEPS) -> khepera.Policy:
+    return khepera.train(log_of(scenario, steps), settings=scenario.settings(*settings))
+
+
+def curve(scenario: Scenario, lengths: tuple[int, ...], methods: tuple[str, ...]) -> dict[Any, Score]:
+    log = scenario.record(path := Path(os.environ[LOG_FOLDER], str(os.getpid())), max(lengths))
+    scores = {}
+    for steps in lengths:
+        for method in methods:
+            with contextlib.suppress(khepera.KheperaError):
+                scores[method, steps] = Score(0, (0, 0), np.nan, (0, 0), {})  # stands if the log is refused
+                scores[method, steps] = scenario.score(khepera.train(first_steps(log, steps), method=method))
+    path.unlink()
+    return scores
+
+
+def variations(scenario: Scenario) -> dict[str, dict[str, Any]]:
+    strength, dead = scenario.settings().robot.proximity.strength, [scenario.number % 8]
+    return {
+        "proximity gain x0.6": {"robot": {"proximity": {"strength": 0.6 * strength}}},
+        "proximity gain x1.6": {"robot": {"proximity": {"strength": 1.6 * strength}}},
+        "floors to 180, dark levels +-15": {"robot": {"proximity": {"floor": [0, 180]}, "light": {"dark_spread": 15}}},
+        "flat curve that never saturates": {"robot": {"proximity": FLAT_CURVE}},
+        "curve that falls as 1/distance": {"robot": {"proximity": SLOW_CURVE}},
+        "narrow beams": {"robot": {"proximity": {"cone": 25}, "light": {"focus": 2.5}}},
+        "a dead sensor": {"robot": {"proximity": {"dead": dead}, "light": {"dead": dead}}},
+        "lamp at half power": {"power": 0.5},
+        "lamp at double power": {"power": 2.0},
+        "room light of 120 counts": {"room_light": 120.0},
+        "wheels differ by up to 10%": {"robot": {"wheels": {"mismatch": 0.1}}},
+        "one step of delay": {"robot": {"wheels": {"delayed": True}}},
+        "five-sided arenas": {"odd_shape": True},
+        "passages from 15 mm too narrow": {"spare": (-15, 15)},
+    }
+
+
+def other_robots(scenario: Scenario) -> dict[Any, Score]:
+    scores = {}
+    for label, change in variations(scenario).items():
+        varied = dataclasses.replace(scenario, **change)
+        policy = trained(varied)
+        scores[label, "kohonen"], scores[label, "hand-written"] = map(
+            varied.score, (policy, hand_written_beside(policy))
+        )
+    return scores
+
+
+def changes_after_training(scenario: Scenario) -> dict[Any, Score]:
+    policy = trained(scenario)
+    changed = functools.partial(dataclasses.replace, scenario)
+    others = [changed(number=scenario.number + 1000 * unit) for unit in range(1, 7)]
+    runs = [Path(os.environ[LOG_FOLDER], f"run-{scenario.number}-{scenario.model}-{index}") for index in range(11)]
+    port = scenario.port()
+    for path in runs:  # Ten runs to the lamp, and a long one that stays there.
+        port.wire.emulator.world.scatter()
+        khepera.run(policy, khepera.Connection(port, unpaced=True), steps=2000, log=path, keep_going=path == runs[-1])
+    return {
+        "nothing": scenario.score(policy),
+        "room light rises by 120 counts": changed(room_light=120.0).score(policy),
+        "room light falls by 120 counts": scenario.score(trained(changed(room_light=120.0))),
+        "lamp halved": changed(power=0.5).score(policy),
+        "trained on one other unit": scenario.score(trained(others[0])),
+        "trained on six other units": scenario.score(khepera.train([log_of(other) for other in others])),
+        "retrained with 11 logs of `run` added": scenario.score(khepera.train([log_of(scenario), *runs])),
+    }
+
+
+def other_lessons(scenario: Scenario) -> dict[Any, Score]:
+    swapped = dataclasses.replace(scenario, robot={"wheels": {"swapped": True}})
+    taught = record_taught(scenario, Path(os.environ[LOG_FOLDER], f"taught-{scenario.number}-{scenario.model}"), 45_000)
+    from_marks = scenario.settings({"task": {"reward_from": "marks"}})
+    return {
+        "motors swapped, 4,500 steps": swapped.score(trained(swapped)),
+        "motors swapped, 45,000 steps": swapped.score(trained(swapped, steps=45_000)),
+        "flee-light, 45,000 steps": scenario.score(khepera.train(taught, settings=scenario.settings("flee-light"))),
+        "marks alone, 45,000 steps": scenario.score(khepera.train(taught, settings=from_marks)),
+        **{
+            f"{task}, 4,500 steps": scenario.score(trained(scenario, task), 50)
+            for task in ("flee-light", "avoid-obstacles", "follow-wall")
+        },
+    }
+
+
+def _recalibrated(**changes: Any) -> Any:
+    real = training.calibrate
+    return mock.patch.object(training, "calibrate", lambda *arguments: replace(real(*arguments), **changes))
+
+
+def _winner_only(samples: np.ndarray, templates: np.ndarray, real: Any = kohonen.blend_rows) -> Any:
+    units, weights = real(samples, templates)
+    return units, np.zeros_like(weights) + np.eye(weights.shape[1])[0]
+
+
+def ingredients(scenario: Scenario, steps: int) -> dict[Any, Score]:
+    three_actions = {"task": {"actions": [[1, 1], [-1, 1], [1, -1]]}}
+    without: dict[str, Any] = {
+        "nothing": {},
+        "mirroring": {"kohonen": {"mirror": False}},
+        "magnified copies": {"kohonen": {"magnify": 0}},
+        "the reversal cost": {"kohonen": {"reversal_cost": 0}},
+        "curved actions": three_actions,
+        "the charge term": {"task": {"reward": {"charge": 0}}},
+        "the approach term (lamp reward instead)": {"task": {"reward": {"approach": 0, "lamp": 5}}},
+        "the sharpened cosine": mock.patch.object(rewards, "_facing_light", lambda cues: cues.light_ahead),
+        "soft states": mock.patch.object(kohonen, "blend_rows", _winner_only),
+        "each sensor's floor": _recalibrated(floors=[0.0] * 8, proximity_noise=5.0),
+        "the echo scale": _recalibrated(typical_echo=200.0),
+        "averaging the light": _recalibrated(light_noise=0.01),
+    }
+    scores = {}
+    for label, change in without.items():
+        is_setting = isinstance(change, dict)
+        with contextlib.nullcontext() if is_setting else change:
+            scores[label, steps] = scenario.score(trained(scenario, *[change] * is_setting, steps=steps))
+    uniform = log_of(scenario, steps, {"collect": {"explorer": "uniform"}})
+    with contextlib.suppress(khepera.KheperaError):
+        scores["held actions in exploring", steps] = scenario.score(khepera.train(uniform))
+    return scores
+
+
+def arrivals(scenario: Scenario) -> dict[str, np.ndarray]:
+    """For each light, the distance from the lamp at which each run announces arrival; NaN if it never does."""
+    lights = {  # power in training, then power and room light in driving
+        "as trained": (1, 1, 0),
+        "half power": (0.5, 0.5, 0),
+        "double power": (2, 2, 0),
+        "halved since training": (1, 0.5, 0),
+        "doubled since training": (1, 2, 0),
+        "room 120 counts brighter": (1, 1, 120),
+        "double power, room brighter": (2, 2, 120),
+        "doubled and room brighter since training": (1, 2, 120),
+        "lamp off in a bright room": (1, 0, 250),
+    }
+    results = {}
+    for label, (trained_power, power, room) in lights.items():
+        policy = trained(dataclasses.replace(scenario, power=float(trained_power)))
+        gaps = []
+        for world in dataclasses.replace(scenario, power=power, room_light=room).worlds(50):
+            pilot, speeds = pilot_for(policy, len(world.bodies)), np.zeros((len(world.bodies), 2), np.int32)
+            announced = np.full(len(speeds), np.nan)
+            for _ in range(MAX_STEPS):
+                speeds, cues = pilot.steer(world.proximity, world.light, speeds)
+                announced = np.where(np.isnan(announced) & cues.arrived, world.lamp_gaps(), announced)
+                if not np.isnan(announced).any():
+                    break
+                world.step(speeds * policy.dialect.pulses_per_second, policy.metadata.period)
+            gaps.append(announced)
+        results[label] = np.concatenate(gaps)
+    return results
+
+
+def candidate(method: str, number: int) -> dict[str, Any]:
+    """Candidate 0 is the defaults. The others scale each numeric setting of the method at random."""
+    defaults, random = getattr(khepera.load_settings(), method), np.random.default_rng(number)
+    names = {"paper": ("light_scale", "light_knee", "radial_width"), "kohonen": ("reversal_cost", "magnify")}[method]
+    factors = iter(2 ** random.uniform(-1.5, 1.5, len(names) + 2) if number else np.ones(len(names) + 2))
+    table = {name: getattr(defaults, name) * next(factors) for name in names}
+    table["discount"] = 1 - (1 - defaults.discount) * next(factors)
+    return {"method": method, method: table, "task": {"reward": {"obstacle": -5.5 * next(factors)}}}
+
+
+def with_candidates(scenario: Scenario, chosen: tuple[tuple[str, int], ...]) -> dict[Any, Score]:
+    trials = 200 if scenario.number >= HELD_OUT else 50
+    return {pair: scenario.score(trained(scenario, candidate(*pair), steps=15_000), trials) for pair in chosen}
