@@ -10,23 +10,26 @@ from khepera.errors import KheperaError
 from khepera.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from khepera.control.controller import Controller, Observation
-    from khepera.jobs.demo import demo
-    from khepera.jobs.doctor import doctor, list_ports
-    from khepera.jobs.driving import collect, drive, run, teleop
-    from khepera.jobs.emulating import emulate
-    from khepera.jobs.evaluating import evaluate
-    from khepera.jobs.inspecting import export, info
-    from khepera.jobs.replaying import replay
-    from khepera.jobs.session import Connection
-    from khepera.jobs.stopping import stop
-    from khepera.jobs.training import train
-    from khepera.logs.reader import Log, load_log
-    from khepera.policies.methods import load_policy
-    from khepera.policies.policy import Policy
-    from khepera.robot.driver import Khepera
-    from khepera.settings import load_arena, load_settings
-    from khepera.tasks.experience import Experience
+    from khepera.control.controller import Controller as Controller, Observation as Observation
+    from khepera.jobs.converting import export as export, import_csv as import_csv
+    from khepera.jobs.demo import demo as demo
+    from khepera.jobs.doctor import doctor as doctor, list_ports as list_ports
+    from khepera.jobs.driving import collect as collect, drive as drive, run as run, teleop as teleop
+    from khepera.jobs.emulating import emulate as emulate
+    from khepera.jobs.evaluating import evaluate as evaluate
+    from khepera.jobs.field_trials import trials as trials
+    from khepera.jobs.inspecting import info as info
+    from khepera.jobs.replaying import replay as replay
+    from khepera.jobs.reporting import report as report
+    from khepera.jobs.session import Connection as Connection
+    from khepera.jobs.stopping import stop as stop
+    from khepera.jobs.training import train as train
+    from khepera.logs.reader import Log as Log, load_log as load_log
+    from khepera.policies.methods import load_policy as load_policy
+    from khepera.policies.policy import Policy as Policy
+    from khepera.robot.driver import Khepera as Khepera
+    from khepera.settings import load_arena as load_arena, load_settings as load_settings
+    from khepera.tasks.experience import Experience as Experience
 
 _HOMES = {
     "control.controller": ("Controller", "Observation"),
@@ -37,7 +40,10 @@ _HOMES = {
     "jobs.stopping": ("stop",),
     "jobs.emulating": ("emulate",),
     "jobs.evaluating": ("evaluate",),
-    "jobs.inspecting": ("export", "info"),
+    "jobs.inspecting": ("info",),
+    "jobs.converting": ("export", "import_csv"),
+    "jobs.field_trials": ("trials",),
+    "jobs.reporting": ("report",),
     "jobs.replaying": ("replay",),
     "jobs.training": ("train",),
     "logs.reader": ("Log", "load_log"),
@@ -47,35 +53,7 @@ _HOMES = {
     "settings": ("load_arena", "load_settings"),
     "tasks.experience": ("Experience",),
 }
-__all__ = [
-    "Connection",
-    "Controller",
-    "Experience",
-    "Khepera",
-    "KheperaError",
-    "Log",
-    "Observation",
-    "Policy",
-    "__version__",
-    "collect",
-    "demo",
-    "doctor",
-    "drive",
-    "emulate",
-    "evaluate",
-    "export",
-    "info",
-    "list_ports",
-    "load_arena",
-    "load_log",
-    "load_policy",
-    "load_settings",
-    "replay",
-    "run",
-    "stop",
-    "teleop",
-    "train",
-]  # fmt: skip
+__all__ = ["KheperaError", "__version__", *(name for names in _HOMES.values() for name in names)]
 
 
 def __getattr__(name: str) -> Any:

@@ -33,6 +33,11 @@ class FileError(KheperaError):
     """A log, policy or output file cannot be read or written."""
 
 
+class MissingExtra(KheperaError):
+    def __init__(self, extra: str) -> None:
+        super().__init__(f"This needs the optional package {extra}. Install it with `pip install {extra}`.")
+
+
 class SettingsError(KheperaError):
     """A setting, arena or robot description is wrong."""
 

@@ -45,6 +45,14 @@ def check_output(path: FilePath) -> None:
         raise FileError(f"{path} is a log, and a log is never overwritten. Choose another name.")
 
 
+def make_folder(path: FilePath) -> Path:
+    try:
+        Path(path).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise cannot_write(path, error) from error
+    return Path(path)
+
+
 def same_file(first: FilePath, second: FilePath) -> bool:
     return os.path.realpath(first) == os.path.realpath(second)
 

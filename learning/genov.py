@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from learning.jit import kernel
-from learning.kohonen import KohonenMap, checked_samples
+from learning.kohonen import KohonenMap, checked_samples, step_histogram
 
 HISTOGRAM_STEPS = 1000
 _START_SPREAD = 0.01  # of each input's deviation
@@ -24,9 +24,7 @@ _START_SPREAD = 0.01  # of each input's deviation
 class OnlineMap:
     map: KohonenMap
     activity: np.ndarray  # (rows, cols), from (4)
-    # How often the winner moved by each number of rows and columns: (first or last steps, axis, distance).
-    # The distances run from 1 - side to side - 1, where side is the longer one of the map.
-    step_histograms: np.ndarray
+    step_histograms: np.ndarray  # over the first steps, and over the last
 
 
 def train_online_map(
@@ -47,11 +45,8 @@ def train_online_map(
     activity = np.zeros((rows, cols))
     schedule = np.geomspace(*rates, max(steps, len(data)))
     winners = _organise(data, templates, activity, schedule, neighbour_share, activity_rate)
-    side = max(rows, cols)
-    histograms = [
-        [np.bincount(np.diff(axis) + side - 1, minlength=2 * side - 1) for axis in np.divmod(stage, cols)]
-        for stage in (winners[: HISTOGRAM_STEPS + 1], winners[-HISTOGRAM_STEPS - 1 :])
-    ]
+    stages = winners[: HISTOGRAM_STEPS + 1], winners[-HISTOGRAM_STEPS - 1 :]
+    histograms = [step_histogram(stage[:-1], stage[1:], rows, cols) for stage in stages]
     return OnlineMap(KohonenMap(templates), activity, np.array(histograms))
 
 

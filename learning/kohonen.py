@@ -27,6 +27,7 @@ class MapQuality:
 @dataclass(frozen=True)
 class KohonenMap:
     templates: np.ndarray  # (rows, cols, inputs)
+    start: np.ndarray | None = None  # the templates before training
 
     @property
     def units(self) -> np.ndarray:
@@ -54,6 +55,16 @@ class KohonenMap:
         return nearest_two(_single(data - centre), _single(self.units - centre))
 
 
+def step_histogram(before: np.ndarray, after: np.ndarray, rows: int, cols: int) -> np.ndarray:
+    """(2, distances): how often the winner moved by each number of rows, and of columns.
+
+    The distances run from 1 - side to side - 1, where side is the longer one of the map.
+    """
+    side = max(rows, cols)
+    moves = np.subtract(np.divmod(after, cols), np.divmod(before, cols))
+    return np.array([np.bincount(axis + side - 1, minlength=2 * side - 1) for axis in moves])
+
+
 def checked_samples(samples: ArrayLike) -> np.ndarray:
     data = np.asarray(samples)
     if data.ndim != 2 or data.size == 0 or data.dtype.kind not in "biuf":
@@ -76,6 +87,7 @@ def train_map(samples: ArrayLike, rows: int, cols: int, seed: int = 0, final_wid
     survey = draw(2000).astype(float)
     centre = survey.mean(axis=0)  # Single precision is enough once the offset is gone.
     templates = _principal_plane(survey - centre, rows, cols)
+    start = templates + centre
     widths = np.geomspace(max(max(rows, cols) / 4, final_width), final_width, _EPOCHS)
     for width, share in zip(widths, np.geomspace(*_SAMPLES_PER_UNIT, _EPOCHS), strict=True):
         batch = _single(draw(max(500, int(share * rows * cols))) - centre)
@@ -83,7 +95,7 @@ def train_map(samples: ArrayLike, rows: int, cols: int, seed: int = 0, final_wid
         totals = _totals(batch, winners, rows * cols).reshape(rows, -1)
         smoothed = _gaussian(cols, width) @ (_gaussian(rows, width) @ totals).reshape(rows, cols, -1)
         np.divide(smoothed[..., :-1], smoothed[..., -1:], out=templates, where=smoothed[..., -1:] > 1e-30)
-    return KohonenMap(templates + centre)
+    return KohonenMap(templates + centre, start)
 
 
 def _single(array: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from teacher import record_taught
 import khepera
 from khepera.jobs import training
 from khepera.jobs.evaluating import Score
-from khepera.policies import kohonen
+from khepera.policies import kohonen, kohonen_pilot
 from khepera.policies.methods import hand_written_beside, pilot_for
 from khepera.sim.trials import MAX_STEPS
 from khepera.tasks import rewards
@@ -126,6 +126,15 @@ def _recalibrated(**changes: Any) -> Any:
     return mock.patch.object(training, "calibrate", lambda *arguments: replace(real(*arguments), **changes))
 
 
+@contextlib.contextmanager
+def _hard_states() -> Any:
+    with (
+        mock.patch.object(kohonen, "blend_rows", _winner_only),
+        mock.patch.object(kohonen_pilot, "blend_rows", _winner_only),
+    ):
+        yield
+
+
 def _winner_only(samples: np.ndarray, templates: np.ndarray, real: Any = kohonen.blend_rows) -> Any:
     units, weights = real(samples, templates)
     return units, np.zeros_like(weights) + np.eye(weights.shape[1])[0]
@@ -142,7 +151,7 @@ def ingredients(scenario: Scenario, steps: int) -> dict[Any, Score]:
         "the charge term": {"task": {"reward": {"charge": 0}}},
         "the approach term (lamp reward instead)": {"task": {"reward": {"approach": 0, "lamp": 5}}},
         "the sharpened cosine": mock.patch.object(rewards, "_facing_light", lambda cues: cues.light_ahead),
-        "soft states": mock.patch.object(kohonen, "blend_rows", _winner_only),
+        "soft states": _hard_states(),
         "each sensor's floor": _recalibrated(floors=[0.0] * 8, proximity_noise=5.0),
         "the echo scale": _recalibrated(typical_echo=200.0),
         "averaging the light": _recalibrated(light_noise=0.01),

@@ -11,7 +11,9 @@ from khepera.reports import text
 
 
 @click.command()
-@click.option("--out", default="khepera-demo", show_default=True, metavar="DIR", help="Where the files go.")
+@click.option(
+    "--out", default="khepera-demo", show_default=True, type=options.PATH, metavar="DIR", help="Where the files go."
+)
 @options.seed
 @options.settings
 def demo(out: str, seed: int, config: tuple[str, ...], model: str | None) -> None:
@@ -20,8 +22,8 @@ def demo(out: str, seed: int, config: tuple[str, ...], model: str | None) -> Non
 
 
 @click.command()
-@click.argument("logs", metavar="LOG...", nargs=-1, required=True)
-@click.option("--out", required=True, metavar="POLICY", help="The policy file to write.")
+@click.argument("logs", type=options.PATH, metavar="LOG...", nargs=-1, required=True)
+@click.option("--out", required=True, type=options.PATH, metavar="POLICY", help="The policy file to write.")
 @click.option("--method", metavar="NAME", help="kohonen (the default), paper or hand-written.")
 @click.option(
     "--reward-from",
@@ -30,6 +32,7 @@ def demo(out: str, seed: int, config: tuple[str, ...], model: str | None) -> Non
 )
 @options.seed
 @options.settings
+@options.as_json
 def train(
     logs: tuple[str, ...],
     out: str,
@@ -38,37 +41,43 @@ def train(
     seed: int,
     config: tuple[str, ...],
     model: str | None,
+    as_json: bool,
 ) -> None:
     """Learn a policy from one log or several."""
     overrides = [{"task": {"reward_from": reward_from}}] if reward_from else []
     settings = khepera.load_settings(*config, *overrides, model=model)
     click.echo("Training. The first time, this also compiles the kernels, which takes a while.", err=True)
     policy = khepera.train(logs, out, method=method, seed=seed, settings=settings)
-    click.echo(f"{text.training_summary(policy.metadata.report)}\nThe policy is {out}.")
+    summary = f"{text.training_summary(policy.metadata.report)}\nThe policy is {out}."
+    click.echo(json.dumps(khepera.info(out)) if as_json else summary)
 
 
 @click.command()
-@click.argument("log")
-@click.option("--policy", metavar="POLICY", help="Compare this policy's commands with the log's.")
+@click.argument("log", type=options.PATH)
+@click.option("--policy", type=options.PATH, metavar="POLICY", help="Compare this policy's commands with the log's.")
 @click.option("--paced", is_flag=True, help="Take as long as the robot did.")
 @options.config
+@options.as_json
 @click.pass_context
-def replay(context: click.Context, log: str, policy: str | None, paced: bool, config: tuple[str, ...]) -> None:
+def replay(
+    context: click.Context, log: str, policy: str | None, paced: bool, config: tuple[str, ...], as_json: bool
+) -> None:
     """Feed a log back through the real driver.
 
     Exits with 1 if the policy that drove the log does not reproduce every command.
     """
     result = khepera.replay(log, policy, paced=paced, settings=khepera.load_settings(*config))
-    click.echo(text.replay_summary(result))
+    click.echo(json.dumps(dataclasses.asdict(result)) if as_json else text.replay_summary(result))
     context.exit(int(result.failed))
 
 
 @click.command()
-@click.argument("policy")
-@options.arena
+@click.argument("policy", type=options.PATH)
+@options.arena()
 @click.option("--trials", type=click.IntRange(1, 100_000), default=200, show_default=True)
 @click.option("--unit", type=options.SEED, metavar="SEED", help="Another robot of the model, not a twin of the log's.")
-@click.option("--picture", metavar="FILE.png", help="Draw the first trials.")
+@click.option("--picture", type=options.PATH, metavar="FILE.png", help="Draw the first trials.")
+@click.option("--animation", type=options.PATH, metavar="FILE.gif", help="Animate the first trials.")
 @options.seed
 @options.settings
 @options.as_json
@@ -78,6 +87,7 @@ def evaluate(
     trials: int,
     unit: int | None,
     picture: str | None,
+    animation: str | None,
     seed: int,
     config: tuple[str, ...],
     model: str | None,
@@ -89,10 +99,12 @@ def evaluate(
     loaded = khepera.load_policy(policy, khepera.load_settings(*config, model=model))
     settings = khepera.load_settings({"model": likeliest_model(loaded)}, *config, model=model)
     result = khepera.evaluate(loaded, arena, trials=trials, seed=seed, unit=unit, settings=settings)
-    if picture:
+    if picture or animation:
         from khepera.reports import figures
-
+    if picture:
         figures.save(figures.trajectory_figure(result.arena, result.trials), picture)
+    if animation:
+        figures.save_animation(result.arena, result.trials, result.radius, animation)
     facts = {
         "trials": trials,
         "arena": arena,
@@ -103,15 +115,67 @@ def evaluate(
 
 
 @click.command()
-@click.argument("log")
-@click.option("--out", required=True, metavar="FILE.csv")
-def export(log: str, out: str) -> None:
-    """Write a log as CSV, one row for each step."""
-    click.echo(f"Wrote {khepera.export(log, out)} steps to {out}.", err=True)
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=options.PATH)
+@click.option("--out", required=True, type=options.PATH, metavar="FILE.html")
+@click.option("--figures", type=options.PATH, metavar="DIR", help="Also save each figure there.")
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["png", "svg", "pdf"], case_sensitive=False),
+    default="png",
+    help="Of those figures.",
+)
+@click.option("--note", default="", help="Your own words, for the top of the page.")
+@options.arena("posts")
+@options.config
+def report(
+    files: tuple[str, ...], out: str, figures: str | None, kind: str, note: str, arena: str, config: tuple[str, ...]
+) -> None:
+    """Write one HTML page about logs, policies or both."""
+    settings = khepera.load_settings(*config)
+    khepera.report(files, out, figures_folder=figures, figure_format=kind, note=note, arena=arena, settings=settings)
+    click.echo(f"Wrote {out}.")
 
 
 @click.command()
-@click.argument("file")
+@click.argument("file", metavar="LOG|POLICY", type=options.PATH)
+@click.option(
+    "--out", required=True, type=options.PATH, metavar="FILE", help="FILE.csv or FILE.mcap; for a policy, FILE.h."
+)
+@click.option(
+    "--format", "kind", type=click.Choice(["csv", "mcap", "c"], case_sensitive=False), help="If the name does not tell."
+)
+def export(file: str, out: str, kind: str | None) -> None:
+    """Write a log as CSV or MCAP, or a policy as a C header."""
+    click.echo(f"Wrote {khepera.export(file, out, kind)} to {out}.", err=True)
+
+
+@click.command("import")
+@click.argument("file", metavar="FILE.csv", type=options.PATH)
+@click.option("--out", required=True, type=options.PATH, metavar="LOG", help="The log to create.")
+@click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="OURS=YOURS",
+    help="Such as left=speed_l, or prox=IR for IR0, IR1... With nothing after =, ignore the column. May be repeated.",
+)
+@click.option("--period", type=click.FloatRange(0.02, 1), metavar="SECONDS", help="[default: from the file, else 0.1]")
+@click.option("--dialect", metavar="NAME", help="khepera, khepera3 or khepera3-early, if the file does not tell.")
+def import_(file: str, out: str, columns: tuple[str, ...], period: float | None, dialect: str | None) -> None:
+    """Make a log from a CSV file.
+
+    It needs the columns prox0..., light0..., left and right, in the robot's own units.
+    """
+    if any("=" not in column for column in columns):
+        raise click.BadParameter("write it as OURS=YOURS, such as left=speed_l", param_hint="--column")
+    mapped = dict(column.split("=", 1) for column in columns)
+    log = khepera.import_csv(file, out, columns=mapped, period=period, dialect=dialect)
+    click.echo(f"Imported {len(log)} steps of {log.header.period * 1000:g} ms, with {log.gaps.sum()} gaps, to {out}.")
+
+
+@click.command()
+@click.argument("file", type=options.PATH)
 @options.as_json
 def info(file: str, as_json: bool) -> None:
     """Describe a log or a policy."""
@@ -119,4 +183,4 @@ def info(file: str, as_json: bool) -> None:
     click.echo(json.dumps(facts) if as_json else text.description(facts))
 
 
-COMMANDS = [demo, train, replay, evaluate, export, info]
+COMMANDS = [demo, train, replay, evaluate, report, export, import_, info]

@@ -4,11 +4,23 @@ from collections.abc import Callable
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
+PATH = click.Path()  # Unchecked, since the product has its own messages; it makes the shell complete file names.
 COUNT = click.IntRange(1, 1_000_000_000)
 SEED = click.IntRange(0, 2**63 - 1)
+
+
+def _presets(*folders: str) -> Callable[..., list[CompletionItem]]:
+    def complete(_context: click.Context, _option: click.Parameter, typed: str) -> list[CompletionItem]:
+        from khepera.settings import preset_names
+
+        names = [CompletionItem(name) for name in preset_names(*folders) if name.startswith(typed)]
+        return names or [CompletionItem(typed, type="file")]
+
+    return complete
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -27,24 +39,42 @@ config = click.option(
     "config",
     multiple=True,
     metavar="FILE|NAME",
+    shell_complete=_presets("tasks", "experiments"),
     help="Your TOML file, or a preset such as genov or follow-wall, laid over the defaults. May be repeated.",
 )
-model = click.option("--model", metavar="NAME", help="khepera1, khepera2 or khepera3. Only a simulated robot needs it.")
+model = click.option(
+    "--model",
+    metavar="NAME",
+    shell_complete=_presets("robots"),
+    help="khepera1, khepera2 or khepera3. Only a simulated robot needs it.",
+)
 settings = together(config, model)
 seed = click.option("--seed", type=SEED, default=0, show_default=True, help="Fixes every random choice.")
-arena = click.option(
-    "--arena",
-    default="corner",
-    show_default=True,
-    metavar="NAME|FILE",
-    help="corner, posts, pentagon or your TOML file.",
-)
+
+
+def arena(default: str = "corner") -> Decorator:
+    return click.option(
+        "--arena",
+        default=default,
+        show_default=True,
+        metavar="NAME|FILE",
+        shell_complete=_presets("arenas"),
+        help="corner, posts, pentagon or your TOML file.",
+    )
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 port = click.option(
-    "--port", required=True, metavar="PORT", help="/dev/ttyUSB0, COM3, socket://HOST:PORT, sim://ARENA or replay://LOG."
+    "--port",
+    type=PATH,
+    required=True,
+    metavar="PORT",
+    help="/dev/ttyUSB0, COM3, socket://HOST:PORT, sim://ARENA or replay://LOG.",
 )
 baud = click.option("--baud", type=click.IntRange(50, 4_000_000), metavar="RATE", help="Probed if not given.")
-trace = click.option("--trace", metavar="FILE", help="Append every byte on the line, with its time, to this file.")
+trace = click.option(
+    "--trace", type=PATH, metavar="FILE", help="Append every byte on the line, with its time, to this file."
+)
 connection = together(
     port,
     baud,

@@ -1,6 +1,8 @@
 """The commands that move, or play, a robot."""
 
 import contextlib
+import dataclasses
+import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +19,12 @@ if TYPE_CHECKING:
 
 @contextlib.contextmanager
 def _session(
-    config: tuple[str, ...], model: str | None, log: str | None, piped_keys: bool = False, **connection: Any
+    config: tuple[str, ...],
+    model: str | None,
+    log: str | None,
+    piped_keys: bool = False,
+    as_json: bool = False,
+    **connection: Any,
 ) -> Iterator[tuple["khepera.Connection", "Settings"]]:
     """Keys and progress for one run, and its summary however it ends."""
     from khepera.cli.progress import progress
@@ -37,15 +44,17 @@ def _session(
     finally:
         with contextlib.suppress(OSError):  # The terminal or pipe may be what went away.
             for tally in tallies:
-                click.echo(text.run_summary(tally) + (f"\nThe log is {log}." if log else ""))
+                summary = text.run_summary(tally) + (f"\nThe log is {log}." if log else "")
+                click.echo(json.dumps(text.run_facts(tally) | {"log": log}) if as_json else summary)
 
 
 @click.command()
 @options.connection
-@click.option("--out", required=True, metavar="LOG", help="The log to create.")
+@click.option("--out", required=True, type=options.PATH, metavar="LOG", help="The log to create.")
 @click.option("--steps", type=options.COUNT, metavar="N", help="[default: 4500, which takes 7.5 minutes]")
 @click.option("--seed", type=options.SEED, help="Fixes the random actions.  [default: a new one]")
 @options.settings
+@options.as_json
 def collect(out: str, steps: int | None, seed: int | None, **shared: Any) -> None:
     """Let the robot explore at random, and record a log.
 
@@ -56,12 +65,13 @@ def collect(out: str, steps: int | None, seed: int | None, **shared: Any) -> Non
 
 
 @click.command()
-@click.argument("policy")
+@click.argument("policy", type=options.PATH)
 @options.connection
 @click.option("--steps", type=options.COUNT, metavar="N", help="[default: no limit]")
-@click.option("--log", metavar="LOG", help="Record the run.")
+@click.option("--log", type=options.PATH, metavar="LOG", help="Record the run.")
 @click.option("--keep-going", is_flag=True, help="Do not stop at the lamp.")
 @options.settings
+@options.as_json
 def run(policy: str, steps: int | None, log: str | None, keep_going: bool, **shared: Any) -> None:
     """Drive by a policy until the robot is at the lamp.
 
@@ -73,9 +83,12 @@ def run(policy: str, steps: int | None, log: str | None, keep_going: bool, **sha
 
 @click.command()
 @options.connection
-@click.option("--log", "--out", "log", metavar="LOG", help="Record the drive. The log trains like any other.")
+@click.option(
+    "--log", "--out", "log", type=options.PATH, metavar="LOG", help="Record the drive. The log trains like any other."
+)
 @click.option("--steps", type=options.COUNT, metavar="N", help="[default: no limit]")
 @options.settings
+@options.as_json
 def teleop(log: str | None, steps: int | None, **shared: Any) -> None:
     """Drive by keyboard.
 
@@ -84,6 +97,70 @@ def teleop(log: str | None, steps: int | None, **shared: Any) -> None:
     """
     with _session(log=log, piped_keys=True, **shared) as (connection, settings):
         khepera.teleop(connection, steps=steps, log=log, settings=settings)
+
+
+@click.command()
+@click.argument("policies", metavar="POLICY...", nargs=-1, required=True, type=options.PATH)
+@options.connection
+@click.option(
+    "--out",
+    default="khepera-trials",
+    show_default=True,
+    type=options.PATH,
+    metavar="DIR",
+    help="For the logs and results.",
+)
+@click.option("--starts", type=click.IntRange(1, 1000), default=5, show_default=True, help="Numbered start positions.")
+@click.option(
+    "--rounds", type=click.IntRange(1, 1000), default=2, show_default=True, help="Of every policy from every start."
+)
+@click.option(
+    "--steps", type=options.COUNT, default=600, show_default=True, metavar="N", help="Before a trial times out."
+)
+@options.settings
+@options.as_json
+def trials(
+    policies: tuple[str, ...],
+    out: str,
+    starts: int,
+    rounds: int,
+    steps: int,
+    config: tuple[str, ...],
+    model: str | None,
+    as_json: bool,
+    **line: Any,
+) -> None:
+    """Compare policies on a real robot, by your verdicts.
+
+    Mark numbered start positions on the table first. During a trial, q ends it. The same command goes on after an
+    interruption.
+    """
+    from khepera.cli.operator import TerminalOperator
+    from khepera.cli.progress import progress
+    from khepera.control.keyboard import keyboard, no_keys
+    from khepera.jobs.session import settings_for
+
+    sources = [no_keys]
+
+    @contextlib.contextmanager
+    def watcher(tally: "Tally") -> Iterator[None]:
+        with keyboard() as sources[0], progress(tally):  # Between trials the terminal takes whole lines again.
+            yield
+
+    connection = khepera.Connection(keys=lambda: sources[0](), watcher=watcher, **line)
+    operator, settings = TerminalOperator(), settings_for(connection, *config, model=model)
+    standings = khepera.trials(
+        policies, connection, out, operator, starts=starts, rounds=rounds, steps=steps, settings=settings
+    )
+    click.echo(
+        json.dumps({"policies": list(map(dataclasses.asdict, standings))})
+        if as_json
+        else text.standings_table(standings)
+    )
+    click.echo(
+        "Give the same command to go on." if operator.left_early else f"The logs and results.csv are in {out}.",
+        err=True,
+    )
 
 
 @click.command()
@@ -103,8 +180,15 @@ def stop(port: str, baud: int | None, trace: str | None) -> None:
 @click.option("--seconds", type=click.FloatRange(0.5, 600), default=3.0, show_default=True, help="Of live readings.")
 @click.option("--wheels", is_flag=True, help="Also turn the wheels, on the spot, to check their directions.")
 @options.settings
+@options.as_json
 def doctor(
-    port: str | None, seconds: float, wheels: bool, config: tuple[str, ...], model: str | None, **line: Any
+    port: str | None,
+    seconds: float,
+    wheels: bool,
+    config: tuple[str, ...],
+    model: str | None,
+    as_json: bool,
+    **line: Any,
 ) -> None:
     """Find a robot, and check its line, sensors, walls and lamp."""
     from khepera.cli.progress import progress
@@ -112,17 +196,20 @@ def doctor(
 
     if port is None:
         found = khepera.list_ports()
+        if as_json:
+            return click.echo(json.dumps({"ports": found}))
         click.echo("\n".join(found) or "No serial ports found. Plug in the adapter; it may need its maker's driver.")
         click.echo("Next: khepera doctor --port PORT")
         return
     connection = khepera.Connection(port, watcher=lambda tally: progress(tally, plain_seconds=1, keys=False), **line)
     settings = settings_for(port, *config, model=model)
     checkup = khepera.doctor(connection, seconds=seconds, wheels=wheels, settings=settings)
-    click.echo("\n".join([*checkup.facts, *([f"Check: {one}" for one in checkup.problems] or ["No problems found."])]))
+    lines = [*checkup.facts, *([f"Check: {problem}" for problem in checkup.problems] or ["No problems found."])]
+    click.echo(json.dumps(dataclasses.asdict(checkup)) if as_json else "\n".join(lines))
 
 
 @click.command()
-@options.arena
+@options.arena()
 @click.option("--tcp", type=click.IntRange(0, 65535), metavar="PORT", help="Serve on 127.0.0.1; 0 picks a port.")
 @click.option("--baud", type=int, metavar="RATE", help="Take as long as a line at this rate, and answer at no other.")
 @click.option("--latency", type=float, metavar="SECONDS", help="Added to each reply; 0.016 is an FTDI adapter's.")
@@ -154,4 +241,4 @@ def emulate(arena: str, tcp: int | None, seed: int, config: tuple[str, ...], mod
         server.serve()
 
 
-COMMANDS = [collect, run, teleop, stop, doctor, emulate]
+COMMANDS = [collect, run, teleop, trials, stop, doctor, emulate]

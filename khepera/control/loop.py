@@ -1,9 +1,10 @@
 """The one control loop. It owns timing, logging and stopping."""
 
 import time
+from typing import Self
 
 from khepera.control.controller import STOP, Observation, Speeds
-from khepera.control.feed import Feed, Readings
+from khepera.control.feed import Feed
 from khepera.control.keyboard import KeySource, no_keys
 from khepera.control.pacer import Pacer
 from khepera.control.tally import Tally
@@ -18,7 +19,10 @@ _PAUSE_POLL = 0.05
 
 
 class Loop:
-    """Each step reads the sensors, asks the controller, sends one speed command and writes one record."""
+    """Each step reads the sensors, asks the controller, sends one speed command and writes one record.
+
+    Use it in a `with` block: `run` it, or call `observe` and `command` in turn.
+    """
 
     def __init__(
         self,
@@ -37,32 +41,63 @@ class Loop:
         self._log = log
         self._keys = keys
         self._other_keys = ""
-        self._speeds = STOP
         self._mark = 0
-        self._gap = ""
-        self._started = self._last_time = 0.0
+        self._gap = self._step_gap = ""  # for the next step, and for the one under way
+        self._started = self._step_time = self._last_time = 0.0
 
-    def run(self) -> None:
-        tally = self._tally
+    def __enter__(self) -> Self:
         self._robot.supervise()
         self._started = time.monotonic()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.rest()  # Before any other clean-up. Closing the robot insists, and reports failure.
+        self._tally.line_faults = self._robot.line.faults
+
+    def run(self) -> None:
         try:
-            while not tally.outcome:
-                self._wait_for_tick()
-                self._take_keys()
-                if tally.steps == tally.limit:  # Only now has the last command had its period.
-                    tally.outcome = "finished"
-                elif tally.paused:
-                    self._pause()
-                elif not tally.outcome:
-                    self._step()
+            while observation := self.observe():
+                self.command(self._tally.controller.act(observation))
         except EndOfReplay:
-            tally.outcome = "end of the log"
+            self._tally.outcome = "end of the log"
         except StopRequested:
-            tally.outcome = "stopped by `khepera stop`"
-        finally:
-            self._feed.try_to_stop()  # Before any other clean-up. Closing the robot insists, and reports failure.
-            tally.line_faults = self._robot.line.faults
+            self._tally.outcome = "stopped by `khepera stop`"
+
+    def observe(self) -> Observation | None:
+        """Wait for the next tick that has sound readings. None when the run is over."""
+        tally = self._tally
+        while not tally.outcome:
+            self._wait_for_tick()
+            self._take_keys()
+            if tally.steps == tally.limit:  # Only now has the last command had its period.
+                tally.outcome = "finished"
+            elif tally.paused:
+                self._pause()
+            elif not tally.outcome and (observation := self._read()):
+                return observation
+        return None
+
+    def command(self, speeds: Speeds) -> None:
+        """Answer the last observation. The safety rules may send other speeds; the log then says so."""
+        tally, controller = self._tally, self._tally.controller
+        if controller.notice:
+            tally.notices.append(controller.notice)
+            controller.notice = ""
+        override = ""
+        if escape := self._escape():
+            speeds, override = escape, "stuck"
+        if not self._feed.send(speeds):
+            speeds, override = STOP, "dropped"
+        tally.speeds = int(speeds[0]), int(speeds[1])
+        self._record(override)
+        tally.outcome = tally.outcome or controller.outcome
+
+    def rest(self) -> None:
+        """Stop the wheels. The next step, whenever it comes, is marked as following a pause."""
+        self._feed.try_to_stop()
+        self._gap = "pause"
+        if self._pacer:
+            self._pacer.restart()
 
     def _wait_for_tick(self) -> None:
         if self._pacer and (missed := self._pacer.wait()):
@@ -83,68 +118,59 @@ class Loop:
                 self._other_keys += key
 
     def _pause(self) -> None:
-        self._gap = "pause"
         while self._tally.paused and not self._tally.outcome:
-            self._feed.try_to_stop()
+            self.rest()
             self._robot.sleep(_PAUSE_POLL)
             self._take_keys()
-        if self._pacer:
-            self._pacer.restart()
 
-    def _step(self) -> None:
+    def _read(self) -> Observation | None:
         feed, tally = self._feed, self._tally
-        now = time.monotonic() - self._started
+        self._step_time = time.monotonic() - self._started
+        keys, self._other_keys = self._other_keys, ""
         readings = feed.read()
         tally.blind = readings is None
         if readings is None:
-            self._other_keys = ""
-            return
-        gap, self._gap, feed.trouble = feed.trouble or self._gap, "", ""
+            return None
+        self._step_gap, self._gap, feed.trouble = feed.trouble or self._gap, "", ""
         proximity, light, counters = readings
-        observation = Observation(proximity, light, self._speeds, counters, self._mark, bool(gap), self._other_keys)
-        speeds, override = self._decide(observation)
-        if not feed.send(speeds):
-            speeds, override = STOP, "dropped"
-        self._speeds = int(speeds[0]), int(speeds[1])
-        self._record(now, readings, gap, override)
-        self._mark, self._other_keys, self._last_time = 0, "", now
-        tally.outcome = tally.outcome or tally.controller.outcome
+        tally.observation = Observation(
+            proximity, light, tally.speeds, counters, self._mark, bool(self._step_gap), keys
+        )
+        self._mark = 0
+        return tally.observation
 
-    def _decide(self, observation: Observation) -> tuple[Speeds, str]:
-        """The controller is asked even during an escape, so that it sees every step."""
-        controller, tally = self._tally.controller, self._tally
-        speeds = controller.act(observation)
-        if controller.notice:
-            tally.notices.append(controller.notice)
-            controller.notice = ""
-        if not self._unsticking or controller.outcome or not (escape := self._unsticking.override(observation)):
-            return speeds, ""
+    def _escape(self) -> Speeds | None:
+        tally = self._tally
+        if not self._unsticking or tally.controller.outcome:
+            return None
+        escape = self._unsticking.override(tally.observation)
         if tally.escapes < self._unsticking.escapes:
             tally.escapes += 1
             self._feed.reset_motors()
-        return escape, "stuck"
+        return escape
 
-    def _record(self, now: float, readings: Readings, gap: str, override: str) -> None:
-        tally, counters = self._tally, readings.counters
+    def _record(self, override: str) -> None:
+        tally, seen = self._tally, self._tally.observation
         if self._log:
             self._log.write(
                 Step(
                     step=tally.steps,
-                    time=round(now, 6),
-                    prox=readings.proximity,
-                    light=readings.light,
-                    left=self._speeds[0],
-                    right=self._speeds[1],
-                    counters=(counters[0], counters[1]) if counters else None,
-                    mark=self._mark,
-                    gap=gap,
+                    time=round(self._step_time, 6),
+                    prox=seen.proximity,
+                    light=seen.light,
+                    left=tally.speeds[0],
+                    right=tally.speeds[1],
+                    counters=(seen.counters[0], seen.counters[1]) if seen.counters else None,
+                    mark=seen.mark,
+                    gap=self._step_gap,
                     override=override,
                     raw=self._robot.line.replies,
                 )
             )
-        if tally.steps and not gap:
-            tally.timing.add(now - self._last_time)
+        if tally.steps and not seen.gap:
+            tally.timing.add(self._step_time - self._last_time)
+        self._last_time = self._step_time
         tally.steps += 1
-        tally.gaps += bool(gap)
-        tally.rewards += self._mark > 0
-        tally.punishments += self._mark < 0
+        tally.gaps += seen.gap
+        tally.rewards += seen.mark > 0
+        tally.punishments += seen.mark < 0

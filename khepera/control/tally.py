@@ -3,7 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from khepera.control.controller import Controller
+from khepera.control.controller import STOP, Controller, Observation, Speeds
+from khepera.robot.dialects import Dialect
+
+_NOTHING_YET = Observation((), ())
 
 
 @dataclass
@@ -39,9 +42,13 @@ class Timing:
 @dataclass
 class Tally:
     controller: Controller
+    dialect: Dialect
+    period: float
     limit: int | None = None
     timing: Timing = field(default_factory=Timing)
     steps: int = 0
+    observation: Observation = _NOTHING_YET  # the latest
+    speeds: Speeds = STOP
     gaps: int = 0
     line_faults: int = 0
     escapes: int = 0

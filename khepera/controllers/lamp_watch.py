@@ -44,7 +44,7 @@ class LampWatch:
         light = self._falling(observation.light[: self._dialect.ring])
         dimmest = max(light)
         contrast = dimmest - min(light)
-        level = contrast / max(dimmest - self._dialect.brightest, self._range / 3)
+        level = contrast / max(dimmest - self._dialect.brightest, self._range / 2)
         self.just_reached = level > self._settings.task.arrival and not self.near
         self.visits += self.just_reached
         self.near = self.just_reached or (self.near and level > 0.7 * self._settings.task.arrival)

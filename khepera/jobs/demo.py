@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from khepera.files import FilePath, cannot_write
+from khepera.files import FilePath, make_folder
 from khepera.jobs.driving import collect, run
 from khepera.jobs.evaluating import Evaluation, evaluate
 from khepera.jobs.replaying import Replay, replay
 from khepera.jobs.session import Connection
 from khepera.jobs.training import train
 from khepera.reports import figures, text
+from khepera.reports.map_figures import map_figure
 from khepera.settings import Settings, load_settings
 from khepera.sim.trials import MAX_STEPS
 
@@ -35,7 +36,7 @@ def demo(
 ) -> Demo:
     """Record among bare walls, then drive among posts that the robot has never met."""
     settings = settings or load_settings()
-    explore_log, policy_file, run_log, map_picture, paths_picture = files = _new_files(Path(out))
+    explore_log, policy_file, run_log, map_picture, paths_picture = files = _new_files(make_folder(out))
 
     say("1. Exploring sim://corner through the real driver. The first run also compiles the kernels.")
     tally = collect(Connection(f"sim://corner?seed={seed}", unpaced=True), explore_log, seed=seed, settings=settings)
@@ -57,7 +58,7 @@ def demo(
     evaluation = evaluate(policy, "posts", seed=seed, settings=settings)
     say(text.score_table(evaluation))
 
-    figures.save(figures.map_figure(policy), map_picture)
+    figures.save(map_figure(policy), map_picture)
     figures.save(figures.trajectory_figure(evaluation.arena, evaluation.trials), paths_picture)
     say(f"\nSaved in {out}: {', '.join(file.name for file in files)}")
     return Demo(files, replayed, evaluation)
@@ -65,10 +66,6 @@ def demo(
 
 def _new_files(folder: Path) -> list[Path]:
     """A second demo in the same folder numbers its files, since no log is ever overwritten."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise cannot_write(folder, error) from error
     endings = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
     choices = ([folder / name.format(ending) for name in _FILES] for ending in endings)
     return next(files for files in choices if not any(map(os.path.lexists, files)))

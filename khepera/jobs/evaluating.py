@@ -1,6 +1,5 @@
 """Scores a policy in the simulator, beside the hand-written controller."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +8,13 @@ from msgspec.structs import replace
 from khepera.files import FilePath
 from khepera.policies.methods import HAND_WRITTEN, hand_written_beside, load_policy, pilot_for
 from khepera.policies.policy import Policy
+from khepera.reports.intervals import median_interval, wilson_interval
 from khepera.robot.dialects import dialect_named
 from khepera.settings import DEFAULT_ARENA, Arena, RobotModel, Settings, Source, load_arena, load_settings, preset_names
 from khepera.sim.trials import CAUSES, Trials, run_trials
 from khepera.sim.world import World, build_unit
 
 MAX_TRIALS = 100_000
-_Z = 1.96
 _DRAWN_PATHS = 24
 
 
@@ -33,6 +32,7 @@ class Evaluation:
     score: Score
     hand_written: Score
     robot: str
+    radius: float
     arena: Arena
     trials: Trials
 
@@ -71,7 +71,7 @@ def evaluate(
     own = trials_of(policy, World(arena, body, trials, seed), _DRAWN_PATHS)
     is_baseline = policy.metadata.method == HAND_WRITTEN
     baseline = own if is_baseline else trials_of(hand_written_beside(policy), World(arena, body, trials, seed))
-    return Evaluation(score_of(own), score_of(baseline), model.name, arena, own)
+    return Evaluation(score_of(own), score_of(baseline), model.name, model.radius, arena, own)
 
 
 def trials_of(policy: Policy, world: World, paths: int = 0) -> Trials:
@@ -85,15 +85,11 @@ def trials_of(policy: Policy, world: World, paths: int = 0) -> Trials:
 def score_of(trials: Trials) -> Score:
     count = len(trials.causes)
     successes, *failures = np.bincount(trials.causes, minlength=len(CAUSES)).tolist()
-    middle = (successes + _Z**2 / 2) / (count + _Z**2)
-    margin = _Z * math.sqrt(successes * (count - successes) / count + _Z**2 / 4) / (count + _Z**2)
-    ratios = np.sort(trials.time_ratios).tolist()
-    rank = max(0, math.floor((count - _Z * math.sqrt(count)) / 2) - 1)
     return Score(
         success=successes / count,
-        success_interval=(max(middle - margin, 0.0), min(middle + margin, 1.0)),
-        time_ratio=float(np.median(ratios)),
-        time_ratio_interval=(ratios[rank], ratios[-1 - rank]),
+        success_interval=wilson_interval(successes, count),
+        time_ratio=float(np.median(trials.time_ratios)),
+        time_ratio_interval=median_interval(trials.time_ratios.tolist()),
         failures=dict(zip(CAUSES[1:], failures, strict=True)),
     )
 

@@ -1,22 +1,16 @@
-"""Looks into the product's files: `info` and `export`."""
+"""Describes the product's files."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 
 from khepera.errors import FileError
-from khepera.files import FilePath, check_output, kind_of
-from khepera.logs.export import write_csv
-from khepera.logs.reader import load_log
+from khepera.files import FilePath, kind_of
+from khepera.logs.reader import Log, load_log
 
-
-def export(log: FilePath, out: FilePath) -> int:
-    """Write a log as CSV, and return the number of rows under the header."""
-    check_output(out)
-    loaded = load_log(log)
-    write_csv(loaded, out)
-    return len(loaded)
+if TYPE_CHECKING:
+    from khepera.policies.policy import Policy
 
 
 def info(path: FilePath) -> dict[str, Any]:
@@ -25,15 +19,21 @@ def info(path: FilePath) -> dict[str, Any]:
     if kind == "policy":
         from khepera.policies.methods import load_policy  # Brings in Numba, which a log can do without.
 
-        policy = load_policy(path)
-        return {"kind": kind, "fingerprint": policy.fingerprint, **msgspec.to_builtins(policy.metadata)}
+        return policy_facts(load_policy(path))
     if kind != "log":
         what = "is empty" if kind == "empty" else "is neither a log nor a policy, or is damaged at its start"
         raise FileError(f"{path} {what}. Give a file that `khepera collect`, `run` or `train` wrote.")
-    log = load_log(path)
+    return log_facts(load_log(path))
+
+
+def policy_facts(policy: "Policy") -> dict[str, Any]:
+    return {"kind": "policy", "fingerprint": policy.fingerprint, **msgspec.to_builtins(policy.metadata)}
+
+
+def log_facts(log: Log) -> dict[str, Any]:
     intervals = np.diff(log.time)[~log.gaps[1:]]
     return {
-        "kind": kind,
+        "kind": "log",
         "steps": len(log),
         "minutes": log.minutes,
         "measured_period": float(intervals.mean()) if len(intervals) else None,

@@ -56,8 +56,11 @@ def replay(
         return result
     try:
         with Khepera(f"replay://{log}") as robot:
-            tally = Tally(_Comparison(recorded, driver, result), timing=Timing(period if paced else None))
-            Loop(_StrictFeed(robot, period, TIMEOUT, recorded.counters is not None), tally).run()
+            tally = Tally(
+                _Comparison(recorded, driver, result), robot.dialect, period, timing=Timing(period if paced else None)
+            )
+            with Loop(_StrictFeed(robot, period, TIMEOUT, recorded.counters is not None), tally) as loop:
+                loop.run()
     except (ReplyError, RobotError) as error:
         raise _damaged(recorded, result.steps, "its raw bytes are no sound reply") from error
     return result

@@ -77,19 +77,31 @@ class Session:
         return period
 
     def run(self, controller: Controller, steps: int | None, **header: Any) -> Tally:
+        with self.loop(controller, steps, **header) as (loop, tally):
+            loop.run()
+        return tally
+
+    @contextlib.contextmanager
+    def loop(self, controller: Controller, steps: int | None, **header: Any) -> Iterator[tuple[Loop, Tally]]:
         if steps is not None and steps < 0:
             raise ValueError(f"steps cannot be negative, and is {steps}")
         connection, period = self._connection, self.settings.period
         check_battery(self.robot)
-        tally = Tally(controller, steps, Timing(None if connection.unpaced else period), notices=self._notices)
+        tally = Tally(
+            controller,
+            self.dialect,
+            period,
+            steps,
+            Timing(None if connection.unpaced else period),
+            notices=self._notices,
+        )
         read_counters = self.budget.has_room_for_counters(tally.timing.period)
         feed = Feed(self.robot, period, connection.timeout or self.budget.timeout, read_counters)
         unsticking = Unsticking(self.dialect, period, self.top_speed)
         with contextlib.ExitStack() as cleanup:
             log = None if self._log is None else cleanup.enter_context(LogWriter(self._log, self._header(header)))
             cleanup.enter_context(connection.watcher(tally))
-            Loop(feed, tally, unsticking=unsticking, log=log, keys=connection.keys).run()
-        return tally
+            yield cleanup.enter_context(Loop(feed, tally, unsticking=unsticking, log=log, keys=connection.keys)), tally
 
     def _header(self, more: dict[str, Any]) -> records.Header:
         robot, settings = self.robot, self.settings
@@ -121,11 +133,11 @@ def connect(port: str | Connection, settings: Settings | None, log: FilePath | N
         check_new_log(log)
         if connection.trace is not None and same_file(log, connection.trace):
             raise FileError(f"The log and the trace are both {log}. Give each its own file.")
-    with Khepera(_port(connection, settings), connection.baud, trace=connection.trace) as robot:
+    with Khepera(open_port(connection, settings), connection.baud, trace=connection.trace) as robot:
         yield Session(robot, connection, settings, log)
 
 
-def _port(connection: Connection, settings: Settings) -> Any:
+def open_port(connection: Connection, settings: Settings) -> Any:
     """A simulated robot is built from the settings, which an address alone cannot carry."""
     if not is_simulated(connection.port):
         return connection.port

@@ -45,6 +45,11 @@ class Log:
         return dialect_named(self.header.robot.dialect)
 
     @property
+    def last_speeds(self) -> np.ndarray:
+        """The speeds commanded before each step's readings."""
+        return np.vstack([np.zeros((1, 2), np.int32), self.speeds])[:-1]
+
+    @property
     def minutes(self) -> float:
         """Robot time, which is counted in steps so that an unpaced log has it too."""
         return len(self) * self.header.period / 60

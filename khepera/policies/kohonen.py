@@ -7,19 +7,18 @@ post that stands before the lamp.
 
 import numpy as np
 
-from khepera.policies.pilot import Lesson, MapView, Pilot, map_report, nearest_actions
-from khepera.policies.policy import Policy, TrainingReport
-from khepera.robot.dialects import Dialect
+from khepera.policies.kohonen_pilot import map_inputs, obstacle_sensors
+from khepera.policies.pilot import Lesson, map_report, nearest_actions
+from khepera.policies.policy import TrainingReport
 from khepera.tasks.experience import Experience, joined
 from khepera.tasks.rewards import pays_late
-from khepera.tasks.senses import AHEAD, ASIDE, BRIGHTNESS, Cues
 from learning import KohonenMap, train_map, value_iteration
-from learning.blending import BLEND, blend_rows
-from learning.jit import kernel
+from learning.blending import blend_rows
+from learning.kohonen import step_histogram
 from learning.local_models import fit_lines, joint_transitions, predict, successors
 
-_LIGHT_COLUMNS = np.array([AHEAD, ASIDE, BRIGHTNESS])
-_LIGHT_SCALES = np.array([1.0, 1.0, 0.3])
+_MAPS = ("obstacle", "light")
+_HISTOGRAM_STEPS = 1000
 _IN_VIEW, _CLOSE = 0.12, 0.5  # closeness
 _CLEAR_SHARE = 0.04  # Most steps see nothing; left in, they would take most of the obstacle map.
 _MAP_WIDTH = 0.3
@@ -27,22 +26,6 @@ _RIDGE = 1.5
 _REWARD_RIDGE = 0.05
 _SHARP_TURN = 0.3
 _TOLERANCE = 1e-3
-
-
-def obstacle_sensors(dialect: Dialect) -> np.ndarray:
-    """A round robot that drives forward cannot hit what is behind its axle."""
-    return np.flatnonzero(np.abs(dialect.bearings) <= 90)
-
-
-@kernel
-def _map_inputs(cues: np.ndarray, sensors: np.ndarray, light_scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    obstacle, light = np.empty((len(cues), len(sensors))), np.empty((len(cues), len(_LIGHT_COLUMNS)))
-    for row in range(len(cues)):
-        for column in range(obstacle.shape[1]):
-            obstacle[row, column] = cues[row, sensors[column]]
-        for column in range(light.shape[1]):
-            light[row, column] = cues[row, _LIGHT_COLUMNS[column]] * light_scales[column]
-    return obstacle, light
 
 
 def _motion(speeds: np.ndarray) -> np.ndarray:
@@ -56,7 +39,7 @@ def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
     speeds = lesson.wheel_speeds(lesson.settings.task.actions)
     actions = _motion(speeds / lesson.top_speed)
     sensors = obstacle_sensors(lesson.dialect)
-    before, after = (_map_inputs(cues, sensors, _LIGHT_SCALES) for cues in (steps.cues, steps.next_cues))
+    before, after = (map_inputs(cues, sensors) for cues in (steps.cues, steps.next_cues))
 
     samples = [_mostly_in_view(before[0], random), before[1]]
     maps = [
@@ -78,14 +61,11 @@ def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
     reward = _reward_table(lesson, steps, maps, blends, actions)
     discount = settings.far_discount if pays_late(lesson.settings.task, lesson.reward_function) else settings.discount
     solution = value_iteration(joint_transitions(*models), reward.reshape(-1, len(actions)), discount, _TOLERANCE)
-    arrays = {
-        "obstacle_map": maps[0].templates,
-        "light_map": maps[1].templates,
-        "actions": speeds,
-        "q": solution.q.reshape(reward.shape).astype(np.float32),
-    }
+    arrays = {"actions": speeds, "q": solution.q.reshape(reward.shape).astype(np.float32)}
+    for name, trained, blended, start, end, model in zip(_MAPS, maps, blends, before, after, models, strict=True):
+        arrays |= {f"{name}_{part}": array for part, array in _to_keep(trained, blended[0], start, end, model).items()}
     return arrays, TrainingReport(
-        maps=tuple(map(map_report, ("obstacle", "light"), maps, samples)),
+        maps=tuple(map(map_report, _MAPS, maps, samples)),
         coverage=_coverage(steps, speeds / lesson.top_speed, maps, blends),
         iterations=solution.iterations,
         error_bound=solution.error_bound,
@@ -141,61 +121,28 @@ def _reward_table(
     return obstacle[:, None, None] + light[None, :, None] - lesson.settings.kohonen.reversal_cost * reversals
 
 
+def _to_keep(
+    trained: KohonenMap, units: np.ndarray, start: np.ndarray, end: np.ndarray, model: tuple[np.ndarray, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """The templates, and what a report shows of how they came about."""
+    rows, cols, _ = trained.templates.shape
+    some = slice(None, None, max(len(start) // _HISTOGRAM_STEPS, 1))
+    stages = [KohonenMap(templates) for templates in (trained.start, trained.templates) if templates is not None]
+    next_units, chances = (np.diagonal(part, axis1=1, axis2=2).swapaxes(1, 2) for part in model)  # of held actions
+    return {
+        "map": trained.templates,
+        "activity": np.bincount(units[:, 0], minlength=rows * cols).reshape(rows, cols) / len(units),
+        "step_histograms": np.array(
+            [step_histogram(stage.winners(start[some]), stage.winners(end[some]), rows, cols) for stage in stages]
+        ),
+        "successors": next_units,
+        "chances": chances,
+    }
+
+
 def _coverage(
     steps: Experience, actions: np.ndarray, maps: list[KohonenMap], blends: list[tuple[np.ndarray, np.ndarray]]
 ) -> float:
     taken, near = nearest_actions(steps.speeds, actions)
     tried = sum(len(np.unique(units[near, 0] * len(actions) + taken[near])) for units, _ in blends)
     return tried / sum(len(trained.units) * len(actions) for trained in maps)
-
-
-class KohonenPilot(Pilot):
-    def __init__(self, policy: Policy, count: int = 1) -> None:
-        super().__init__(policy, count)
-        self._sensors = obstacle_sensors(policy.dialect)
-        self._obstacle = KohonenMap(self._array("obstacle_map", float, None, None, len(self._sensors))).units
-        self._light = KohonenMap(self._array("light_map", float, None, None, len(_LIGHT_COLUMNS))).units
-        self._speeds = self._actions()
-        self._q = self._array("q", np.float32, len(self._obstacle), len(self._light), *[len(self._speeds)] * 2)
-
-    def map_views(self) -> list[MapView]:
-        obstacle, light = self.policy.arrays["obstacle_map"], self.policy.arrays["light_map"]
-        bearings = np.radians(self.policy.dialect.bearings)
-        proximity = np.zeros((*obstacle.shape[:2], len(bearings)))
-        proximity[..., self._sensors] = obstacle
-        facing = (light[..., :2] @ [np.cos(bearings), np.sin(bearings)]).clip(0) ** 2
-        glow = facing * (0.4 + 0.6 * light[..., 2:] / _LIGHT_SCALES[2])
-        return [MapView("Obstacle map", proximity, None), MapView("Light map", None, glow)]
-
-    def _choose(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> np.ndarray:
-        obstacle, light = _map_inputs(cues.rows, self._sensors, _LIGHT_SCALES)
-        blends = *blend_rows(obstacle, self._obstacle), *blend_rows(light, self._light)
-        return self._speeds[_action_values(*blends, last_speeds, self._speeds, self._q).argmax(axis=1)]
-
-
-@kernel
-def _action_values(
-    obstacle_units: np.ndarray,
-    obstacle_weights: np.ndarray,
-    light_units: np.ndarray,
-    light_weights: np.ndarray,
-    last_speeds: np.ndarray,
-    speeds: np.ndarray,
-    q: np.ndarray,
-) -> np.ndarray:
-    values = np.zeros((len(last_speeds), len(speeds)))
-    for row in range(len(values)):
-        last, nearest = 0, np.inf
-        for action in range(len(speeds)):  # The last speeds may be nobody's action; their turn matters most.
-            left, right = speeds[action, 0] - last_speeds[row, 0], speeds[action, 1] - last_speeds[row, 1]
-            distance = abs(right - left) + 0.01 * abs(right + left)
-            if distance < nearest:
-                last, nearest = action, distance
-        for first in range(BLEND):
-            for second in range(BLEND):
-                weight = obstacle_weights[row, first] * light_weights[row, second]
-                for action in range(len(speeds)):
-                    values[row, action] += (
-                        weight * q[obstacle_units[row, first], light_units[row, second], last, action]
-                    )
-    return values

@@ -10,9 +10,9 @@ import numpy as np
 from khepera.errors import FileError, SettingsError
 from khepera.files import POLICY_FORMAT, FilePath
 from khepera.policies import hand_written, kohonen, paper
+from khepera.policies.kohonen_pilot import KohonenPilot
 from khepera.policies.pilot import Lesson, Pilot
-from khepera.policies.policy import VERSION as FORMAT_VERSION
-from khepera.policies.policy import Metadata, Policy, TrainingReport, damaged, read_policy
+from khepera.policies.policy import VERSION as FORMAT_VERSION, Metadata, Policy, TrainingReport, damaged, read_policy
 from khepera.robot.dialects import Dialect, dialect_named
 from khepera.settings import Settings, load_settings
 from khepera.tasks.calibration import Calibration, nominal_calibration
@@ -27,7 +27,7 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "kohonen": Method(kohonen.train, kohonen.KohonenPilot),
+    "kohonen": Method(kohonen.train, KohonenPilot),
     "paper": Method(paper.train, paper.PaperPilot),
     HAND_WRITTEN: Method(hand_written.train, hand_written.HandWrittenPilot),
 }

@@ -3,7 +3,7 @@
 import numpy as np
 
 from khepera.errors import TrainingError
-from khepera.policies.pilot import Lesson, MapView, Pilot, map_report, nearest_actions
+from khepera.policies.pilot import Lesson, MapView, Pilot, Reasons, map_report, nearest_actions
 from khepera.policies.policy import Policy, TrainingReport
 from khepera.tasks.calibration import falling_light
 from khepera.tasks.senses import Cues
@@ -62,6 +62,8 @@ def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
         "activity": online.activity,
         "step_histograms": online.step_histograms,
         "next_positions": positions,
+        "successors": neighbours,
+        "chances": chances,
         "rewards": rewards,
     }
     return arrays, TrainingReport(
@@ -78,15 +80,18 @@ class PaperPilot(Pilot):
         super().__init__(policy, count)
         self._map = KohonenMap(self._array("map", float, None, None, 2 * policy.dialect.ring))
         self._scaling = self._array("light_scaling", float, 2).clip(1e-9).tolist()
-        speeds = self._actions()
-        shape = len(self._map.units), len(speeds)
-        tried = self._array("counts", np.int64, *shape) > 0
-        self._speeds = speeds[np.where(tried, self._array("q", float, *shape), -np.inf).argmax(axis=1)]
+        shape = len(self._map.units), len(self.actions)
+        q = self._array("q", float, *shape)
+        # An action that was never tried in a state counts as worse than all the others there.
+        self._q = np.where(self._array("counts", np.int64, *shape) > 0, q, q.min(axis=1, keepdims=True) - _TOLERANCE)
 
     def map_views(self) -> list[MapView]:
         proximity, light = np.split(self._map.templates, 2, axis=2)
-        return [MapView("Kohonen map", proximity, light / self._scaling[0])]
+        rows, cols, _ = light.shape
+        q = self._q.reshape(rows, cols, -1)
+        return [MapView("Kohonen map", proximity, light / self._scaling[0], q=q, **self._diagnostics("", rows, cols))]
 
-    def _choose(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> np.ndarray:
+    def reasons(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> Reasons:
         light = falling_light(light, self.policy.dialect, self.policy.metadata.calibration.light_falls)
-        return self._speeds[self._map.winners(_inputs(cues, light, *self._scaling))]
+        winners = self._map.winners(_inputs(cues, light, *self._scaling))
+        return Reasons([winners], self._q[winners])

@@ -1,6 +1,8 @@
 """What every method shares when it trains and when it drives."""
 
+import functools
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,11 +38,24 @@ class Lesson:
 
 @dataclass(frozen=True)
 class MapView:
-    """A map as it is drawn: (rows, cols, sensors) from 0 to 1, or None for a sense that it leaves out."""
+    """All that can be drawn of one map."""
 
     title: str
+    # (rows, cols, sensors) from 0 to 1, or None for a sense that the map leaves out.
     proximity: np.ndarray | None
     light: np.ndarray | None
+    activity: np.ndarray  # (rows, cols)
+    step_histograms: np.ndarray  # (start or convergence, rows or cols, distances)
+    successors: tuple[np.ndarray, np.ndarray]  # units and probabilities, each (unit, action, 4)
+    q: np.ndarray  # (rows, cols, actions)
+    condition: str = ""  # what the rest of the state is taken to be for `q`
+
+
+class Reasons(NamedTuple):
+    """Why a pilot chooses as it does, a row for each robot or step."""
+
+    winners: list[np.ndarray]  # one array for each map
+    q: np.ndarray
 
 
 def nearest_actions(speeds: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -81,8 +96,24 @@ class Pilot:
     def map_views(self) -> list[MapView]:
         return []
 
-    def _choose(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> np.ndarray:
+    def reasons(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> Reasons:
+        """For a method that has maps and Q values."""
         raise NotImplementedError
+
+    def _choose(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> np.ndarray:
+        return self.actions[self.reasons(cues, light, last_speeds).q.argmax(axis=1)]
+
+    def _diagnostics(self, prefix: str, rows: int, cols: int) -> dict[str, Any]:
+        """The parts of a `MapView` that training leaves in the policy."""
+        shape = rows * cols, len(self.actions), None
+        return {
+            "activity": self._array(f"{prefix}activity", float, rows, cols),
+            "step_histograms": self._array(f"{prefix}step_histograms", float, 2, 2, None),
+            "successors": (
+                self._array(f"{prefix}successors", int, *shape),
+                self._array(f"{prefix}chances", float, *shape),
+            ),
+        }
 
     def _array(self, name: str, dtype: type, *shape: int | None) -> np.ndarray:
         """One of the policy's arrays, checked, since kernels check no bounds. None allows any length."""
@@ -92,7 +123,9 @@ class Pilot:
             raise ValueError(f"the array '{name}' does not suit the method")
         return np.ascontiguousarray(array, dtype)
 
-    def _actions(self) -> np.ndarray:
+    @functools.cached_property
+    def actions(self) -> np.ndarray:
+        """(left, right) for each action, for a method that has a fixed set."""
         actions = self._array("actions", np.int32, None, 2)
         if np.abs(actions).max() > self.policy.metadata.top_speed:
             raise ValueError("an action is over the top speed")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from khepera.control.tally import Tally
     from khepera.jobs.evaluating import Evaluation, Score
+    from khepera.jobs.field_trials import Standing
     from khepera.jobs.replaying import Replay
     from khepera.policies.policy import TrainingReport
 
@@ -18,6 +19,12 @@ def run_summary(tally: "Tally") -> str:
     if tally.rewards or tally.punishments:
         counts.append(f"marks +{tally.rewards} -{tally.punishments}")
     return f"{opening} after {tally.steps} steps ({', '.join(filter(None, counts))}).\n{_timing(tally)}"
+
+
+def run_facts(tally: "Tally") -> dict[str, Any]:
+    counts = ("outcome", "steps", "period", "gaps", "line_faults", "escapes", "rewards", "punishments")
+    timing = {"mean_period": tally.timing.mean_period, "missed_ticks": tally.timing.missed_ticks}
+    return {name: getattr(tally, name) for name in counts} | timing
 
 
 def _timing(tally: "Tally") -> str:
@@ -85,9 +92,28 @@ def score_table(evaluation: "Evaluation") -> str:
 
 def description(facts: dict[str, Any]) -> str:
     """What `info` found, one fact to a line."""
-    rows = _log_rows(facts) if facts["kind"] == "log" else _policy_rows(facts)
     opening = f"A khepera {facts['kind']}, format version {facts['version']}, written by khepera {facts['program']}"
-    return "\n".join(map(_printable, [opening, *(f"{name + ':':12}{value}" for name, value in rows)]))
+    return "\n".join(map(_printable, [opening, *(f"{name + ':':12}{value}" for name, value in fact_rows(facts))]))
+
+
+def fact_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:
+    return _log_rows(facts) if facts["kind"] == "log" else _policy_rows(facts)
+
+
+def standings_table(standings: "list[Standing]") -> str:
+    width = max(len(standing.policy) for standing in standings) + 2
+    lines = [
+        f"{'':{width}}{'trials':8}{'arrived (95% interval)':26}{'touched':9}{'timed out':11}median seconds to arrive"
+    ]
+    for one in standings:
+        success = "{:.0%} ({:.0%} to {:.0%})".format(one.success, *one.success_interval)
+        seconds = (
+            "{:.1f} ({:.1f} to {:.1f})".format(one.seconds or 0, *one.seconds_interval) if one.seconds_interval else "-"
+        )
+        lines.append(
+            _printable(f"{one.policy:{width}}{one.trials:<8}{success:26}{one.touched:<9}{one.timed_out:<11}{seconds}")
+        )
+    return "\n".join(lines)
 
 
 def _printable(line: str) -> str:

@@ -68,14 +68,19 @@ class World:
         self.posts = np.array([[post.x, post.y, post.radius] for post in arena.posts], float).reshape(-1, 3)
         self.lamp = np.array([arena.lamp.x, arena.lamp.y, arena.lamp.power, arena.room_light], float)
         self._check_lamp()
-        self._random = np.random.default_rng([seed, 1])
         self.bodies = np.repeat(unit, count)
-        self.bodies["random"] = self._random.integers(2**63, size=count)
         # Sensors that look at the floor keep these first readings.
         self.ring = unit["gain"].shape[1]
         shape = count, self.ring + int(unit["floor_sensors"][0])
         self.proximity = np.full(shape, 0.75 * unit["ceiling"][0], np.int32)
         self.light = np.full(shape, unit["dark"][0, 0], np.int32)
+        self.restart(seed)
+
+    def restart(self, seed: int) -> None:
+        """Put the robots at rest on new starts. All that follows depends on this seed alone."""
+        self._random = np.random.default_rng([seed, 1])
+        self.bodies["random"] = self._random.integers(2**63, size=len(self.bodies))
+        self.bodies["speed"] = self.bodies["pending"] = 0
         self.scatter()
 
     def scatter(self, nearest: float = START_DISTANCE, farthest: float = np.inf) -> None:

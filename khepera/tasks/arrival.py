@@ -27,10 +27,14 @@ def light_level(state: Any, light: np.ndarray) -> tuple[float, float]:
     """How far the brightest sensor is from the dimmest (0) to saturation (1), and the counts between those."""
     dimmest, brightest, second = -np.inf, np.inf, np.inf
     for sensor in range(len(light)):
-        if state.light_works[sensor]:
+        # A sensor that has only ever given one reading may be stuck at bright.
+        state.light_varies[sensor] = state.light_varies[sensor] or light[sensor] != state.first_light[sensor]
+        if state.light_works[sensor] and state.light_varies[sensor]:
             dimmest = max(dimmest, light[sensor])
             brightest, second = min(brightest, light[sensor]), min(second, max(brightest, light[sensor]))
-    headroom = max(dimmest - state.brightest, state.light_range / 3)
+    headroom = max(dimmest - state.brightest, state.light_range / 2)
+    if second == np.inf:
+        return 0.0, headroom
     # A lamp lights more than one sensor; one alone is a fault.
     return min(dimmest - brightest, 4 * (dimmest - second)) / headroom, headroom
 

@@ -81,7 +81,7 @@ def usable_steps(log: Log) -> np.ndarray:
 
 
 def experience_of(log: Log, steps: np.ndarray, calibration: Calibration, arrival: float, top_speed: int) -> Experience:
-    last_speeds = np.vstack([np.zeros((1, 2), np.int32), log.speeds[:-1]])
+    last_speeds = log.last_speeds
     senses = Senses(calibration, log.dialect, log.header.period, arrival)
     cues = senses.read(log.proximity, log.light, last_speeds).rows
     return Experience(

@@ -94,7 +94,7 @@ class Senses:
             "usual_approach": calibration.lamp_approach,
             "usual_headroom": np.median(calibration.dark) - dialect.brightest,
             **dict.fromkeys(arrival.STATE, 0.0),
-            **dict.fromkeys(("recent", "steady_turn"), np.zeros(dialect.ring)),
+            **dict.fromkeys(("recent", "steady_turn", "first_light", "light_varies"), np.zeros(dialect.ring)),
             **dict.fromkeys(("started", "last_difference", "ahead", "aside", "brightness"), 0.0),
         }
         self._dialect, self._light_falls = dialect, calibration.light_falls
@@ -118,7 +118,7 @@ def _read(states: np.ndarray, proximity: np.ndarray, light: np.ndarray, last_spe
         turn = state.turn_now * difference + state.turn_next * state.last_difference
         state.last_difference = difference
         if not state.started:
-            _meet_robot(state, proximity[row])
+            _meet_robot(state, proximity[row], light[row])
         _track_floors(state, proximity[row], turn)
         _closeness(state, proximity[row], cues[row])
         _light_direction(state, light[row], turn, cues[row])
@@ -129,7 +129,7 @@ def _read(states: np.ndarray, proximity: np.ndarray, light: np.ndarray, last_spe
 
 
 @kernel
-def _meet_robot(state: Any, proximity: np.ndarray) -> None:
+def _meet_robot(state: Any, proximity: np.ndarray, light: np.ndarray) -> None:
     """If the first readings cannot be those of the calibrated unit, take them as this unit's floors."""
     state.started = 1.0
     matches, below = 0, False
@@ -137,7 +137,7 @@ def _meet_robot(state: Any, proximity: np.ndarray) -> None:
         deviations = (proximity[sensor] - state.floors[sensor]) / state.noise
         matches += abs(deviations) < 4 and not state.dead[sensor]
         below |= deviations < -5
-        state.recent[sensor] = proximity[sensor]
+        state.recent[sensor], state.first_light[sensor] = proximity[sensor], light[sensor]
     for sensor in range(len(proximity) if below or matches == 0 else 0):
         state.floors[sensor] = min(proximity[sensor], state.floor_cap)
 

@@ -79,7 +79,10 @@ def test_keys_and_progress_in_a_real_terminal(server, tmp_path):
         os.write(person, b"q")
     screen = os.read(person, 1 << 16).decode()
     assert process.returncode == 0
-    assert all(word in screen for word in ("/4500", "left", "lamp visits", "bumps"))
+    assert all(
+        word in screen
+        for word in ("/4500", "left", "lamp visits", "bumps", "outer ring", "wheels", "missed ticks", "space pause")
+    )
 
 
 @pytest.mark.parametrize(
@@ -102,3 +105,19 @@ def test_mistakes_get_a_message_and_leave_nothing_behind(tmp_path, arguments, co
     (tmp_path / "junk").write_text("junk")
     assert complaint in command(*arguments.split(), expect=1, cwd=tmp_path).stderr
     assert os.listdir(tmp_path) == ["junk"]
+
+
+def test_scripts_get_json_and_plain_text(log, policy, tmp_path):
+    ran = command("run", policy, "--port", "sim://corner", "--unpaced", "--json")
+    assert json.loads(ran.stdout)["outcome"] == "arrived" and "\x1b" not in ran.stderr
+    assert json.loads(command("replay", log, "--json").stdout)["steps"] == 4500
+    assert khepera.__version__ in command("--version").stdout
+
+
+def test_the_shell_completes_commands_and_presets():
+    def completions(line):
+        words = {"_KHEPERA_COMPLETE": "bash_complete", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+        return command(env=os.environ | words).stdout.split()
+
+    assert completions("khepera eva") == ["plain,evaluate"]
+    assert completions("khepera train --config fol") == ["plain,follow-wall"]

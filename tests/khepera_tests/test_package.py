@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 # Each part may import only those before it.
 LAYERS = [
     *("version", "errors", "files", "settings", "robot", "logs", "control", "sim", "ports"),
-    *("tasks", "controllers", "policies", "reports", "jobs", "cli"),
+    *("tasks", "controllers", "policies", "reports", "jobs", "gym", "cli"),
 ]
 NO_LEARNING = {"robot", "logs", "control", "controllers"}
 

@@ -74,6 +74,8 @@ class Dialect:
     wheel_base: float
     longest_step: int  # bytes on the wire for N, O and D, with long but likely values
     baud_advice: str
+    typical_versions: tuple[str, str]
+    time_stamped = False  # whether sensor replies end in the robot's time, in ms
 
     versions: Request
     proximity: Request

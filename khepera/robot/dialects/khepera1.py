@@ -26,6 +26,7 @@ class Khepera1(Dialect):
     pulses_per_second = 100.0
     mm_per_pulse = 0.08
     wheel_base = 53.0
+    typical_versions = ("5.02", "5.01")
     longest_step = 91
     baud_advice = (
         "Switch the robot to its 38400 baud serial mode (Khepera II: rotary selector at 3; Khepera I: the jumpers, "

@@ -34,6 +34,8 @@ class Khepera3(Dialect):
     mm_per_pulse = 128.8 / 4198
     pulses_per_second = 1 / 218.72 / mm_per_pulse
     wheel_base = 88.41
+    typical_versions = ("3", "0")
+    time_stamped = True
     longest_step = 160
     baud_advice = "Use the cable instead of Bluetooth, or bring the computer nearer"
 
@@ -66,6 +68,7 @@ class EarlyKhepera3(Khepera3):
 
     name = "khepera3-early"
     title = "Khepera III with firmware before 3.0"
+    typical_versions = ("2", "0")
     mm_per_pulse = 128.8 / 2764
     pulses_per_second = 1 / 144.01 / mm_per_pulse
 

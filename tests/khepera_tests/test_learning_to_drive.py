@@ -1,0 +1,123 @@
+"""The default method learns from its log: change the robot, the task or the teacher, and the behaviour follows."""
+
+import numpy as np
+import pytest
+from helpers import edited, on_pty, record, unpaced
+
+import khepera
+from khepera.errors import TrainingError
+from khepera.jobs.evaluating import score_of
+from khepera.sim import physics
+from khepera.sim.trials import Trials
+
+
+def arena(power=1.0, room_light=0.0):
+    return {"size": [600, 600], "lamp": {"x": 560, "y": 560, "power": power}, "room_light": room_light}
+
+
+def test_swapped_motors_are_learned(tmp_path):
+    result = khepera.evaluate(khepera.train(record(tmp_path / "log", 4500, {"robot": {"wheels": {"swapped": True}}})))
+    assert result.success > 0.95 and result.hand_written.success < 0.5
+
+
+@pytest.mark.parametrize("task", ["flee-light", "avoid-obstacles", "follow-wall"])
+def test_one_log_trains_every_task(log, task):
+    result = khepera.evaluate(khepera.train(log, settings=khepera.load_settings(task)), trials=50)
+    assert result.success >= 0.9 and result.hand_written.success >= 0.9
+
+
+def test_a_reward_function_takes_the_place_of_the_tasks(log):
+    def shy(steps):
+        return -steps.forward * steps.before.light_ahead - 8 * steps.after.closeness[:, 1:5].max(axis=1) ** 3
+
+    policy = khepera.train(log, reward=shy)
+    assert khepera.evaluate(policy, trials=50).success < 0.1
+    with pytest.raises(TrainingError, match="one finite number for each"):
+        khepera.train(log, reward=lambda steps: 1.0)
+
+
+def test_training_never_calls_the_simulator(log, monkeypatch):
+    monkeypatch.delattr(physics, "move")
+    monkeypatch.delattr(physics, "sense")
+    assert khepera.train(log).metadata.report.converged
+
+
+def test_a_late_and_forgetful_teacher_is_enough(tmp_path):
+    random, due, was, step = np.random.default_rng(0), {}, {}, iter(range(10**6))
+
+    def teacher():
+        now, world = next(step), server.emulator.world
+        for key, happening in (("+", world.lamp_gaps()[0] < 120), ("-", world.clearances()[0] < 10)):
+            if happening and not was.get(key) and random.random() > 0.2:
+                due[now + random.integers(2, 6)] = key
+            was[key] = happening
+        return due.pop(now, "")
+
+    with on_pty(model="khepera2") as server:
+        khepera.collect(unpaced(server.port, keys=teacher), tmp_path / "log", steps=25_000, seed=0)
+    policy = khepera.train(tmp_path / "log", settings=khepera.load_settings({"task": {"reward_from": "marks"}}))
+    assert khepera.evaluate(policy, "posts").success > 0.9
+
+
+def test_a_policy_from_some_units_drives_another(tmp_path):
+    logs = [record(tmp_path / f"{seed}", 1500, model="khepera2", seed=seed) for seed in range(3)]
+    for policy in (khepera.train(logs[0]), khepera.train(logs)):
+        assert khepera.evaluate(policy, "posts", unit=11).success > 0.95
+
+
+@pytest.mark.parametrize("light", [arena(0.5), arena(2), arena(room_light=150)])
+def test_arrival_is_announced_near_the_lamp_in_other_light(policy, light):
+    with on_pty(arena=light) as server:
+        for _ in range(5):
+            server.emulator.world.scatter()
+            assert khepera.run(policy, unpaced(server.port), steps=600).outcome == "arrived"
+            assert server.emulator.world.lamp_gaps()[0] < 200
+
+
+@pytest.mark.parametrize("stuck", [False, True])
+def test_no_arrival_with_the_lamp_off(policy, stuck):
+    with on_pty(arena=arena(0, 300)) as server:
+        if stuck:  # One sensor reads as bright as can be.
+            server.emulator.tamper = lambda line, reply: b"o,0," + reply.split(b",", 2)[2] if line == b"O" else reply
+        assert khepera.run(policy, unpaced(server.port), steps=1000).outcome == "finished"
+
+
+def test_the_logs_of_runs_do_no_harm(log, policy, tmp_path):
+    runs = [tmp_path / f"{seed}" for seed in range(4)]
+    for seed, path in enumerate(runs):
+        khepera.run(policy, unpaced(f"sim://posts?seed={seed}"), steps=500, log=path, keep_going=seed == 0)
+    assert khepera.evaluate(khepera.train([log, *runs]), "posts").success > 0.98
+
+
+def test_training_says_what_a_log_lacks(log, policy, tmp_path):
+    def blind_on_the_left(records):
+        del records[600:]
+        for record_ in records[1:]:
+            record_["prox"][:2] = [record_["step"] % 3] * 2
+
+    lacks = "\n".join(khepera.train(edited(log, tmp_path / "short", blind_on_the_left)).metadata.report.shortcomings)
+    assert "usable steps" in lacks and "near a wall on the left" in lacks and "on the right" not in lacks
+    assert khepera.load_policy(policy).metadata.report.shortcomings == ()
+
+
+def test_the_hand_written_controller_goes_wherever_a_policy_does(tmp_path):
+    port = unpaced("sim://posts?model=khepera2")
+    assert khepera.run("hand-written", port, steps=600, log=tmp_path / "log").outcome == "arrived"
+    assert khepera.replay(tmp_path / "log", "hand-written").own_policy
+    assert khepera.evaluate("hand-written", "posts").success > 0.97
+
+
+def test_failures_are_told_apart(policy):
+    walled_off = arena() | {"walls": [{"start": [300, 600], "end": [600, 300]}]}
+    assert khepera.evaluate(policy, walled_off, trials=10).score.failures["lost in the dark"] >= 8
+    fleeing = khepera.Policy(khepera.load_policy(policy).metadata, dict(khepera.load_policy(policy).arrays))
+    fleeing.arrays["q"] = np.zeros_like(fleeing.arrays["q"])  # always the first action: straight on
+    assert khepera.evaluate(fleeing, trials=10).score.failures["contact"] >= 6
+    fleeing.arrays["q"][..., -1] = 1  # always spin
+    assert khepera.evaluate(fleeing, arena(4), trials=10).score.failures["dithering"] == 10
+
+
+def test_intervals_match_the_textbook():
+    score = score_of(Trials(np.array([0] * 81 + [1] * 182), np.arange(263.0), []))
+    assert score.success_interval == pytest.approx((0.2553, 0.3662), abs=1e-4)  # Wilson's, for 81 of 263
+    assert score.time_ratio_interval[0] < score.time_ratio == 131 < score.time_ratio_interval[1]
