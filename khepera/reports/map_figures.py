@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection, PolyCollection
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
@@ -15,7 +16,6 @@ from khepera.policies.policy import Policy
 from khepera.reports.figures import new_figure
 
 _WEDGE = 9.5  # degrees to each side of a sensor's bearing
-_SHOWN_ACTIONS = 3
 
 
 def _panels(views: list[MapView], size: float = 4.4) -> tuple[Figure, Iterator[tuple[Axes, MapView]]]:
@@ -63,7 +63,10 @@ def activity_figure(views: list[MapView]) -> Figure:
     for axes, view in panels:
         shares = 100 * view.activity
         figure.colorbar(
-            axes.imshow(shares, cmap="Greens", norm="symlog", vmin=0), label="% of steps won", shrink=0.8, format="%g"
+            axes.imshow(shares, cmap="Greens", norm=PowerNorm(0.5, vmin=0)),
+            label="% of steps won",
+            shrink=0.8,
+            format="%g",
         )
         _as_grid(axes, view, view.title)
     return figure
@@ -77,6 +80,7 @@ def step_histogram_figure(views: list[MapView]) -> Figure:
         reach = view.step_histograms.shape[2] // 2
         for (stage, axis), axes in zip(np.ndindex(2, 2), panels.T.flat, strict=True):
             axes.bar(np.arange(-reach, reach + 1), view.step_histograms[stage, axis], color="#1b6ca8")
+            axes.locator_params(axis="x", integer=True)
             axes.set_title(f"{('rows', 'columns')[axis]} moved, at {('the start', 'convergence')[stage]}", fontsize=9)
     return figure
 
@@ -94,7 +98,7 @@ def successor_figure(views: list[MapView], actions: np.ndarray) -> Figure:
         state = int((means.std(axis=1).sum(axis=1) * common).argmax())
         row, col = divmod(state, view.activity.shape[1])
         axes.plot(*np.indices(view.activity.shape)[::-1].reshape(2, -1), ".", color="0.75")
-        for action, colour in zip(shown, ("#1b6ca8", "#1e8449", "#c0392b")[:_SHOWN_ACTIONS], strict=False):
+        for action, colour in zip(shown, ("#1b6ca8", "#1e8449", "#c0392b"), strict=False):
             label = "wheels {}, {}".format(*actions[action])
             across, down = places[state, action].T
             axes.scatter(across, down, s=700 * chances[state, action], color=colour, alpha=0.4, lw=0)
