@@ -11,6 +11,7 @@ from khepera.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from khepera.control.controller import Controller as Controller, Observation as Observation
+    from khepera.jobs.comparing import compare as compare
     from khepera.jobs.converting import export as export, import_csv as import_csv
     from khepera.jobs.demo import demo as demo
     from khepera.jobs.doctor import doctor as doctor, list_ports as list_ports
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from khepera.jobs.evaluating import evaluate as evaluate
     from khepera.jobs.field_trials import trials as trials
     from khepera.jobs.inspecting import info as info
+    from khepera.jobs.online_learning import learn as learn
     from khepera.jobs.replaying import replay as replay
     from khepera.jobs.reporting import report as report
     from khepera.jobs.session import Connection as Connection
@@ -43,6 +45,8 @@ _HOMES = {
     "jobs.inspecting": ("info",),
     "jobs.converting": ("export", "import_csv"),
     "jobs.field_trials": ("trials",),
+    "jobs.comparing": ("compare",),
+    "jobs.online_learning": ("learn",),
     "jobs.reporting": ("report",),
     "jobs.replaying": ("replay",),
     "jobs.training": ("train",),

@@ -18,7 +18,7 @@ from khepera.robot.dialects import dialect_named
 from khepera.settings import Settings
 from khepera.sim.trials import MAX_STEPS
 from khepera.tasks.calibration import calibrate, nominal_calibration
-from khepera.tasks.experience import Experience
+from khepera.tasks.experience import experience_between
 from khepera.tasks.rewards import RewardFunction, rewards
 from khepera.tasks.senses import LEVEL, Senses
 
@@ -99,11 +99,8 @@ class KheperaEnv(gymnasium.Env):
         before, cues = self._seen, self._cues
         self._loop.command(tuple(self._actions[int(action)]))
         observation = self._read(self._observe())
-        after = self._seen
-        raw = (before.proximity, before.light, after.proximity, after.light)
-        speeds = (np.array([speeds]) / self._top_speed for speeds in (after.speeds, before.speeds))
-        arrays = [cues.rows, self._cues.rows, *(np.array([values]) for values in raw), *speeds, np.array([after.mark])]
-        reward = rewards(Experience(*arrays), self._settings.task, self._dialect, self._reward)
+        step = experience_between(before, cues, self._seen, self._cues, self._top_speed)
+        reward = rewards(step, self._settings.task, self._dialect, self._reward)
         self._steps += 1
         terminated = self._settings.task.goal == "lamp" and bool(self._cues.arrived[0])
         truncated = self._steps >= self._max_steps and not terminated
@@ -146,11 +143,8 @@ class KheperaEnv(gymnasium.Env):
         self._senses = Senses(self._calibration, self._dialect, self._settings.period, self._settings.task.arrival)
 
     def _read(self, seen: Observation) -> np.ndarray:
-        proximity, light, speeds = (
-            np.array([values], np.int32) for values in (seen.proximity, seen.light, seen.speeds)
-        )
-        self._seen, self._cues = seen, self._senses.read(proximity, light, speeds)
-        values = np.append(self._cues.rows[0, :LEVEL], speeds / self._top_speed)
+        self._seen, self._cues = seen, self._senses.observe(seen)
+        values = np.append(self._cues.rows[0, :LEVEL], np.array(seen.speeds) / self._top_speed)
         return values.clip(-_LARGEST_CUE, _LARGEST_CUE).astype(np.float32)
 
     def _info(self) -> dict[str, Any]:

@@ -20,10 +20,9 @@ import click
 import fitted_q
 import numpy as np
 import policy_studies as studies
-from matplotlib.figure import Figure
 from scenarios import HELD_OUT, MODELS, Scenario, summary
 
-from khepera.reports.figures import save
+from khepera.reports.figures import curve_figure, save
 
 LENGTHS = (500, 1500, 4500, 15_000, 45_000)
 OURS = ("kohonen", "paper", "hand-written")
@@ -55,22 +54,14 @@ def curve(logs: int, first: int, picture: str | None) -> None:
     results |= gather(studies.curve, max(logs // 20, 1), first, lengths=LENGTHS[3:], methods=(fitted_q.NAME,))
     table("method, steps", dict(sorted(results.items())))
     if picture:
-        figure = Figure(figsize=(9, 3.6), layout="constrained")
-        minutes = np.array(LENGTHS) / 600
-        for axes, measure in zip(figure.subplots(1, 2), ("success", "time_ratio"), strict=True):
-            for method, style in zip((*OURS, fitted_q.NAME), ("-o", "-s", "--", "-^"), strict=True):
-                scores = [[one for own in results[method, steps].values() for one in own] for steps in LENGTHS]
-                axes.plot(
-                    minutes, [np.nanmean([getattr(one, measure) for one in row]) for row in scores], style, label=method
-                )
-            axes.set(xscale="log", xlabel="robot minutes", ylabel=measure.replace("_", " "))
-            axes.set_xticks(minutes, [f"{value:.3g}" for value in minutes], minor=False)
-            axes.grid(alpha=0.3)
-        axes.set(yscale="log", ylim=(1, None))
-        axes.set_yticks([1, 1.25, 1.5, 2, 3, 5], ["1", "1.25", "1.5", "2", "3", "5"])
-        axes.minorticks_off()
-        figure.axes[0].legend()
-        save(figure, picture)
+
+        def means(method: str, measure: str) -> list[float]:
+            scores = ([one for own in results[method, steps].values() for one in own] for steps in LENGTHS)
+            return [np.nanmean([getattr(one, measure) for one in row]) for row in scores]
+
+        minutes = [steps / 600 for steps in LENGTHS]
+        curves = {name: (minutes, means(name, "success"), means(name, "time_ratio")) for name in (*OURS, fitted_q.NAME)}
+        save(curve_figure(curves), picture)
 
 
 def equal_tuning(logs: int) -> None:

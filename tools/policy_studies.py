@@ -33,11 +33,6 @@ def log_of(scenario: Scenario, steps: int = DEFAULT_STEPS, *settings: Any) -> kh
     return khepera.load_log(path) if path.exists() else scenario.record(path, steps, *settings)
 
 
-def first_steps(log: khepera.Log, steps: int) -> khepera.Log:
-    arrays = {name: value[:steps] for name, value in vars(log).items() if isinstance(value, np.ndarray)}
-    return dataclasses.replace(log, **arrays)
-
-
 def trained(scenario: Scenario, *settings: Any, steps: int = DEFAULT_STEPS) -> khepera.Policy:
     return khepera.train(log_of(scenario, steps), settings=scenario.settings(*settings))
 
@@ -49,7 +44,7 @@ def curve(scenario: Scenario, lengths: tuple[int, ...], methods: tuple[str, ...]
         for method in methods:
             with contextlib.suppress(khepera.KheperaError):
                 scores[method, steps] = Score(0, (0, 0), np.nan, (0, 0), {})  # stands if the log is refused
-                scores[method, steps] = scenario.score(khepera.train(first_steps(log, steps), method=method))
+                scores[method, steps] = scenario.score(khepera.train(log.first(steps), method=method))
     path.unlink()
     return scores
 

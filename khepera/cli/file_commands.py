@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import os
+from typing import Any
 
 import click
 
@@ -24,7 +26,7 @@ def demo(out: str, seed: int, config: tuple[str, ...], model: str | None) -> Non
 @click.command()
 @click.argument("logs", type=options.PATH, metavar="LOG...", nargs=-1, required=True)
 @click.option("--out", required=True, type=options.PATH, metavar="POLICY", help="The policy file to write.")
-@click.option("--method", metavar="NAME", help="kohonen (the default), paper or hand-written.")
+@click.option("--method", metavar="NAME", help="kohonen (the default), paper, hand-written, or any method of `learn`.")
 @click.option(
     "--reward-from",
     type=click.Choice(["sensors", "marks", "both"], case_sensitive=False),
@@ -115,6 +117,33 @@ def evaluate(
 
 
 @click.command()
+@click.argument("methods", metavar="[METHOD...]", nargs=-1)
+@options.arena()
+@click.option("--seeds", type=click.IntRange(1, 1000), default=5, show_default=True, help="Runs of each method.")
+@click.option("--steps", type=options.COUNT, default=45_000, show_default=True, metavar="N", help="Of each run.")
+@click.option("--trials", type=click.IntRange(1, 100_000), default=100, show_default=True, help="At each checkpoint.")
+@click.option(
+    "--out", default="comparison.png", show_default=True, type=options.PATH, metavar="FILE.png", help="The picture."
+)
+@options.settings
+@options.as_json
+def compare(
+    methods: tuple[str, ...], out: str, config: tuple[str, ...], model: str | None, as_json: bool, **sizes: Any
+) -> None:
+    """Compare methods in the simulator. Without any named, all of them."""
+    import msgspec
+
+    from khepera.reports import figures
+
+    settings = khepera.load_settings(*config, model=model)
+    figures.check_picture(out)
+    click.echo("Learning with each method and seed, which takes some seconds apiece.", err=True)
+    courses = khepera.compare(methods, settings=settings, processes=os.cpu_count() or 1, **sizes)
+    click.echo(msgspec.json.encode({"methods": courses}) if as_json else text.comparison_table(courses))
+    figures.save(figures.curve_figure({one.method: (one.minutes, one.success, one.time_ratio) for one in courses}), out)
+
+
+@click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=options.PATH)
 @click.option("--out", required=True, type=options.PATH, metavar="FILE.html")
 @click.option("--figures", type=options.PATH, metavar="DIR", help="Also save each figure there.")
@@ -183,4 +212,4 @@ def info(file: str, as_json: bool) -> None:
     click.echo(json.dumps(facts) if as_json else text.description(facts))
 
 
-COMMANDS = [demo, train, replay, evaluate, report, export, import_, info]
+COMMANDS = [demo, train, replay, evaluate, compare, report, export, import_, info]

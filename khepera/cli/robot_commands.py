@@ -82,6 +82,36 @@ def run(policy: str, steps: int | None, log: str | None, keep_going: bool, **sha
 
 
 @click.command()
+@click.option("--method", required=True, metavar="NAME", help="q-table, q-net, hedger, mataric, srv or fuzzy.")
+@options.connection
+@click.option("--out", required=True, type=options.PATH, metavar="POLICY", help="Saved as it learns.")
+@click.option("--steps", type=options.COUNT, metavar="N", help="[default: 45000, which takes 75 minutes]")
+@click.option(
+    "--from",
+    "start",
+    multiple=True,
+    type=options.PATH,
+    metavar="FILE",
+    help="A log to study first, or an earlier policy. May be repeated.",
+)
+@click.option("--log", type=options.PATH, metavar="LOG", help="Record the run.")
+@options.seed
+@options.settings
+@options.as_json
+def learn(
+    method: str, out: str, steps: int | None, start: tuple[str, ...], log: str | None, seed: int, **shared: Any
+) -> None:
+    """Learn a policy on the moving robot.
+
+    A policy of the same method given with --from goes on learning. Any other, or `hand-written`, drives at first while
+    the learner watches.
+    """
+    with _session(log=log, **shared) as (connection, settings):
+        khepera.learn(method, connection, out, steps=steps, seed=seed, start=start, log=log, settings=settings)
+    click.echo(f"The policy is {out}.", err=True)
+
+
+@click.command()
 @options.connection
 @click.option(
     "--log", "--out", "log", type=options.PATH, metavar="LOG", help="Record the drive. The log trains like any other."
@@ -241,4 +271,4 @@ def emulate(arena: str, tcp: int | None, seed: int, config: tuple[str, ...], mod
         server.serve()
 
 
-COMMANDS = [collect, run, teleop, trials, stop, doctor, emulate]
+COMMANDS = [collect, run, learn, teleop, trials, stop, doctor, emulate]

@@ -51,6 +51,10 @@ class Explorer(Controller):
     def status(self) -> str:
         return f"lamp visits {self._lamp.visits}, bumps {self.bumps}"
 
+    @property
+    def tether_is_wound(self) -> bool:
+        return abs(self._lamp.rotation) > 1.5 * _SLACK
+
     def act(self, observation: Observation) -> Speeds:
         nearness = self._nearness(observation.proximity)
         ahead = max(map(mul, nearness, self._front))

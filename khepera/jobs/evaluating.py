@@ -109,7 +109,7 @@ def likeliest_model(policy: Policy) -> str:
 def _twin(policy: Policy, model: RobotModel) -> np.ndarray:
     """A unit with what a log can reveal: floors, dark levels, dead sensors and swapped motors."""
     body = build_unit(model, 0)
-    if policy.metadata.logs:
+    if policy.metadata.report.transitions:
         calibration = policy.metadata.calibration
         dead_light = np.array(calibration.dead_light)
         offsets = np.array(calibration.dark) - np.median(calibration.dark)

@@ -27,7 +27,14 @@ def info(path: FilePath) -> dict[str, Any]:
 
 
 def policy_facts(policy: "Policy") -> dict[str, Any]:
-    return {"kind": "policy", "fingerprint": policy.fingerprint, **msgspec.to_builtins(policy.metadata)}
+    from khepera.policies.methods import pilot_for
+
+    return {
+        "kind": "policy",
+        "fingerprint": policy.fingerprint,
+        "rules": pilot_for(policy).in_words(),
+        **msgspec.to_builtins(policy.metadata),
+    }
 
 
 def log_facts(log: Log) -> dict[str, Any]:

@@ -99,7 +99,8 @@ class Session:
         feed = Feed(self.robot, period, connection.timeout or self.budget.timeout, read_counters)
         unsticking = Unsticking(self.dialect, period, self.top_speed)
         with contextlib.ExitStack() as cleanup:
-            log = None if self._log is None else cleanup.enter_context(LogWriter(self._log, self._header(header)))
+            self.header = self._header(header)
+            log = None if self._log is None else cleanup.enter_context(LogWriter(self._log, self.header))
             cleanup.enter_context(connection.watcher(tally))
             yield cleanup.enter_context(Loop(feed, tally, unsticking=unsticking, log=log, keys=connection.keys)), tally
 

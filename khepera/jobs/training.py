@@ -15,7 +15,7 @@ from khepera.policies.pilot import Lesson
 from khepera.policies.policy import LogReference, Policy
 from khepera.settings import Settings, load_settings
 from khepera.tasks import adequacy
-from khepera.tasks.calibration import calibrate
+from khepera.tasks.calibration import Calibration, calibrate
 from khepera.tasks.experience import experience_of, joined, usable_steps
 from khepera.tasks.rewards import RewardFunction
 
@@ -43,41 +43,53 @@ def train(
         check_output(out)
     sources = [logs] if isinstance(logs, str | os.PathLike | Log) else logs
     loaded = [source if isinstance(source, Log) else load_log(source) for source in sources]
-    usable = [usable_steps(log) for log in loaded]
-    adequacy.check_length(sum(map(len, loaded)), sum(map(len, usable)))
-    main = _main_log(loaded)
+    lesson, calibrations = lesson_from(loaded, settings, seed, reward)
+    arrays, report = learn(lesson)
+
+    shortcomings = adequacy.shortcomings(lesson.steps, calibrations, settings.task, lesson.dialect)
+    metadata = replace(
+        metadata_for(settings, lesson.dialect, lesson.calibration),
+        period=loaded[0].header.period,
+        top_speed=lesson.top_speed,
+        seed=seed,
+        logs=references(loaded),
+        report=replace(report, transitions=len(lesson.steps), shortcomings=tuple(shortcomings)),
+    )
+    policy = Policy(metadata, arrays)
+    if out is not None:
+        policy.save(out)
+    return policy
+
+
+def references(logs: list[Log]) -> tuple[LogReference, ...]:
+    return tuple(LogReference(name=Path(log.path).name, sha256=log.sha256(), steps=len(log)) for log in logs)
+
+
+def lesson_from(
+    logs: list[Log], settings: Settings, seed: int, reward: RewardFunction | None
+) -> tuple[Lesson, list[Calibration]]:
+    """The logs' pooled transitions, and each log's calibration."""
+    usable = [usable_steps(log) for log in logs]
+    adequacy.check_length(sum(map(len, logs)), sum(map(len, usable)))
+    main = _main_log(logs)
     # A policy never drives faster than the robot was recorded at.
-    top_speed = min(main.dialect.speed_units(settings.top_speed), max(log.header.robot.top_speed for log in loaded))
+    top_speed = min(main.dialect.speed_units(settings.top_speed), max(log.header.robot.top_speed for log in logs))
 
     calibration = calibrate(main, settings.light_polarity)
     calibrations = [
-        calibrate(log, settings.light_polarity) if log is not main and _explores(log) else calibration for log in loaded
+        calibrate(log, settings.light_polarity) if log is not main and _explores(log) else calibration for log in logs
     ]
     share = MAX_TRANSITIONS / sum(map(len, usable))
     random = np.random.default_rng(seed)
     steps = joined(
         [
             experience_of(log, rows[random.random(len(rows)) < share], own, settings.task.arrival, top_speed)
-            for log, rows, own in zip(loaded, usable, calibrations, strict=True)
+            for log, rows, own in zip(logs, usable, calibrations, strict=True)
             if len(rows)
         ]
     )
     adequacy.check_teachable(steps, calibrations, settings.task)
-    arrays, report = learn(Lesson(steps, calibration, main.dialect, settings, top_speed, seed, reward))
-
-    shortcomings = adequacy.shortcomings(steps, calibrations, settings.task, main.dialect)
-    metadata = replace(
-        metadata_for(settings, main.dialect, calibration),
-        period=main.header.period,
-        top_speed=top_speed,
-        seed=seed,
-        logs=tuple(LogReference(name=Path(log.path).name, sha256=log.sha256(), steps=len(log)) for log in loaded),
-        report=replace(report, transitions=len(steps), shortcomings=tuple(shortcomings)),
-    )
-    policy = Policy(metadata, arrays)
-    if out is not None:
-        policy.save(out)
-    return policy
+    return Lesson(steps, calibration, main.dialect, settings, top_speed, seed, reward), calibrations
 
 
 def _explores(log: Log) -> bool:

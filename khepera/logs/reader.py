@@ -4,9 +4,9 @@ import codecs
 import hashlib
 import itertools
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 import numpy as np
@@ -53,6 +53,12 @@ class Log:
     def minutes(self) -> float:
         """Robot time, which is counted in steps so that an unpaced log has it too."""
         return len(self) * self.header.period / 60
+
+    def first(self, steps: int) -> "Log":
+        arrays: dict[str, Any] = {
+            name: value[:steps] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
+        return replace(self, **arrays)
 
     def sha256(self) -> str:
         with open_to_read(self.path) as file:

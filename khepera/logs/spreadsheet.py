@@ -51,7 +51,9 @@ class Sheet:
         if not guesses:
             raise FileError(f"{path} is empty. Give a CSV file with a header and one row for each step.")
         # With no known name anywhere, the widest line makes the best message.
-        at, separator, self.header = max(guesses, key=lambda guess: sum(map(known, guess[2])) or -1 / (len(guess[2]) + 1))
+        at, separator, self.header = max(
+            guesses, key=lambda guess: sum(map(known, guess[2])) or -1 / (len(guess[2]) + 1)
+        )
         self.line_numbers = np.zeros(0, int)  # of the rows, once they are read
         self._header_line = at + 1
         self._reader = csv.reader(itertools.chain(opening[at + 1 :], lines), delimiter=separator, skipinitialspace=True)

@@ -11,6 +11,8 @@ from khepera.errors import FileError, SettingsError
 from khepera.files import POLICY_FORMAT, FilePath
 from khepera.policies import hand_written, kohonen, paper
 from khepera.policies.kohonen_pilot import KohonenPilot
+from khepera.policies.learners import behaviours, q_learners, steering
+from khepera.policies.learners.base import BrainPilot
 from khepera.policies.pilot import Lesson, Pilot
 from khepera.policies.policy import VERSION as FORMAT_VERSION, Metadata, Policy, TrainingReport, damaged, read_policy
 from khepera.robot.dialects import Dialect, dialect_named
@@ -26,10 +28,19 @@ class Method(NamedTuple):
     pilot: type[Pilot]
 
 
+ONLINE_METHODS: dict[str, type[BrainPilot]] = {
+    "q-table": q_learners.QTablePilot,
+    "q-net": q_learners.QNetPilot,
+    "hedger": q_learners.HedgerPilot,
+    "mataric": behaviours.MataricPilot,
+    "srv": steering.SrvPilot,
+    "fuzzy": steering.FuzzyPilot,
+}
 METHODS = {
     "kohonen": Method(kohonen.train, KohonenPilot),
     "paper": Method(paper.train, paper.PaperPilot),
     HAND_WRITTEN: Method(hand_written.train, hand_written.HandWrittenPilot),
+    **{name: Method(pilot.train, pilot) for name, pilot in ONLINE_METHODS.items()},
 }
 
 

@@ -96,6 +96,10 @@ class Pilot:
     def map_views(self) -> list[MapView]:
         return []
 
+    def in_words(self) -> list[str]:
+        """The learned rules, for a method that has any."""
+        return []
+
     def reasons(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> Reasons:
         """For a method that has maps and Q values."""
         raise NotImplementedError

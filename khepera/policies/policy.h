@@ -130,15 +130,17 @@ static inline int kh_has_arrived(khepera_state *s, const int *light, double trav
     }
     headroom = kh_max(dimmest - s->brightest, s->light_range / 2);
     level = second == 1e9 ? 0 : kh_min(dimmest - brightest, 4 * (dimmest - second)) / headroom;
+    needed = KH_RUN_IN_SHARE * kh_max(s->approach, s->usual_approach * s->usual_headroom / headroom);
+    needed = kh_max(KH_SHORTEST_RUN_IN, needed);
+    s->since_full = level >= s->arrival ? 0 : s->since_full + kh_abs(travel);
     if (level < s->arrival / 2) {
+        int under = s->since_full < KH_PASSING && light_ahead > 0.9 && travel > 0 && s->run_in > 0.35 * needed;
         s->run_in = kh_max(s->run_in - kh_max(travel, 0) / 4, 0);
         s->approach = 0;
-        return 0;
+        return under;
     }
     if (level >= s->arrival) s->run_in = kh_max(s->run_in + nearer, 0);
     else s->approach = kh_min(kh_max(s->approach + nearer, 0), KH_LONGEST_APPROACH);
-    needed = KH_RUN_IN_SHARE * kh_max(s->approach, s->usual_approach * s->usual_headroom / headroom);
-    needed = kh_max(KH_SHORTEST_RUN_IN, needed);
     s->headway = kh_max(s->headway + nearer, -KH_LARGEST_SETBACK);
     s->waited += s->period / (s->run_in > 0.6 * needed ? KH_PATIENCE_WHEN_NEAR : KH_PATIENCE);
     if (s->headway > KH_HEADWAY) s->headway = s->waited = 0;

@@ -1,5 +1,6 @@
 """Saves figures, and draws simulated trials. No window is opened, so all works without a screen."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,11 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Polygon
+from matplotlib.ticker import FixedLocator
 from PIL import Image
 
 from khepera.errors import FileError
-from khepera.files import FilePath, replacing
+from khepera.files import FilePath, check_output, replacing
 from khepera.settings import Arena
 from khepera.sim.trials import CAUSES, Trials
 
@@ -25,12 +27,37 @@ def new_figure(width: float, height: float) -> Figure:
     return Figure(figsize=(width, height), dpi=DPI, layout="constrained")
 
 
-def save(figure: Figure, path: FilePath) -> None:
+def check_picture(path: FilePath) -> str:
+    """The format that this name asks for."""
+    check_output(path)
     kind = Path(path).suffix.lower().lstrip(".")
     if kind not in FORMATS:
         raise FileError(f"Cannot tell what kind of picture {path} should be. End its name in .png, .svg or .pdf.")
+    return kind
+
+
+def save(figure: Figure, path: FilePath) -> None:
+    kind = check_picture(path)
     with replacing(path) as file:
         figure.savefig(file, format=kind)
+
+
+def curve_figure(curves: dict[str, tuple[list[float], list[float], list[float]]]) -> Figure:
+    """For each method: robot minutes, success, and time ratio."""
+    figure = new_figure(9.5, 3.7)
+    success, time = figure.subplots(1, 2)
+    for (name, (minutes, successes, ratios)), marker in zip(curves.items(), itertools.cycle("os^vD<>P*"), strict=False):
+        success.plot(minutes, successes, marker=marker, ms=4, label=name)
+        time.plot(minutes, ratios, marker=marker, ms=4)
+    time.set(yscale="log", ylim=(1, None))
+    time.yaxis.set(major_locator=FixedLocator([1, 1.25, 1.5, 2, 3, 5, 10]), major_formatter="{x:g}")
+    for axes, label in ((success, "success"), (time, "time ratio")):
+        axes.set(xscale="log", xlabel="robot minutes", ylabel=label)
+        axes.set_xticks(minutes, [f"{value:.3g}" for value in minutes])
+        axes.minorticks_off()
+        axes.grid(alpha=0.3)
+    figure.legend(loc="outside right center", frameon=False)
+    return figure
 
 
 def _draw_arena(figure: Figure, arena: Arena) -> Axes:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from khepera.control.tally import Tally
+    from khepera.jobs.comparing import Course
     from khepera.jobs.evaluating import Evaluation, Score
     from khepera.jobs.field_trials import Standing
     from khepera.jobs.replaying import Replay
@@ -100,6 +101,16 @@ def fact_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:
     return _log_rows(facts) if facts["kind"] == "log" else _policy_rows(facts)
 
 
+def comparison_table(courses: "list[Course]") -> str:
+    lines = [f"{'method':14}{'success':9}{'worst seed':12}{'time ratio':12}robot minutes to 90%"]
+    for one in courses:
+        minutes = "never" if one.minutes_to_90 is None else f"{one.minutes_to_90:g}"
+        lines.append(
+            f"{one.method:14}{one.success[-1]:<9.1%}{one.worst_success:<12.0%}{one.time_ratio[-1]:<12.2f}{minutes}"
+        )
+    return "\n".join(lines)
+
+
 def standings_table(standings: "list[Standing]") -> str:
     width = max(len(standing.policy) for standing in standings) + 2
     lines = [
@@ -154,6 +165,10 @@ def _policy_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:
         ("Dark", " ".join(f"{level:.0f}" for level in calibration["dark"])),
         *(("Log", f"{log['name']}, {log['steps']} steps, sha256 {log['sha256'][:16]}") for log in facts["logs"]),
         *(("Map", f"{trained['name']}, {trained['rows']}x{trained['cols']}") for trained in report["maps"]),
-        ("Training", f"{report['transitions']} transitions, coverage {report['coverage']:.0%}"),
+        (
+            "Training",
+            f"{report['transitions']} transitions" + f", coverage {report['coverage']:.0%}" * bool(report["maps"]),
+        ),
+        *(("Rule", rule) for rule in facts["rules"]),
         *(("Lacking", shortcoming) for shortcoming in report["shortcomings"]),
     ]

@@ -155,6 +155,16 @@ class Paper(Table):
     discount: Discount
 
 
+class Learn(Table):
+    steps: Count
+    discount: Discount
+    randomness: Fraction
+    passive_steps: Annotated[int, Meta(ge=0)]
+    deterministic: bool
+    progress_estimators: bool
+    heterogeneous_rewards: bool
+
+
 class Settings(Table):
     model: str
     method: str
@@ -165,6 +175,7 @@ class Settings(Table):
     task: Task
     kohonen: Kohonen
     paper: Paper
+    learn: Learn
     robot: RobotModel
     line: Line
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from khepera.control.controller import Observation
 from khepera.logs.reader import Log
 from khepera.robot.dialects import Dialect
 from khepera.tasks.calibration import Calibration
@@ -95,6 +96,15 @@ def experience_of(log: Log, steps: np.ndarray, calibration: Calibration, arrival
         last_speeds=last_speeds[steps] / top_speed,
         marks=_credited_marks(log)[steps],
     )
+
+
+def experience_between(
+    before: Observation, cues: Cues, after: Observation, next_cues: Cues, top_speed: int
+) -> Experience:
+    """One transition, as it happens. A mark goes to this step, since the earlier ones have been learned already."""
+    raw = (np.array([values]) for values in (before.proximity, before.light, after.proximity, after.light))
+    speeds = (np.array([seen.speeds]) / top_speed for seen in (after, before))
+    return Experience(*[cues.rows, next_cues.rows, *raw, *speeds, np.array([after.mark])])
 
 
 def _credited_marks(log: Log) -> np.ndarray:

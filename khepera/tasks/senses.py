@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from khepera.control.controller import Observation
 from khepera.robot.dialects import Dialect
 from khepera.tasks import arrival
 from khepera.tasks.calibration import Calibration, compass_weights, falling_light
@@ -101,6 +102,10 @@ class Senses:
         self.states = np.zeros(count, [(name, "f8", np.shape(value)) for name, value in fields.items()])
         for name, value in fields.items():
             self.states[name] = value
+
+    def observe(self, seen: Observation) -> Cues:
+        """One step of the one robot."""
+        return self.read(*(np.array([values], np.int32) for values in (seen.proximity, seen.light, seen.speeds)))
 
     def read(self, proximity: np.ndarray, light: np.ndarray, last_speeds: np.ndarray) -> Cues:
         """All three are int32 arrays with a row for each robot, or for each step of the one robot."""

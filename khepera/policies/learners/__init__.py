@@ -1,0 +1,1 @@
+"""The methods that learn step by step: thin fittings of the algorithms in `learning` to the robot."""

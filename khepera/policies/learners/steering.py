@@ -1,0 +1,161 @@
+"""The learners whose steering is continuous: a stochastic real-valued unit, and fuzzy rules."""
+
+import itertools
+
+import numpy as np
+
+from khepera.policies.learners.base import RIGHT, Brain, BrainPilot, bearing, wheels_for
+from khepera.robot.dialects import Dialect
+from khepera.settings import Settings
+from khepera.tasks.experience import Experience
+from khepera.tasks.rewards import danger
+from learning import fuzzy, srv
+from learning.critic import criticise
+
+_CLOSENESS = {"far": 0.0, "near": 0.3, "very near": 0.65}
+_BEARINGS = {
+    "behind on the right": -170, "to the right": -80, "a little to the right": -25, "ahead": 0,
+    "a little to the left": 25, "to the left": 80, "behind on the left": 170,
+}  # fmt: skip
+_SECTORS = ("left", "front left", "front right", "right")
+_STEERINGS = {
+    "spin right": -1.0,
+    "turn right": -0.5,
+    "bear right": -0.2,
+    "go straight": 0.0,
+    "bear left": 0.2,
+    "turn left": 0.5,
+    "spin left": 1.0,
+}
+_CLOSENESS_PEAKS, _BEARING_PEAKS = np.array(list(_CLOSENESS.values())), np.radians(list(_BEARINGS.values()))
+_OBSTACLE_RULES = len(_CLOSENESS) ** len(_SECTORS)
+
+
+def _strengths(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of the obstacle rules, and of the light rules."""
+    obstacles = np.ascontiguousarray(states[:, : RIGHT + 1])
+    return fuzzy.firing(obstacles, _CLOSENESS_PEAKS), fuzzy.firing(bearing(states).reshape(-1, 1), _BEARING_PEAKS)
+
+
+class Srv(Brain):
+    """One unit steers. Its reinforcement is a critic's estimate of what the step was worth."""
+
+    _WORTH = (-10.0, 6.0)  # that become 0 and 1
+    _CRITIC_RATE = 0.1
+
+    def __init__(self, arrays: dict[str, np.ndarray], dialect: Dialect, top_speed: int) -> None:
+        super().__init__(arrays, dialect, top_speed)
+        self.unit = srv.Unit(
+            arrays["theta"], arrays["phi"], mean_rate=2.0, expectation_rate=0.1, widest=0.7, narrowest=0.15
+        )
+
+    @staticmethod
+    def blank(actions: int, random: np.random.Generator) -> dict[str, np.ndarray]:
+        return {name: np.zeros(_OBSTACLE_RULES + len(_BEARINGS)) for name in ("theta", "phi", "critic")}
+
+    def _inputs(self, states: np.ndarray) -> np.ndarray:
+        """A linear unit needs a rich input. The light counts only as far as the way is clear."""
+        obstacles, light = _strengths(states)
+        return np.hstack([obstacles, light * obstacles[:, :1]])
+
+    def choose(self, states: np.ndarray) -> np.ndarray:
+        return wheels_for(self.unit.mean(self._inputs(states)))
+
+    def explore(self, state: np.ndarray, randomness: float, random: np.random.Generator) -> np.ndarray:
+        return wheels_for(np.array(self.unit.act(self._inputs(state)[0], random)))
+
+    def update(
+        self,
+        states: np.ndarray,
+        speeds: np.ndarray,
+        signals: np.ndarray,
+        after: np.ndarray,
+        own: bool,
+        settings: Settings,
+    ) -> None:
+        low, high = self._WORTH
+        for inputs, (left, right), reward, next_inputs in zip(
+            self._inputs(states), speeds, signals, self._inputs(after), strict=True
+        ):
+            worth, _ = criticise(
+                self.arrays["critic"], inputs, reward, next_inputs, settings.learn.discount, self._CRITIC_RATE
+            )
+            self.unit.update(inputs, (right - left) / 2, min(max((worth - low) / (high - low), 0.0), 1.0), own)
+        self.unit.theta.clip(-1.3, 1.3, out=self.unit.theta)  # Beyond a full spin, no draw would differ.
+
+
+class Fuzzy(Brain):
+    _MODULES = ("avoidance", "goal")
+    _SUPERVISOR = (0.05, 0.35)  # nearness at which avoidance starts to count, and takes over
+    _NOISE = 0.35
+
+    def _modules(self, discount: float = 0.0) -> list[fuzzy.Module]:
+        return [
+            fuzzy.Module(self.arrays[name], self.arrays[f"{name}_critic"], discount, 0.06, 0.1)
+            for name in self._MODULES
+        ]
+
+    @staticmethod
+    def blank(actions: int, random: np.random.Generator) -> dict[str, np.ndarray]:
+        sizes = zip(Fuzzy._MODULES, (_OBSTACLE_RULES, len(_BEARINGS)), strict=True)
+        return {name + part: np.zeros(size) for name, size in sizes for part in ("", "_critic")}
+
+    def _fused(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray]]:
+        """The steering, avoidance's share of it, and the rules' strengths."""
+        strengths = _strengths(states)
+        avoid, seek = map(fuzzy.Module.output, self._modules(), strengths)
+        share = fuzzy.supervise(states[:, : RIGHT + 1].max(axis=1), *self._SUPERVISOR)
+        return share * avoid + (1 - share) * seek, share, strengths
+
+    def choose(self, states: np.ndarray) -> np.ndarray:
+        return wheels_for(self._fused(states)[0])
+
+    def explore(self, state: np.ndarray, randomness: float, random: np.random.Generator) -> np.ndarray:
+        return wheels_for(self._fused(state)[0] + random.normal(0, self._NOISE))[0]
+
+    def signals(self, steps: Experience, reward: np.ndarray, settings: Settings) -> np.ndarray:
+        """The avoidance module's reinforcement knows nothing of the goal."""
+        safety = np.maximum(0.1 * steps.forward - 8 * danger(steps.after, self.dialect), -6)
+        return np.column_stack([safety, reward])
+
+    def update(
+        self,
+        states: np.ndarray,
+        speeds: np.ndarray,
+        signals: np.ndarray,
+        after: np.ndarray,
+        own: bool,
+        settings: Settings,
+    ) -> None:
+        avoidance, goal = self._modules(settings.learn.discount)
+        (_, shares, (obstacles, light)), (next_obstacles, next_light) = self._fused(states), _strengths(after)
+        for row, (share, (left, right)) in enumerate(zip(shares, speeds, strict=True)):
+            proposed = share * avoidance.output(obstacles[row]) + (1 - share) * goal.output(light[row])
+            miss = (right - left) / 2 - float(proposed)
+            avoidance.update(obstacles[row], share * miss, signals[row, 0], next_obstacles[row], own)
+            if share < 0.5:
+                goal.update(light[row], (1 - share) * miss, signals[row, 1], next_light[row], own)
+
+    def in_words(self) -> list[str]:
+        def named(steering: float) -> str:
+            return min(_STEERINGS, key=lambda name: abs(_STEERINGS[name] - steering))
+
+        rules = [
+            f"if the light is {where}, {named(value)}"
+            for where, value in zip(_BEARINGS, self.arrays["goal"], strict=True)
+        ]
+        for sets, value in zip(
+            itertools.product(_CLOSENESS, repeat=len(_SECTORS)), self.arrays["avoidance"], strict=True
+        ):
+            seen = [f"{sector} is {word}" for sector, word in zip(_SECTORS, sets, strict=True) if word != "far"]
+            if seen and abs(value) > 0.1:
+                rules.append(f"if {' and '.join(seen)}, {named(value)}")
+        return rules
+
+
+class SrvPilot(BrainPilot):
+    kind = Srv
+
+
+class FuzzyPilot(BrainPilot):
+    kind = Fuzzy

@@ -1,0 +1,57 @@
+"""Fuzzy rules learned by reinforcement, after Yung and Ye as section 4.2.4 of Vincent's survey describes them.
+
+A module has one rule for each combination of its inputs' fuzzy sets. Its output is the mean of the rules'
+consequents, weighted by how strongly each fires. A critic judges each step, and the consequents move towards outputs
+that did better than expected. Departures: the modules learn together, from the fused output, and without
+eligibility traces.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from learning.critic import criticise
+from learning.jit import kernel
+
+
+@kernel
+def firing(inputs: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+    """(rows, rules). Each input has triangular sets with these peaks, so the strengths in a row sum to 1."""
+    sets, width = len(peaks), inputs.shape[1]
+    strengths = np.zeros((len(inputs), sets**width))
+    for row in range(len(inputs)):
+        for corner in range(2**width):
+            rule, strength = 0, 1.0
+            for column in range(width):
+                low = 0
+                while low < sets - 2 and inputs[row, column] > peaks[low + 1]:
+                    low += 1
+                share = min(max((inputs[row, column] - peaks[low]) / (peaks[low + 1] - peaks[low]), 0.0), 1.0)
+                upper = (corner >> column) & 1
+                rule, strength = rule * sets + low + upper, strength * (share if upper else 1 - share)
+            strengths[row, rule] += strength
+    return strengths
+
+
+@dataclass
+class Module:
+    consequents: np.ndarray  # these two change in place
+    critic: np.ndarray
+    discount: float
+    rate: float
+    critic_rate: float
+
+    def output(self, strengths: np.ndarray) -> np.ndarray:
+        return strengths @ self.consequents
+
+    def update(self, strengths: np.ndarray, miss: float, reward: float, next_strengths: np.ndarray, own: bool) -> None:
+        """`miss` is the output taken less the one proposed. From others' outputs, only success is learned."""
+        _, surprise = criticise(self.critic, strengths, reward, next_strengths, self.discount, self.critic_rate)
+        if own or surprise > 0:
+            self.consequents += self.rate * min(max(surprise, -2.0), 2.0) * miss * strengths
+            self.consequents.clip(-1, 1, out=self.consequents)
+
+
+def supervise(nearness: np.ndarray, far: float, near: float) -> np.ndarray:
+    """The avoidance module's share of the output: if an obstacle is near, avoid; if it is far, seek the goal."""
+    return ((nearness - far) / (near - far)).clip(0, 1)
