@@ -34,15 +34,18 @@ def kind_of(path: FilePath) -> Literal["log", "policy", "empty", "other"]:
     return "other" if start else "empty"
 
 
-def check_output(path: FilePath) -> None:
+def check_output(path: FilePath, *, is_policy: bool = False) -> None:
     """Refuse a path that cannot, or must not, be written. Cheap, so it can come before long work."""
     target = Path(path)
     if target.is_dir():
         raise FileError(f"{path} is a folder. Give the name of a file to write.")
     if not target.parent.is_dir():
         raise FileError(f"Cannot write {path}: the folder {target.parent} does not exist. Create it first.")
-    if target.is_file() and kind_of(path) == "log":
+    kind = kind_of(path) if target.is_file() else None
+    if kind == "log":
         raise FileError(f"{path} is a log, and a log is never overwritten. Choose another name.")
+    if kind == "policy" and not is_policy:
+        raise FileError(f"{path} is a policy, and only another policy may replace it. Choose another name.")
 
 
 def make_folder(path: FilePath) -> Path:
@@ -62,9 +65,9 @@ def cannot_write(path: FilePath, error: OSError) -> FileError:
 
 
 @contextlib.contextmanager
-def replacing(path: FilePath, mode: str = "wb", **options: Any) -> Iterator[IO[Any]]:
+def replacing(path: FilePath, mode: str = "wb", *, is_policy: bool = False, **options: Any) -> Iterator[IO[Any]]:
     """Write a file that appears whole or not at all."""
-    check_output(path)
+    check_output(path, is_policy=is_policy)
     if os.path.exists(path) and not os.path.isfile(path):  # A pipe or device cannot be replaced.
         with open(path, mode, **options) as file:
             yield file

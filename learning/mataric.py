@@ -21,4 +21,5 @@ def update(
 
 
 def appropriateness(totals: np.ndarray, counts: np.ndarray, conditions: np.ndarray) -> np.ndarray:
-    return totals[conditions] / np.maximum(counts[conditions], 1)
+    """A behaviour that never ran in a condition is the least appropriate there."""
+    return np.where(counts[conditions] > 0, totals[conditions] / np.maximum(counts[conditions], 1), -np.inf)

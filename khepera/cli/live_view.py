@@ -19,7 +19,7 @@ def status_line(tally: Tally) -> str:
     if tally.paused:
         parts.append("PAUSED: space goes on")
     elif tally.blind:
-        parts.append("NO READINGS: wheels stopped, trying again")
+        parts.append("NO ANSWER: sending stops; lift the robot if it moves")
     elif tally.limit and tally.steps > 1:
         parts.append(f"{timedelta(seconds=round((tally.limit - tally.steps) * tally.timing.mean_period))} left")
     parts.append(tally.controller.status())
@@ -29,7 +29,7 @@ def status_line(tally: Tally) -> str:
 
 
 def live_view(tally: Tally, with_keys: bool) -> Group:
-    left, right = tally.speeds
+    left, right = (0, 0) if tally.paused else tally.speeds
     way = "forward" if left + right > 0 else "back" if left + right < 0 else "spin" if left else "stop"
     timing = tally.timing
     facts = [

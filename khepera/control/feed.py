@@ -55,7 +55,6 @@ class Feed:
                 if not isinstance(error, ReplyError):
                     break
             else:
-                self._blind_since = None
                 self._steps += 1
                 return readings
             finally:
@@ -69,6 +68,7 @@ class Feed:
         for _ in range(2):
             try:
                 self.robot.set_speeds(*speeds)
+                self._blind_since = None  # Only now has a whole step worked.
                 if self.robot.line.faults != faults:
                     self.trouble = "line"
                 return True
@@ -121,7 +121,7 @@ class Feed:
         if now - self._blind_since > BLIND_SECONDS:
             kind = PortError if self._port_lost else ReplyError
             raise kind(
-                f"Gave up after {BLIND_SECONDS:g} s without a sound reading; any log is intact. "
+                f"Gave up after {BLIND_SECONDS:g} s without a sound step; any log is intact. "
                 f"If the robot is still moving, lift it. The last fault: {failure}"
             ) from failure
         if self._port_lost:

@@ -86,7 +86,8 @@ class Loop:
         override = ""
         if escape := self._escape():
             speeds, override = escape, "stuck"
-        if not self._feed.send(speeds):
+        tally.blind = not self._feed.send(speeds)
+        if tally.blind:
             speeds, override = STOP, "dropped"
         tally.speeds = int(speeds[0]), int(speeds[1])
         self._record(override)
@@ -128,8 +129,8 @@ class Loop:
         self._step_time = time.monotonic() - self._started
         keys, self._other_keys = self._other_keys, ""
         readings = feed.read()
-        tally.blind = readings is None
         if readings is None:
+            tally.blind = True
             return None
         self._step_gap, self._gap, feed.trouble = feed.trouble or self._gap, "", ""
         proximity, light, counters = readings

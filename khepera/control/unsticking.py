@@ -42,6 +42,7 @@ class Unsticking:
         self._same_light = (0,) * dialect.ring
         self._sides = [sensor for sensor, bearing in enumerate(dialect.bearings) if 30 <= abs(bearing) <= 90]
         self._counters: tuple[int, ...] | None = None
+        self._culprit: int | None = None  # the sensor that set off the last escape, which worked if it is released
         self._failures = 0
         self._plan: deque[Speeds] = deque()
 
@@ -56,16 +57,16 @@ class Unsticking:
         self._count_stalls(observation)
         self._count_glances(observation)
         pushes = max(self._pushes.values(), default=0)
-        if not pushes and not self._stalls:
+        if self._culprit not in pressed and not self._stalls:
             self._failures = 0
         if not self._plan and max(pushes, self._stalls, self._glances) >= self._patience:
-            behind = max(self._pushes, key=self._pushes.__getitem__) in self._rear if pushes > 1 else left + right < 0
+            self._culprit = max(self._pushes, key=self._pushes.__getitem__) if pushes >= self._patience else None
+            behind = left + right < 0 if self._culprit is None else self._culprit in self._rear
             self._escape(1 if behind else -1)
         if not self._plan:
             return None
-        # The count starts afresh after an escape, but stays above zero until the robot is really free.
-        self._pushes = {sensor: min(steps, 1) for sensor, steps in self._pushes.items()}
-        self._stalls = min(self._stalls, 1)
+        # The counts start afresh after an escape, but that of stalls stays above zero until the wheels turn.
+        self._pushes, self._stalls = {}, min(self._stalls, 1)
         return self._plan.popleft()
 
     def _pressed(self, proximity: tuple[int, ...]) -> list[int]:

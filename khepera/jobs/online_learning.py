@@ -66,7 +66,7 @@ def learn(
             f"{method} learns from logs: use `collect` and `train`. On line, choose from: {', '.join(ONLINE_METHODS)}."
         )
     if out is not None:
-        check_output(out)
+        check_output(out, is_policy=True)
         if log is not None and same_file(out, log):
             raise FileError(f"The policy and the log are both {out}. Give each its own file.")
         if os.path.isfile(out) and kind_of(out) == "policy" and not any(same_file(out, one) for one in start):

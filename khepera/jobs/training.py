@@ -40,7 +40,7 @@ def train(
     settings = replace(settings, method=(method or settings.method).lower())
     learn = method_named(settings.method).train
     if out is not None:
-        check_output(out)
+        check_output(out, is_policy=True)
     sources = [logs] if isinstance(logs, str | os.PathLike | Log) else logs
     loaded = [source if isinstance(source, Log) else load_log(source) for source in sources]
     lesson, calibrations = lesson_from(loaded, settings, seed, reward)

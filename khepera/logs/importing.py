@@ -82,7 +82,8 @@ class _Table:
             found = ", ".join(name.strip()[:20] for name in self.sheet.header[:30])
             raise FileError(
                 f"{self.sheet.path} has no column for {', '.join(dict.fromkeys(missing))}. Its columns are: {found}. "
-                "Map yours with --column, such as `--column prox=IR --column left=speed_l`."
+                "Add a header row if there is none, or map yours with --column, as in "
+                "`--column prox=IR --column left=speed_l`."
             )
         return names
 

@@ -104,7 +104,7 @@ def read_header(path: FilePath) -> Header:
     kind = kind_of(path)
     if kind != "log":
         what = {"empty": "is empty", "policy": "is a policy, not a log", "other": "is not a khepera log"}[kind]
-        raise FileError(f"{path} {what}. Give a log that `khepera collect` recorded.")
+        raise FileError(f"{path} {what}. `khepera collect` records one, and `khepera import` makes one from CSV.")
     with open_to_read(path) as file:
         line = next(_lines(file))[1].removeprefix(codecs.BOM_UTF8)
     try:

@@ -44,7 +44,7 @@ class Sheet:
         lines = _lines(self._file, path)
         opening = list(itertools.islice(lines, HEADER_SEARCH))
         guesses = [
-            (at, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
+            (at, separator, next(csv.reader([line.lstrip("# ")], delimiter=separator, skipinitialspace=True), []))
             for at, line in enumerate(opening)
             for separator in _SEPARATORS
         ]
@@ -91,7 +91,7 @@ class Sheet:
                         line,
                         width - 1,
                         f"the row goes on past this last column, with {len(cells)} cells for {width} names. "
-                        "If its numbers have decimal commas, save the file with semicolons.",
+                        "Give every column a name; if numbers have decimal commas, save the file with semicolons.",
                     )
                 yield line, cells + [""] * (needed - len(cells))
         except csv.Error as error:

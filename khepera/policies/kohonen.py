@@ -116,6 +116,10 @@ def _reward_table(
         unexplained -= predict(units, weights, commanded, lines)
         parts.append(lines @ actions.T)
     light, obstacle = parts
+    task = lesson.settings.task
+    if task.reward_from == "marks" and task.goal == "lamp":
+        # The lamp stands by walls, and the few marks that it earns must not make walls attractive.
+        obstacle = np.minimum(obstacle, obstacle[maps[0].units.sum(axis=1).argmin()])
     turns = np.sign(actions[:, 2]) * (np.abs(actions[:, 2]) > _SHARP_TURN)
     reversals = np.outer(turns, turns) < 0
     return obstacle[:, None, None] + light[None, :, None] - lesson.settings.kohonen.reversal_cost * reversals

@@ -92,7 +92,7 @@ class Policy:
             )
 
     def save(self, path: FilePath) -> None:
-        with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        with replacing(path, is_policy=True) as file, zipfile.ZipFile(file, "w") as archive:
             # A bare ZipInfo has no time in it, so the same training gives the same bytes.
             archive.writestr(zipfile.ZipInfo(_METADATA), msgspec.json.format(msgspec.json.encode(self.metadata)))
             for name, array in self.arrays.items():

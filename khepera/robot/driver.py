@@ -43,7 +43,7 @@ class Khepera:
         trace: FilePath | None = None,
     ) -> None:
         self._attempts = _ATTEMPTS
-        self._supervised = self._closed = False
+        self._supervised = self._closed = self._stop_requested = False
         self._guard: Guard | None = None
         self._target: tuple[int, int] | None = None
         self._turn_to_speak = threading.RLock()
@@ -177,6 +177,7 @@ class Khepera:
         while (left := deadline - time.monotonic()) > 0:
             if self._guard:
                 self._guard.beat()
+            self._obey_stop_request()
             time.sleep(min(left, _NAP))
 
     def reconnect(self) -> None:
@@ -214,6 +215,7 @@ class Khepera:
         guard, self._guard = self._guard, None
         if guard:
             guard.close()
+            self._stop_requested |= guard.stop_requested  # It must outlast a new connection's guard.
 
     def _halt(self) -> None:
         if self._guard:
@@ -245,7 +247,13 @@ class Khepera:
                 except ReplyError as error:
                     attempts -= 1
                     if attempts == 0:
-                        raise ReplyError(f"{error} Check the battery and the cable to {self.port}.") from error
+                        raise ReplyError(
+                            f"{error} Check the battery and the cable; --trace records the line."
+                        ) from error
+
+    def _obey_stop_request(self) -> None:
+        if self._stop_requested or (self._guard and self._guard.stop_requested):
+            raise StopRequested(f"The robot on {self.port} was stopped by `khepera stop`.")
 
     def _consult(self, guard: Guard, stopping: bool) -> None:
         guard.beat()
@@ -255,8 +263,7 @@ class Khepera:
             self.line.in_step = False
         if stopping:
             return
-        if guard.stop_requested:
-            raise StopRequested(f"The robot on {self.port} was stopped by `khepera stop`.")
+        self._obey_stop_request()
         if not guard.alive:
             raise RobotError("The guard process was killed, so a crash could leave the robot moving. Start again.")
         if tripped and self._supervised:

@@ -115,8 +115,11 @@ def _convert(table: dict[str, Any], schema: type[Schema], label: str) -> Schema:
         place = place.rstrip("`")
         if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
             key = f"{place}.{unknown[1]}".lstrip(".")
+            other = Arena if schema is Settings else Settings
+            mixed_up = key in other.__struct_fields__
+            hint = " Arenas go in --arena or sim://, and settings in --config." if mixed_up else ""
             nearest = _nearest_key(re.sub(r"\[\d+]", "", key), schema)
-            raise SettingsError(f"{label}: unknown key '{key}'. Did you mean '{nearest}'?") from error
+            raise SettingsError(f"{label}: unknown key '{key}'. Did you mean '{nearest}'?{hint}") from error
         where = f" at '{place}'" if place else ""
         raise SettingsError(f"{label}: wrong value{where}: {problem}. Correct it and try again.") from error
 

@@ -91,7 +91,10 @@ def shortcomings(steps: Experience, calibrations: list[Calibration], task: Task,
         lacks.append(f"{marks} marks were not used; add `--reward-from both` if they should count")
     for kind in ("proximity", "light"):
         dead = np.any([getattr(calibration, f"dead_{kind}") for calibration in calibrations], axis=0)
-        lacks += [f"{kind} sensor {sensor} never responded; its neighbours stand in" for sensor in np.flatnonzero(dead)]
+        lacks += [
+            f"{kind} sensor {sensor} never responded (dead, or never faced anything); others stand in"
+            for sensor in np.flatnonzero(dead)
+        ]
     return lacks
 
 

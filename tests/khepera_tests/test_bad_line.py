@@ -85,6 +85,14 @@ def test_a_blind_robot_stands_still_and_gives_up_with_its_log(server, tmp_path, 
     assert not any(blind_speeds[3:]) and len(khepera.load_log(tmp_path / "log")) >= 15
 
 
+def test_a_robot_that_never_confirms_its_speeds_is_given_up(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(feed, "BLIND_SECONDS", 0.3)
+    server.emulator.tamper = lambda line, reply: b"z\r\n" if line[:1] == b"D" and line != b"D,0,0" else reply
+    with pytest.raises(ReplyError, match="Gave up"):
+        khepera.collect(unpaced(server.port), tmp_path / "log", steps=10**6)
+    assert not server.emulator.moving
+
+
 @pytest.mark.parametrize("kind", ["pty", "tcp"])
 def test_an_adapter_that_vanishes_and_returns(tmp_path, kind):
     line = {"line": {"unplug_every": 1.5, "unplug_for": 0.3}}

@@ -49,6 +49,7 @@ SPELLINGS = {
     "semicolons and decimal commas": lambda rows: as_text(rows, ";", cell=lambda _, value: value.replace(".", ",")),
     "quoted decimal commas": lambda rows: as_text(rows, cell=lambda _, value: value.replace(".", ",")),
     "spaces round the names": lambda rows: as_text(rows, header=lambda name: f" {name} "),
+    "NumPy's header": lambda rows: "# " + as_text(rows, " "),
     "tabs": lambda rows: as_text(rows, "\t"),
     "spaces": lambda rows: as_text(rows, " ").replace(" ", "   "),
     "a byte-order mark and CR LF": lambda rows: "\ufeff" + as_text(rows).replace("\n", "\r\n"),

@@ -83,3 +83,8 @@ def test_export_has_a_complete_row_for_each_step(short, tmp_path):
         "-1",
         "1",
     ]
+
+
+def test_only_a_policy_replaces_a_policy(log, policy):
+    with pytest.raises(FileError, match="is a policy"):
+        khepera.export(log, policy)

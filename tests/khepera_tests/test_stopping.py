@@ -14,7 +14,7 @@ import pytest
 from helpers import COMMAND, command, on_pty, unpaced, wait_until, wired
 
 import khepera
-from khepera.errors import RobotError
+from khepera.errors import RobotError, StopRequested
 from khepera.sim.serving import TcpServer
 
 LIBRARY_USER = """
@@ -210,3 +210,20 @@ def test_one_sensor_stuck_high_is_no_wall(server, tmp_path):
 
     server.emulator.tamper = stuck
     assert khepera.collect(unpaced(server.port), tmp_path / "log", steps=500).escapes == 0
+
+
+def test_stop_ends_a_paused_run(server):
+    def keys():
+        yield " "
+        khepera.stop(server.port)
+        yield from [""] * 100
+
+    assert "khepera stop" in khepera.drive(Ram(), unpaced(server.port, keys=keys().__next__)).outcome
+
+
+def test_a_stop_request_outlasts_a_reconnection(server):
+    with khepera.Khepera(server.port) as robot:
+        khepera.stop(server.port)
+        robot.reconnect()
+        with pytest.raises(StopRequested):
+            robot.set_speeds(5, 5)

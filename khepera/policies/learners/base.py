@@ -20,7 +20,6 @@ FEATURES = 7
 SHARP_TURN = 0.3
 _SIDE_WEIGHT = 0.6  # for sensors that look straight sideways
 _REVERSAL_COST = 1.5
-_WORST_REWARD = -6.0
 _REPLAY_CAPACITY = 50_000
 _LOG_UPDATES = 200_000  # from logs, counting each pass
 _MOST_PASSES = 20
@@ -82,8 +81,8 @@ class Brain:
         )
 
     def signals(self, steps: Experience, reward: np.ndarray, settings: Settings) -> np.ndarray:
-        """What the method learns from, for each transition. For most, that is the reward."""
-        return reward
+        """What the method learns from, for each transition. For most, that is the reward, with large punishments damped."""
+        return np.maximum(reward, 1 - 2 * np.sqrt(np.maximum(-reward, 1)))
 
     def update(
         self,
@@ -137,7 +136,7 @@ class Pupil:
     def _transitions(self, steps: Experience) -> list[np.ndarray]:
         brain = self.brain
         states, after = brain.states(steps.before, steps.last_speeds), brain.states(steps.after, steps.speeds)
-        reward = np.maximum(rewards(steps, self._settings.task, brain.dialect, self._reward), _WORST_REWARD)
+        reward = rewards(steps, self._settings.task, brain.dialect, self._reward)
         reward -= _REVERSAL_COST * (states[:, LAST_TURN] * after[:, LAST_TURN] < 0)
         usable = nearest_actions(steps.speeds, brain.actions)[1]  # Backing away is no learner's action.
         return [

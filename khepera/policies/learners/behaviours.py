@@ -26,7 +26,7 @@ BEHAVIOURS = ("wander", "home", "flee", "avoid")
 _NEARNESS = {"clear ahead": 0.0, "something in view": 0.12, "something near": 0.35, "blocked": 0.6}
 _LIGHT = ("no light", "light ahead", "light aside", "light behind")
 _SAME_STEERING = 0.2
-_TURNING_WEIGHT, _CLEARING_WEIGHT = 6.0, 4.0
+_TURNING_WEIGHT, _CLEARING_WEIGHT = 6.0, 15.0
 
 
 def _steerings(states: np.ndarray) -> np.ndarray:
@@ -68,7 +68,9 @@ class Mataric(Brain):
         threat, next_threat = danger(before, self.dialect), danger(after, self.dialect)
         reached = (after.level >= settings.task.arrival) & (before.level < settings.task.arrival)
         turning = settings.task.reward.approach * (after.light_ahead - before.light_ahead)
-        progress = np.column_stack([reward, turning, threat - next_threat])
+        # Being near an obstacle says nothing of the behaviour; getting clear of it does.
+        gain = reward - settings.task.reward.obstacle * next_threat * (settings.task.reward_from != "marks")
+        progress = np.column_stack([gain, turning, threat - next_threat])
         weights = np.array([1, _TURNING_WEIGHT, _CLEARING_WEIGHT, 0]) * learn.progress_estimators + [0, 0, 0, 1]
         bumped = learn.heterogeneous_rewards & (next_threat > BUMP**3)
         return mataric.reinforcement(progress, 1.0 * reached * (settings.task.goal == "lamp") - bumped, weights)

@@ -31,7 +31,7 @@ _CLOSENESS_PEAKS, _BEARING_PEAKS = np.array(list(_CLOSENESS.values())), np.radia
 _OBSTACLE_RULES = len(_CLOSENESS) ** len(_SECTORS)
 
 
-def _strengths(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def rule_strengths(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of the obstacle rules, and of the light rules."""
     obstacles = np.ascontiguousarray(states[:, : RIGHT + 1])
     return fuzzy.firing(obstacles, _CLOSENESS_PEAKS), fuzzy.firing(bearing(states).reshape(-1, 1), _BEARING_PEAKS)
@@ -40,13 +40,13 @@ def _strengths(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class Srv(Brain):
     """One unit steers. Its reinforcement is a critic's estimate of what the step was worth."""
 
-    _WORTH = (-10.0, 6.0)  # that become 0 and 1
+    _WORTH = (-25.0, 6.0)  # that become 0 and 1
     _CRITIC_RATE = 0.1
 
     def __init__(self, arrays: dict[str, np.ndarray], dialect: Dialect, top_speed: int) -> None:
         super().__init__(arrays, dialect, top_speed)
         self.unit = srv.Unit(
-            arrays["theta"], arrays["phi"], mean_rate=2.0, expectation_rate=0.1, widest=0.7, narrowest=0.15
+            arrays["theta"], arrays["phi"], mean_rate=4.0, expectation_rate=0.1, widest=1.0, narrowest=0.1
         )
 
     @staticmethod
@@ -55,7 +55,7 @@ class Srv(Brain):
 
     def _inputs(self, states: np.ndarray) -> np.ndarray:
         """A linear unit needs a rich input. The light counts only as far as the way is clear."""
-        obstacles, light = _strengths(states)
+        obstacles, light = rule_strengths(states)
         return np.hstack([obstacles, light * obstacles[:, :1]])
 
     def choose(self, states: np.ndarray) -> np.ndarray:
@@ -102,7 +102,7 @@ class Fuzzy(Brain):
 
     def _fused(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray]]:
         """The steering, avoidance's share of it, and the rules' strengths."""
-        strengths = _strengths(states)
+        strengths = rule_strengths(states)
         avoid, seek = map(fuzzy.Module.output, self._modules(), strengths)
         share = fuzzy.supervise(states[:, : RIGHT + 1].max(axis=1), *self._SUPERVISOR)
         return share * avoid + (1 - share) * seek, share, strengths
@@ -115,8 +115,8 @@ class Fuzzy(Brain):
 
     def signals(self, steps: Experience, reward: np.ndarray, settings: Settings) -> np.ndarray:
         """The avoidance module's reinforcement knows nothing of the goal."""
-        safety = np.maximum(0.1 * steps.forward - 8 * danger(steps.after, self.dialect), -6)
-        return np.column_stack([safety, reward])
+        safety = steps.forward * (0.1 - 8 * danger(steps.before, self.dialect)) - 5 * danger(steps.after, self.dialect)
+        return super().signals(steps, np.column_stack([safety, reward]), settings)
 
     def update(
         self,
@@ -128,7 +128,7 @@ class Fuzzy(Brain):
         settings: Settings,
     ) -> None:
         avoidance, goal = self._modules(settings.learn.discount)
-        (_, shares, (obstacles, light)), (next_obstacles, next_light) = self._fused(states), _strengths(after)
+        (_, shares, (obstacles, light)), (next_obstacles, next_light) = self._fused(states), rule_strengths(after)
         for row, (share, (left, right)) in enumerate(zip(shares, speeds, strict=True)):
             proposed = share * avoidance.output(obstacles[row]) + (1 - share) * goal.output(light[row])
             miss = (right - left) / 2 - float(proposed)

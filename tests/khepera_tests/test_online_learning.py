@@ -1,0 +1,84 @@
+import json
+import re
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+from helpers import COMMAND, command, on_pty, unpaced, wait_until
+
+import khepera
+from khepera.errors import FileError, SettingsError
+from khepera.policies.methods import ONLINE_METHODS
+
+
+@pytest.mark.parametrize("method", ONLINE_METHODS)
+def test_each_method_learns_through_a_pty_and_its_policy_goes_everywhere(tmp_path, method):
+    with on_pty(model="khepera2") as server:
+        khepera.learn(method, unpaced(server.port), tmp_path / "policy", steps=12_000)
+        heading = np.array(server.emulator.poses)[:, 2]
+        server.emulator.world.scatter()
+        assert (
+            khepera.run(tmp_path / "policy", unpaced(server.port), steps=600, log=tmp_path / "run").outcome == "arrived"
+        )
+    assert np.abs(heading - heading[0]).max() < 4 * 2 * np.pi
+    assert khepera.evaluate(tmp_path / "policy", trials=100).success >= 0.8
+    replayed = khepera.replay(tmp_path / "run", tmp_path / "policy")
+    assert replayed.own_policy and not replayed.failed
+    khepera.report(tmp_path / "policy", tmp_path / "page.html", arena="corner")
+    assert method in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize("method", ONLINE_METHODS)
+def test_each_method_trains_from_a_log(log, method):
+    assert khepera.evaluate(khepera.train(log, method=method), trials=50).success >= 0.7
+
+
+def test_a_passive_phase_gives_a_head_start(log, policy):
+    def success(**start):
+        learned = khepera.learn("fuzzy", unpaced("sim://corner"), steps=600, **start)
+        return khepera.evaluate(learned.policy, trials=50).success
+
+    assert success() < 0.3 and success(start=[log]) > 0.7
+    taught = khepera.learn("q-net", unpaced("sim://corner"), steps=1000, start=[policy])
+    assert taught.tally.controller.arrivals >= 4
+    assert taught.policy.metadata.calibration == khepera.load_policy(policy).metadata.calibration
+
+
+def test_ctrl_c_loses_nothing_and_learning_goes_on_from_there(server, tmp_path):
+    out = tmp_path / "policy"
+    arguments = [COMMAND, "learn", "--method", "q-table", "--port", server.port, "--out", out, "--unpaced"]
+    with subprocess.Popen([*arguments, "--log", tmp_path / "log"], stdin=subprocess.DEVNULL) as process:
+        wait_until(lambda: out.exists() and khepera.load_policy(out).metadata.report.transitions >= 1000, 60)
+        process.send_signal(signal.SIGINT)
+    saved = khepera.load_policy(out)
+    assert not server.emulator.moving
+    assert abs(saved.metadata.report.transitions - len(khepera.load_log(tmp_path / "log"))) <= 1
+    with pytest.raises(FileError, match="--from"):
+        khepera.learn("q-table", unpaced(server.port), out)
+    more = khepera.learn("q-table", unpaced(server.port), out, steps=100, start=[out]).policy
+    assert (more.arrays["visits"] >= saved.arrays["visits"]).all() and more.arrays["visits"].sum() > saved.arrays[
+        "visits"
+    ].sum()
+
+
+@pytest.mark.parametrize(
+    ("method", "rule"),
+    [("fuzzy", "if the light is to the left, (spin|turn) left"), ("mataric", "clear ahead and light aside, home")],
+)
+def test_learned_rules_are_printed_in_words(log, tmp_path, method, rule):
+    khepera.train(log, tmp_path / "policy", method=method)
+    assert re.search(rule, command("info", tmp_path / "policy").stdout)
+
+
+def test_a_batch_method_is_sent_to_train():
+    with pytest.raises(SettingsError, match="use `collect` and `train`"):
+        khepera.learn("kohonen", "sim://corner")
+
+
+def test_compare_prints_and_draws(tmp_path):
+    arguments = ["compare", "kohonen", "mataric", "--seeds", 2, "--steps", 1600, "--trials", 30, "--json"]
+    courses = json.loads(command(*arguments, cwd=tmp_path).stdout)["methods"]
+    assert [course["method"] for course in courses] == ["kohonen", "mataric"]
+    assert courses[0]["minutes_to_90"] == 1.25 and len(courses[1]["success"]) == 3
+    assert (tmp_path / "comparison.png").exists()

@@ -1,0 +1,143 @@
+import numpy as np
+import pytest
+from scipy.sparse import csr_matrix
+
+from learning import fuzzy, hedger, mataric, q_net, q_table, srv, value_iteration
+from learning.critic import criticise
+from learning.replay import Replay
+
+
+def known_mdp(noisy, steps, discount=0.6):
+    """Random transitions of a small decision process, and its exact Q values."""
+    random = np.random.default_rng(0)
+    chances = random.dirichlet(np.ones(5), (5, 2)) if noisy else np.eye(5)[random.integers(5, size=(5, 2))]
+    rewards = random.random((5, 2))
+    states, actions = random.integers(5, size=steps), random.integers(2, size=steps)
+    after = (chances[states, actions].cumsum(axis=1) < random.random((steps, 1))).sum(axis=1)
+    received = rewards[states, actions] + noisy * random.normal(0, 0.3, steps)
+    return (states, actions, received, after), value_iteration(csr_matrix(chances.reshape(10, 5)), rewards, discount).q
+
+
+@pytest.mark.parametrize(("noisy", "steps", "margin"), [(False, 2000, 1e-5), (True, 500_000, 0.04)])
+def test_the_table_converges_to_value_iterations_answer(noisy, steps, margin):
+    transitions, exact = known_mdp(noisy, steps)
+    q = np.zeros((5, 2))
+    q_table.update(q, np.zeros((5, 2)), *transitions, 0.6, not noisy)
+    assert q == pytest.approx(exact, abs=margin)
+
+
+def test_the_networks_gradient_matches_finite_differences():
+    random = np.random.default_rng(0)
+    layers, state = [random.normal(size=(6, 4)), random.normal(size=(3, 7))], random.normal(size=(1, 3))
+    moved = [layer.copy() for layer in layers]
+    q_net.add_gradient(*moved, state[0], 1, 1.0)
+    for layer, after in zip(layers, moved, strict=True):
+        for place in np.ndindex(layer.shape):
+            sides = []
+            for nudge in (1e-6, -2e-6, 1e-6):
+                layer[place] += nudge
+                sides.append(q_net.values(*layers, state)[0, 1])
+            assert after[place] - layer[place] == pytest.approx((sides[0] - sides[1]) / 2e-6, abs=1e-6)
+
+
+def test_the_network_and_hedger_find_the_known_values():
+    (states, actions, rewards, after), exact = known_mdp(False, 30_000)
+    transitions = np.eye(5)[states], actions, rewards, np.eye(5)[after]
+    layers = q_net.new_weights(5, 16, 2, np.random.default_rng(0))
+    q_net.update(*layers, *transitions, 0.6, 0.02, 3.0)
+    assert q_net.values(*layers, np.eye(5)) == pytest.approx(exact, abs=0.01)
+    memory = np.zeros((2, 8, 5)), np.zeros((2, 8)), np.zeros(2, np.int64)
+    hedger.update(*memory, *transitions, 0.6, 0.2, 0.3)
+    assert hedger.values(*memory, np.eye(5), 0.3) == pytest.approx(exact, abs=0.01)
+    assert memory[2].tolist() == [5, 5]
+
+
+def test_hedger_regresses_inside_the_hull_and_averages_outside():
+    points = np.random.default_rng(0).random((200, 2))
+    plane = points @ [3.0, -2.0]
+    assert hedger.predict(points, plane, np.array([0.85, 0.2]), 0.5) == pytest.approx(2.15, abs=0.01)
+    outside = np.array([2.0, 0.5])
+    squared = ((points - outside) ** 2).sum(axis=1) / 0.25
+    weights = np.exp(-squared) * (squared < squared.min() + 4)
+    assert hedger.predict(points, plane, outside, 0.5) == pytest.approx(np.average(plane, weights=weights))
+
+
+def test_mataric_sums_weighted_progress_and_events():
+    received = mataric.reinforcement(np.array([[1.0, 0], [0, 2], [1, 1]]), np.array([0, -1, 0]), np.array([1, 0.5, 3]))
+    totals, counts = np.zeros((2, 2, 2))
+    mataric.update(totals, counts, np.array([1, 1, 1]), np.array([0, 1, 0]), received)
+    assert totals[1].tolist() == [2.5, -2]
+    assert mataric.appropriateness(totals, counts, np.array([1, 0])).tolist() == [[1.25, -2], [-np.inf, -np.inf]]
+
+
+def test_an_srv_unit_finds_the_best_output_and_its_deviation_shrinks_as_reward_rises():
+    random, unit = np.random.default_rng(0), srv.Unit(np.zeros(2), np.zeros(2), 1.0, 0.05)
+    history = []
+    for step in range(4000):
+        inputs, best = np.eye(2)[step % 2], (0.8, -0.5)[step % 2]
+        output = unit.act(inputs, random)
+        history.append((np.exp(-4 * (output - best) ** 2), unit.deviation(inputs)))
+        unit.update(inputs, output, history[-1][0])
+    (early_reward, early_deviation), (reward, deviation) = (
+        np.mean(history[:50], axis=0),
+        np.mean(history[-500:], axis=0),
+    )
+    assert unit.theta == pytest.approx([0.8, -0.5], abs=0.05)
+    assert reward > 0.9 > 0.6 > early_reward and deviation < 0.15 < 0.5 < early_deviation
+
+
+def push_cart(state, force):
+    """The cart and pole of Barto, Sutton and Anderson, 20 ms on."""
+    _, speed, angle, spin = state
+    push = (force + 0.05 * spin**2 * np.sin(angle)) / 1.1
+    swing = (9.8 * np.sin(angle) - np.cos(angle) * push) / (0.5 * (4 / 3 - 0.1 * np.cos(angle) ** 2 / 1.1))
+    return state + 0.02 * np.array([speed, push - 0.05 * swing * np.cos(angle) / 1.1, spin, swing])
+
+
+def test_an_srv_unit_with_a_critic_balances_a_pole():
+    random, peaks = np.random.default_rng(0), np.linspace(-1, 1, 5)
+    unit, critic = srv.Unit(np.zeros(25), np.zeros(25), 10.0, 0.3, 0.8, 0.2), np.zeros(25)
+
+    def inputs(state):
+        return fuzzy.firing(state[None, 2:] / [0.21, 1.5], peaks)[0]
+
+    def steps_upright(learning):
+        state = random.uniform(-0.05, 0.05, 4)
+        for step in range(300):
+            output = np.clip(unit.act(inputs(state), random) if learning else unit.mean(inputs(state)), -1, 1)
+            after = push_cart(state, 10 * output)
+            upright = abs(after[2]) < 0.21
+            if learning:
+                worth, _ = criticise(critic, inputs(state), 0.05 * upright, inputs(after) * upright, 0.95, 0.3)
+                unit.update(inputs(state), output, worth)
+            if not upright:
+                return step
+            state = after
+        return 300
+
+    assert steps_upright(False) < 80
+    for _ in range(250):
+        steps_upright(True)
+    assert [steps_upright(False) for _ in range(5)] == [300] * 5
+
+
+def test_fuzzy_rules_fire_by_the_product_of_triangles():
+    strengths = fuzzy.firing(np.array([[0.25, 5.0]]), np.array([0.0, 1.0, 2.0]))
+    assert strengths.reshape(3, 3) == pytest.approx(np.outer([0.75, 0.25, 0], [0, 0, 1]))
+    assert fuzzy.supervise(np.array([0, 0.2, 0.9]), 0.1, 0.3) == pytest.approx([0, 0.5, 1])
+
+
+def test_a_fuzzy_module_learns_each_rules_best_output():
+    random, module = np.random.default_rng(0), fuzzy.Module(np.zeros(2), np.zeros(2), 0.0, 0.1, 0.1)
+    for step in range(3000):
+        strengths, noise = np.eye(2)[step % 2], random.normal(0, 0.3)
+        reward = -((module.output(strengths) + noise - (0.6, -0.4)[step % 2]) ** 2)
+        module.update(strengths, noise, reward, strengths, own=True)
+    assert module.consequents == pytest.approx([0.6, -0.4], abs=0.08)
+
+
+def test_replay_keeps_only_the_latest():
+    replay = Replay(3)
+    for start in (0, 2, 4):
+        replay.add(np.arange(start, start + 2))
+    assert set(replay.sample(100, np.random.default_rng(0))[0]) == {3, 4, 5}
