@@ -29,7 +29,8 @@ def kind_of(path: FilePath) -> Literal["log", "policy", "empty", "other"]:
         start = file.read(1 << 16)
     if start.startswith(b"PK") and POLICY_FORMAT.encode() in start[:200]:
         return "policy"
-    if _LOG_START.search(start):  # A log with a damaged header is still somebody's recording.
+    # A log with a damaged header is still somebody's recording. An MCAP export quotes one, but is none.
+    if _LOG_START.search(start) and not start.startswith(b"\x89MCAP"):
         return "log"
     return "other" if start else "empty"
 

@@ -84,7 +84,9 @@ def announcements(gaps: list[np.ndarray]) -> str:
 
 @click.command(help=__doc__)
 @click.argument(
-    "chosen", nargs=-1, type=click.Choice(["curve", "tuning", "robots", "changes", "lessons", "arrival", "ingredients"])
+    "chosen",
+    nargs=-1,
+    type=click.Choice(["pty", "curve", "tuning", "robots", "changes", "lessons", "arrival", "ingredients"]),
 )
 @click.option("--logs", default=20, show_default=True, help="For each model in the curve; other studies take half.")
 @click.option("--picture", help="Where to draw the curve.")
@@ -92,6 +94,7 @@ def announcements(gaps: list[np.ndarray]) -> str:
 def main(chosen: tuple[str, ...], logs: int, picture: str | None, first: int) -> None:
     half = max(logs // 2, 1)
     runs = {
+        "pty": lambda: table("arena", gather(studies.through_a_pty, 5, first)),
         "curve": lambda: curve(logs, first, picture),
         "tuning": lambda: equal_tuning(half),
         "robots": lambda: table("robot or arena", gather(studies.other_robots, half, first)),

@@ -37,6 +37,15 @@ def trained(scenario: Scenario, *settings: Any, steps: int = DEFAULT_STEPS) -> k
     return khepera.train(log_of(scenario, steps), settings=scenario.settings(*settings))
 
 
+def through_a_pty(scenario: Scenario) -> dict[Any, Score]:
+    """The paper's set-up, with default settings: 45,000 steps in the bare corner arena."""
+    path = Path(os.environ[LOG_FOLDER], f"pty-{scenario.number}-{scenario.model}")
+    with khepera.emulate(seed=scenario.number, settings=scenario.settings()) as server:
+        khepera.collect(khepera.Connection(server.port, unpaced=True), path, steps=45_000, seed=scenario.number)
+    policy = khepera.train(path)
+    return {"corner": khepera.evaluate(policy, unit=scenario.number, settings=scenario.settings()).score}
+
+
 def curve(scenario: Scenario, lengths: tuple[int, ...], methods: tuple[str, ...]) -> dict[Any, Score]:
     log = scenario.record(path := Path(os.environ[LOG_FOLDER], str(os.getpid())), max(lengths))
     scores = {}

@@ -44,7 +44,7 @@ def live_view(tally: Tally, with_keys: bool) -> Group:
     body, bar = Table.grid(padding=(0, 1)), Table.grid(padding=(0, 1))
     body.add_column(no_wrap=True, min_width=_WIDTH)
     body.add_row(_rings(tally), Group(*facts))
-    bar.add_row(ProgressBar(total=tally.limit, completed=tally.steps, width=_WIDTH - 8), Text(status_line(tally)))
+    bar.add_row(ProgressBar(total=tally.limit, completed=tally.steps, width=12), Text(status_line(tally)))
     return Group(body, bar)
 
 

@@ -29,6 +29,7 @@ int main(void) {
 
 
 def test_mcap_reads_back_with_its_own_library(log, tmp_path):
+    khepera.export(log, tmp_path / "log.mcap")
     command("export", log, "--out", tmp_path / "log.mcap")
     with open(tmp_path / "log.mcap", "rb") as file:
         schemas, _, messages = zip(*make_reader(file).iter_messages(), strict=True)

@@ -1,6 +1,6 @@
 """What the step-by-step learners share: features, rewards, exploration, replay and saving."""
 
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,13 @@ def wheels_for(steering: np.ndarray) -> np.ndarray:
     return np.minimum(1 + 2 * np.multiply.outer(steering.clip(-1, 1), [-1, 1]), 1)
 
 
+class Transitions(NamedTuple):
+    states: np.ndarray
+    speeds: np.ndarray
+    signals: np.ndarray  # from `Brain.signals`
+    next_states: np.ndarray
+
+
 class Brain:
     """One method's knowledge, in `arrays`, which learning changes in place. Speeds are shares of the top speed."""
 
@@ -84,15 +91,7 @@ class Brain:
         """What the method learns from, for each transition. For most, that is the reward, with large punishments damped."""
         return np.maximum(reward, 1 - 2 * np.sqrt(np.maximum(-reward, 1)))
 
-    def update(
-        self,
-        states: np.ndarray,
-        speeds: np.ndarray,
-        signals: np.ndarray,
-        after: np.ndarray,
-        own: bool,
-        settings: Settings,
-    ) -> None:
+    def update(self, steps: Transitions, own: bool, settings: Settings) -> None:
         """Learn from transitions. `own` says that `explore` chose their speeds just now."""
         raise NotImplementedError
 
@@ -130,8 +129,7 @@ class Pupil:
         return passes
 
     def _update(self, transitions: list[np.ndarray], own: bool) -> None:
-        states, speeds, signals, after = transitions
-        self.brain.update(states, speeds, signals, after, own, self._settings)
+        self.brain.update(Transitions(*transitions), own, self._settings)
 
     def _transitions(self, steps: Experience) -> list[np.ndarray]:
         brain = self.brain

@@ -14,6 +14,7 @@ from khepera.policies.learners.base import (
     RIGHT,
     Brain,
     BrainPilot,
+    Transitions,
     bearing,
     wheels_for,
 )
@@ -75,15 +76,8 @@ class Mataric(Brain):
         bumped = learn.heterogeneous_rewards & (next_threat > BUMP**3)
         return mataric.reinforcement(progress, 1.0 * reached * (settings.task.goal == "lamp") - bumped, weights)
 
-    def update(
-        self,
-        states: np.ndarray,
-        speeds: np.ndarray,
-        signals: np.ndarray,
-        after: np.ndarray,
-        own: bool,
-        settings: Settings,
-    ) -> None:
+    def update(self, steps: Transitions, own: bool, settings: Settings) -> None:
+        states, speeds, signals, _ = steps
         # A step counts for every behaviour that would have done the same, so anybody's log can teach.
         rows, behaviours = np.nonzero(np.abs(_steerings(states) - np.diff(speeds) / 2) < _SAME_STEERING)
         mataric.update(

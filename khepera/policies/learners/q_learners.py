@@ -11,6 +11,7 @@ from khepera.policies.learners.base import (
     RIGHT,
     Brain,
     BrainPilot,
+    Transitions,
     bearing,
 )
 from khepera.policies.pilot import nearest_actions
@@ -40,15 +41,8 @@ class QTable(Brain):
         # Where nothing was tried, the last action: in the presets a spin, which hits nothing.
         return self.actions[-1 - np.where(tried, self.arrays["q"][cells], -np.inf)[:, ::-1].argmax(axis=1)]
 
-    def update(
-        self,
-        states: np.ndarray,
-        speeds: np.ndarray,
-        signals: np.ndarray,
-        after: np.ndarray,
-        own: bool,
-        settings: Settings,
-    ) -> None:
+    def update(self, steps: Transitions, own: bool, settings: Settings) -> None:
+        states, speeds, signals, after = steps
         transitions = self._cells(states), nearest_actions(speeds, self.actions)[0], signals, self._cells(after)
         q_table.update(
             self.arrays["q"], self.arrays["visits"], *transitions, settings.learn.discount, settings.learn.deterministic
@@ -69,15 +63,8 @@ class QNet(Brain):
             q_net.values(self.arrays["first"], self.arrays["second"], states * self._SCALES).argmax(axis=1)
         ]
 
-    def update(
-        self,
-        states: np.ndarray,
-        speeds: np.ndarray,
-        signals: np.ndarray,
-        after: np.ndarray,
-        own: bool,
-        settings: Settings,
-    ) -> None:
+    def update(self, steps: Transitions, own: bool, settings: Settings) -> None:
+        states, speeds, signals, after = steps
         transitions = states * self._SCALES, nearest_actions(speeds, self.actions)[0], signals, after * self._SCALES
         layers = self.arrays["first"], self.arrays["second"]
         q_net.update(*layers, *transitions, settings.learn.discount, self._RATE, self._LARGEST_ERROR)
@@ -99,15 +86,8 @@ class Hedger(Brain):
     def choose(self, states: np.ndarray) -> np.ndarray:
         return self.actions[hedger.values(*self._memory(), states * self._SCALES, self._BANDWIDTH).argmax(axis=1)]
 
-    def update(
-        self,
-        states: np.ndarray,
-        speeds: np.ndarray,
-        signals: np.ndarray,
-        after: np.ndarray,
-        own: bool,
-        settings: Settings,
-    ) -> None:
+    def update(self, steps: Transitions, own: bool, settings: Settings) -> None:
+        states, speeds, signals, after = steps
         transitions = states * self._SCALES, nearest_actions(speeds, self.actions)[0], signals, after * self._SCALES
         hedger.update(*self._memory(), *transitions, settings.learn.discount, self._RATE, self._BANDWIDTH)
 

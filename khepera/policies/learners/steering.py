@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from khepera.policies.learners.base import RIGHT, Brain, BrainPilot, bearing, wheels_for
+from khepera.policies.learners.base import RIGHT, Brain, BrainPilot, Transitions, bearing, wheels_for
 from khepera.robot.dialects import Dialect
 from khepera.settings import Settings
 from khepera.tasks.experience import Experience
@@ -64,15 +64,8 @@ class Srv(Brain):
     def explore(self, state: np.ndarray, randomness: float, random: np.random.Generator) -> np.ndarray:
         return wheels_for(np.array(self.unit.act(self._inputs(state)[0], random)))
 
-    def update(
-        self,
-        states: np.ndarray,
-        speeds: np.ndarray,
-        signals: np.ndarray,
-        after: np.ndarray,
-        own: bool,
-        settings: Settings,
-    ) -> None:
+    def update(self, steps: Transitions, own: bool, settings: Settings) -> None:
+        states, speeds, signals, after = steps
         low, high = self._WORTH
         for inputs, (left, right), reward, next_inputs in zip(
             self._inputs(states), speeds, signals, self._inputs(after), strict=True
@@ -118,15 +111,8 @@ class Fuzzy(Brain):
         safety = steps.forward * (0.1 - 8 * danger(steps.before, self.dialect)) - 5 * danger(steps.after, self.dialect)
         return super().signals(steps, np.column_stack([safety, reward]), settings)
 
-    def update(
-        self,
-        states: np.ndarray,
-        speeds: np.ndarray,
-        signals: np.ndarray,
-        after: np.ndarray,
-        own: bool,
-        settings: Settings,
-    ) -> None:
+    def update(self, steps: Transitions, own: bool, settings: Settings) -> None:
+        states, speeds, signals, after = steps
         avoidance, goal = self._modules(settings.learn.discount)
         (_, shares, (obstacles, light)), (next_obstacles, next_light) = self._fused(states), rule_strengths(after)
         for row, (share, (left, right)) in enumerate(zip(shares, speeds, strict=True)):

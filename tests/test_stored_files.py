@@ -1,0 +1,18 @@
+"""Files of each released format, kept as that release wrote them. They must always open."""
+
+from pathlib import Path
+
+import khepera
+
+FORMAT_1 = Path(__file__).with_name("format_1")
+
+
+def test_a_version_1_log_opens_and_replays():
+    log = khepera.load_log(FORMAT_1 / "run.log")
+    assert log.light[4].tolist() == [465, 487, 491, 484, 481, 479, 476, 464]
+    assert khepera.replay(FORMAT_1 / "run.log").steps == 5
+
+
+def test_a_version_1_policy_opens_and_drives_as_it_did():
+    result = khepera.replay(FORMAT_1 / "run.log", FORMAT_1 / "lamp.policy")
+    assert result.own_policy and result.agreed == 5
