@@ -70,6 +70,14 @@ def steps_to_90(method: str, seed: int, config: tuple = (), arena: str = "corner
     return next(good, np.inf)
 
 
+def after_a_demonstration(method: str, seed: int) -> float:
+    """The passive phase as a log of 1,500 steps in which the hand-written controller drives."""
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "log")
+        khepera.learn(method, simulated("corner", seed), steps=1500, seed=seed, start=["hand-written"], log=log)
+        return steps_to_90(method, seed, start=[log])
+
+
 def explored_rules(seed: int, arena: str, steps: int) -> float:
     """The environment exploration method, as the survey has it: each avoidance rule is the mean steering of the
     explorer's steps that did not bring an obstacle nearer. There is no reinforcement."""
@@ -100,7 +108,8 @@ def claims(pool: ProcessPoolExecutor) -> None:
         without_progress, sparse_only = ({"learn": {"progress_estimators": False}},), ({"learn": sparse},)
         studies = {
             "hedger, steps to 90%": (to_90, {"method": "hedger"}),
-            "hedger with a passive phase, steps to 90%": (to_90, {"method": "hedger", "start": ["hand-written"]}),
+            "hedger after studying a demonstration's log": (after_a_demonstration, {"method": "hedger"}),
+            "hedger watching it live, those steps included": (to_90, {"method": "hedger", "start": ["hand-written"]}),
             "hedger in a corridor, success": (roaming, {"method": "hedger", "arena": corridor}),
             "hedger avoiding posts, success": (roaming, {"method": "hedger", "arena": "posts"}),
             "mataric with both, steps to 90%": (to_90, {"method": "mataric"}),

@@ -88,7 +88,7 @@ class Brain:
         )
 
     def signals(self, steps: Experience, reward: np.ndarray, settings: Settings) -> np.ndarray:
-        """What the method learns from, for each transition. For most, that is the reward, with large punishments damped."""
+        """What the method learns from. For most, that is the reward, with large punishments damped."""
         return np.maximum(reward, 1 - 2 * np.sqrt(np.maximum(-reward, 1)))
 
     def update(self, steps: Transitions, own: bool, settings: Settings) -> None:

@@ -81,10 +81,11 @@ class Fuzzy(Brain):
     _MODULES = ("avoidance", "goal")
     _SUPERVISOR = (0.05, 0.35)  # nearness at which avoidance starts to count, and takes over
     _NOISE = 0.35
+    _RATES = (0.15, 0.1)  # of the rules, and of their critics
 
     def _modules(self, discount: float = 0.0) -> list[fuzzy.Module]:
         return [
-            fuzzy.Module(self.arrays[name], self.arrays[f"{name}_critic"], discount, 0.06, 0.1)
+            fuzzy.Module(self.arrays[name], self.arrays[f"{name}_critic"], discount, *self._RATES)
             for name in self._MODULES
         ]
 
