@@ -45,7 +45,7 @@ def doctor(
             facts.append(f"Battery: {volts:.2f} V")
         problems = list(_line_problems(session))
         survey = Survey(dialect, session.settings.period, session.top_speed, seconds, wheels)
-        tally = session.run(survey, survey.steps)
+        tally = session.run(survey, survey.steps, command="doctor")
         polarity = session.settings.light_polarity
     if tally.line_faults:
         problems.append(f"{tally.line_faults} replies were damaged or late. Check the cable, plugs and battery.")

@@ -77,7 +77,7 @@ def augmented(lesson: Lesson, random: np.random.Generator) -> Experience:
     settings, steps = lesson.settings.kohonen, lesson.steps
     if settings.mirror:
         steps = joined([steps, steps.mirrored(lesson.dialect)])
-    if lesson.settings.task.reward_from != "sensors" or lesson.reward_function:
+    if lesson.settings.task.reward_from == "marks" or lesson.reward_function:
         return steps  # Only the task's own terms are sure to follow a change in the cues.
     # The explorer backs off in good time, but a run may start closer to a wall than it ever came.
     ahead = steps.before.closeness[:, obstacle_sensors(lesson.dialect)].max(axis=1)

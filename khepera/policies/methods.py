@@ -102,7 +102,7 @@ def load_policy(source: FilePath | Policy, settings: Settings | None = None) -> 
     try:
         if any(len(values) != policy.dialect.ring for values in lists) or about.top_speed > policy.dialect.max_speed:
             raise ValueError("its calibration or top speed does not suit the robot")
-        pilot_for(policy)
+        pilot_for(policy).map_views()  # Between them, these check every array that is used.
     except (ValueError, KeyError) as error:
         raise damaged(source, error) from error
     return policy

@@ -42,7 +42,7 @@ def test_a_file_from_notepad_reads_like_a_clean_one(written):
     ("content", "complaint"),
     [
         ("[kohonen]\ndiscont = 0.9", "unknown key 'kohonen.discont'. Did you mean 'kohonen.discount'"),
-        ("steps = 5", "Did you mean 'collect.steps'"),
+        ("too_near = 0.5", "Did you mean 'collect.too_near'"),
         ("[colect]\nsteps = 5", "Did you mean 'collect'"),
         ("[kohonen]\ndiscount = 1.5", "kohonen.discount"),
         ("[task.reward]\nlamp = nan", "task.reward.lamp"),
