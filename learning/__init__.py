@@ -1,6 +1,6 @@
 """Algorithms: arrays in, arrays out. Nothing here knows of a robot, a port, a file or a terminal."""
 
-from learning.kohonen import KohonenMap, MapQuality, train_map
-from learning.planning import Solution, value_iteration
+from learning.batch.planning import Solution, value_iteration
+from learning.states.kohonen import KohonenMap, MapQuality, train_map
 
 __all__ = ["KohonenMap", "MapQuality", "Solution", "train_map", "value_iteration"]

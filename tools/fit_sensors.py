@@ -44,7 +44,8 @@ def readings(model: RobotModel, thing: str, gaps: np.ndarray, headings: np.ndarr
     walls = np.array([[0, -1e4, 0, 1e4]]) if thing == "wall" else NO_WALLS
     posts = np.array([[RADII[thing], 0, RADII[thing]]]) if thing in RADII else NO_POSTS
     proximity, light = np.zeros((2, len(bodies), len(model.places)), np.int32)
-    physics.sense(bodies, walls, posts, np.array([0, 0, 1.0, 0]), proximity, light)
+    bodies["lamp_power"] = 1
+    physics.sense(bodies, walls, posts, proximity, light)
     return (light if thing == "light" else proximity).reshape(len(gaps), len(headings), -1) / FINE
 
 

@@ -22,7 +22,7 @@ def table_world(folder: Path) -> type[World]:
                 along = wall[2:] - wall[:2]
                 share = ((position - wall[:2]) @ along / (along @ along)).clip(0, 1)
                 self._see(tables["wall"], wall[:2] + share[:, None] * along - position, 0.0)
-            to_lamp = self.lamp[:2] - position
+            to_lamp = self.lamp - position
             shaded = np.zeros(len(position), bool)
             for *centre, radius in self.posts:
                 to_post = centre - position

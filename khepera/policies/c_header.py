@@ -11,7 +11,7 @@ from khepera.policies import kohonen_pilot
 from khepera.policies.methods import pilot_for
 from khepera.policies.policy import Policy
 from khepera.tasks import arrival, senses
-from learning import blending
+from learning.states import blending
 
 
 def _literal(values: np.ndarray) -> str:

@@ -13,9 +13,9 @@ from khepera.policies.policy import TrainingReport
 from khepera.tasks.experience import Experience, joined
 from khepera.tasks.rewards import pays_late
 from learning import KohonenMap, train_map, value_iteration
-from learning.blending import blend_rows
-from learning.kohonen import step_histogram
-from learning.local_models import fit_lines, joint_transitions, predict, successors
+from learning.batch.local_models import fit_lines, joint_transitions, predict, successors
+from learning.states.blending import blend_rows
+from learning.states.kohonen import step_histogram
 
 _MAPS = ("obstacle", "light")
 _HISTOGRAM_STEPS = 1000

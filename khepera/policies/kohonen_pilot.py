@@ -7,8 +7,8 @@ from khepera.policies.policy import Policy
 from khepera.robot.dialects import Dialect
 from khepera.tasks.senses import AHEAD, ASIDE, BRIGHTNESS, Cues
 from learning import KohonenMap
-from learning.blending import BLEND, blend_rows
 from learning.jit import kernel
+from learning.states.blending import BLEND, blend_rows
 
 _LIGHT_COLUMNS = np.array([AHEAD, ASIDE, BRIGHTNESS])
 LIGHT_SCALES = np.array([1.0, 1.0, 0.3])

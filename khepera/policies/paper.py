@@ -7,7 +7,8 @@ from khepera.policies.pilot import Lesson, MapView, Pilot, Reasons, map_report, 
 from khepera.policies.policy import Policy, TrainingReport
 from khepera.tasks.calibration import falling_light
 from khepera.tasks.senses import Cues
-from learning import KohonenMap, genov
+from learning import KohonenMap
+from learning.batch import genov
 
 _TOLERANCE = 1e-6
 _MAX_SWEEPS = 100_000

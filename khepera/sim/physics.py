@@ -1,7 +1,7 @@
 """Kernels that move round robots among walls and posts, and read their sensors.
 
 Lengths are in mm and angles in radians, counter-clockwise. A wall is a row (x0, y0, x1, y1), a post a row
-(x, y, radius), and the lamp (x, y, power, room light). A robot is one record of `body_dtype`.
+(x, y, radius). A robot is one record of `body_dtype`, which also holds the lamp that is lit in its trial.
 """
 
 import math
@@ -19,7 +19,8 @@ _NEAREST_LAMP = 5.0  # A lamp is no point: the light stops growing this near.
 def body_dtype(sensors: int) -> np.dtype:
     scalars = (
         "x y heading radius base lag slip mm_per_pulse strength setback falloff cutoff reach ceiling quantum "
-        "floor_sensors noise signal_noise light_strength light_falloff focus saturated light_noise"
+        "floor_sensors noise signal_noise light_strength light_falloff focus saturated light_noise "
+        "lamp_x lamp_y lamp_power room_light"
     )
     per_wheel = "speed pending counter wheel_size"
     per_sensor = "gain floor light_gain dark"
@@ -29,6 +30,9 @@ def body_dtype(sensors: int) -> np.dtype:
             *((name, "f8") for name in scalars.split()),
             *((name, "f8", (2,)) for name in per_wheel.split()),
             *((name, "f8", (sensors,)) for name in per_sensor.split()),
+            # A shaded lamp lights the directions whose dot product with `beam` is at least `beam_edge`.
+            ("beam", "f8", (2,)),
+            ("beam_edge", "f8"),
             # Unit vectors in the robot's own frame.
             ("place", "f8", (sensors, 2)),
             ("ray", "f8", (sensors, RAYS, 2)),
@@ -132,14 +136,7 @@ def move(bodies: np.ndarray, speeds: np.ndarray, seconds: float, walls: np.ndarr
 
 
 @kernel
-def sense(
-    bodies: np.ndarray,
-    walls: np.ndarray,
-    posts: np.ndarray,
-    lamp: np.ndarray,
-    proximity: np.ndarray,
-    light: np.ndarray,
-) -> None:
+def sense(bodies: np.ndarray, walls: np.ndarray, posts: np.ndarray, proximity: np.ndarray, light: np.ndarray) -> None:
     """Fill in each robot's raw readings."""
     for index in range(len(bodies)):
         body = bodies[index]
@@ -160,14 +157,15 @@ def sense(
             reading = min(max(body.floor[sensor] + signal + noise * _normal(body), 0.0), body.ceiling)
             proximity[index, sensor] = round(reading / body.quantum) * body.quantum
 
-            distance = max(math.sqrt((lamp[0] - x) ** 2 + (lamp[1] - y) ** 2), 1e-9)
-            dx, dy = (lamp[0] - x) / distance, (lamp[1] - y) / distance
+            distance = max(math.sqrt((body.lamp_x - x) ** 2 + (body.lamp_y - y) ** 2), 1e-9)
+            dx, dy = (body.lamp_x - x) / distance, (body.lamp_y - y) / distance
             ahead, aside = body.ray[sensor, RAYS // 2, 0], body.ray[sensor, RAYS // 2, 1]
             facing = dx * (cos * ahead - sin * aside) + dy * (sin * ahead + cos * aside)
             glow = 0.0
-            if facing > 0.0 and _cast(x, y, dx, dy, walls, posts) >= distance - 1e-6:
+            in_beam = -dx * body.beam[0] - dy * body.beam[1] >= body.beam_edge
+            if facing > 0.0 and in_beam and _cast(x, y, dx, dy, walls, posts) >= distance - 1e-6:
                 fading = (200.0 / max(distance, _NEAREST_LAMP)) ** body.light_falloff
-                glow = lamp[2] * body.light_strength * fading * facing**body.focus
-            reading = max(body.dark[sensor] - body.light_gain[sensor] * (glow + lamp[3]), body.saturated)
+                glow = body.lamp_power * body.light_strength * fading * facing**body.focus
+            reading = max(body.dark[sensor] - body.light_gain[sensor] * (glow + body.room_light), body.saturated)
             reading = min(max(reading + body.light_noise * _normal(body), 0.0), body.ceiling)
             light[index, sensor] = round(body.ceiling - reading if body.rises else reading)

@@ -66,9 +66,11 @@ class World:
         self._outline = np.hstack([corners, np.roll(corners, -1, axis=0)])
         self.walls = np.vstack([self._outline, *([*wall.start, *wall.end] for wall in arena.walls)])
         self.posts = np.array([[post.x, post.y, post.radius] for post in arena.posts], float).reshape(-1, 3)
-        self.lamp = np.array([arena.lamp.x, arena.lamp.y, arena.lamp.power, arena.room_light], float)
+        self.lamp = np.array([arena.lamp.x, arena.lamp.y])
         self._check_lamp()
         self.bodies = np.repeat(unit, count)
+        self.bodies["lamp_x"], self.bodies["lamp_y"] = self.lamp
+        self.bodies["lamp_power"], self.bodies["room_light"] = arena.lamp.power, arena.room_light
         # Sensors that look at the floor keep these first readings.
         self.ring = unit["gain"].shape[1]
         shape = count, self.ring + int(unit["floor_sensors"][0])
@@ -107,7 +109,7 @@ class World:
         self.sense()
 
     def sense(self) -> None:
-        physics.sense(self.bodies, self.walls, self.posts, self.lamp, self.proximity, self.light)
+        physics.sense(self.bodies, self.walls, self.posts, self.proximity, self.light)
 
     def keep(self, robots: np.ndarray) -> None:
         """Drop all but these robots."""
@@ -130,7 +132,7 @@ class World:
         return bool(crossings % 2)
 
     def _check_lamp(self) -> None:
-        x, y = self.lamp[:2]
+        x, y = self.lamp
         on_outline = physics.clearance(x, y, self._outline, self.posts[:0]) < 1e-6
         if not (on_outline or self._encloses(x, y)) or physics.clearance(x, y, self.walls, self.posts) < 0:
             raise SettingsError(

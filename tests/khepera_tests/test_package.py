@@ -32,7 +32,7 @@ def imports_of(path):
 
 
 def test_imports_point_one_way():
-    for path in (ROOT / "learning").glob("*.py"):
+    for path in (ROOT / "learning").rglob("*.py"):
         assert all(names[0] != "khepera" for names in imports_of(path)), path
     for rank, layer in enumerate(LAYERS):
         for path in [*(ROOT / "khepera").glob(f"{layer}.py"), *(ROOT / "khepera" / layer).rglob("*.py")]:

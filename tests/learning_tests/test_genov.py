@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_matrix
 
-from learning import genov, value_iteration
+from learning import value_iteration
+from learning.batch import genov
 
 
 def test_one_update_moves_the_winner_and_its_neighbours_only():

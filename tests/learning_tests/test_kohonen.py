@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from learning import KohonenMap, train_map
-from learning.blending import blend_rows
+from learning.states.blending import blend_rows
 
 
 @given(st.integers(1, 300), st.integers(1, 30), st.integers(1, 6), st.integers(2, 6))

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from learning.blending import blend_rows
-from learning.local_models import fit_lines, joint_transitions, predict, successors
+from learning.batch.local_models import fit_lines, joint_transitions, predict, successors
+from learning.states.blending import blend_rows
 
 CHAIN = np.arange(5.0)[:, None]
 

@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_matrix
 
-from learning import fuzzy, hedger, mataric, q_net, q_table, srv, value_iteration
-from learning.critic import criticise
-from learning.replay import Replay
+from learning import value_iteration
+from learning.online import fuzzy, hedger, q_net, q_table, srv
+from learning.online.critic import criticise
+from learning.online.replay import Replay
+from learning.selection import mataric
 
 
 def known_mdp(noisy, steps, discount=0.6):

@@ -12,7 +12,7 @@ from khepera.tasks.experience import Experience
 from khepera.tasks.rewards import RewardFunction, rewards
 from khepera.tasks.senses import AHEAD, ASIDE, Cues
 from learning.jit import kernel
-from learning.replay import Replay
+from learning.online.replay import Replay
 
 # The columns of a state.
 LEFT, FRONT_LEFT, FRONT_RIGHT, RIGHT, LIGHT_AHEAD, LIGHT_ASIDE, LAST_TURN = range(7)

@@ -21,7 +21,7 @@ from khepera.policies.learners.base import (
 from khepera.settings import Settings
 from khepera.tasks.experience import Experience
 from khepera.tasks.rewards import BUMP, danger
-from learning import mataric
+from learning.selection import mataric
 
 BEHAVIOURS = ("wander", "home", "flee", "avoid")
 _NEARNESS = {"clear ahead": 0.0, "something in view": 0.12, "something near": 0.35, "blocked": 0.6}

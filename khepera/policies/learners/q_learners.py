@@ -16,7 +16,7 @@ from khepera.policies.learners.base import (
 )
 from khepera.policies.pilot import nearest_actions
 from khepera.settings import Settings
-from learning import hedger, q_net, q_table
+from learning.online import hedger, q_net, q_table
 
 
 class QTable(Brain):

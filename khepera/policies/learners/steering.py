@@ -9,8 +9,8 @@ from khepera.robot.dialects import Dialect
 from khepera.settings import Settings
 from khepera.tasks.experience import Experience
 from khepera.tasks.rewards import danger
-from learning import fuzzy, srv
-from learning.critic import criticise
+from learning.online import fuzzy, srv
+from learning.online.critic import criticise
 
 _CLOSENESS = {"far": 0.0, "near": 0.3, "very near": 0.65}
 _BEARINGS = {

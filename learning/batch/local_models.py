@@ -7,8 +7,8 @@ near a unit needs few, and also serves for actions that were never tried there.
 import numpy as np
 import scipy.sparse
 
-from learning.blending import blend_rows
 from learning.jit import kernel
+from learning.states.blending import blend_rows
 
 
 @kernel

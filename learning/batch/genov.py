@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from learning.jit import kernel
-from learning.kohonen import KohonenMap, checked_samples, step_histogram
+from learning.states.kohonen import KohonenMap, checked_samples, step_histogram
 
 HISTOGRAM_STEPS = 1000
 _START_SPREAD = 0.01  # of each input's deviation

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from learning.jit import kernel
-from learning.nearest import nearest_two
+from learning.states.nearest import nearest_two
 
 _EPOCHS = 16
 _SAMPLES_PER_UNIT = (8, 100)  # in the first epoch and in the last

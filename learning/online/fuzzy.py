@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from learning.critic import criticise
 from learning.jit import kernel
+from learning.online.critic import criticise
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""Learning from a whole log at once: models of the transitions, and solving them."""

@@ -1,0 +1,1 @@
+"""Learning values or steering, a step or a trial at a time."""

@@ -1,0 +1,1 @@
+"""Learning which behaviour, agent or module should drive."""
