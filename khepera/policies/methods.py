@@ -11,7 +11,7 @@ from khepera.errors import FileError, SettingsError
 from khepera.files import POLICY_FORMAT, FilePath
 from khepera.policies import hand_written, kohonen, paper
 from khepera.policies.kohonen_pilot import KohonenPilot
-from khepera.policies.learners import behaviours, q_learners, steering
+from khepera.policies.learners import behaviours, q_learners, steering, teams
 from khepera.policies.learners.base import BrainPilot
 from khepera.policies.pilot import Lesson, Pilot
 from khepera.policies.policy import VERSION as FORMAT_VERSION, Metadata, Policy, TrainingReport, damaged, read_policy
@@ -29,12 +29,15 @@ class Method(NamedTuple):
 
 
 ONLINE_METHODS: dict[str, type[BrainPilot]] = {
-    "q-table": q_learners.QTablePilot,
-    "q-net": q_learners.QNetPilot,
-    "hedger": q_learners.HedgerPilot,
-    "mataric": behaviours.MataricPilot,
-    "srv": steering.SrvPilot,
-    "fuzzy": steering.FuzzyPilot,
+    "q-table": BrainPilot.of(q_learners.QTable),
+    "q-net": BrainPilot.of(q_learners.QNet),
+    "hedger": BrainPilot.of(q_learners.Hedger),
+    "mataric": BrainPilot.of(behaviours.Mataric),
+    "srv": BrainPilot.of(steering.Srv),
+    "fuzzy": BrainPilot.of(steering.Fuzzy),
+    "hq-l": BrainPilot.of(teams.Hierarchical),
+    "w-learning": BrainPilot.of(teams.WLearning),
+    "maes-brooks": BrainPilot.of(behaviours.MaesBrooks),
 }
 METHODS = {
     "kohonen": Method(kohonen.train, KohonenPilot),

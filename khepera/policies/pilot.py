@@ -51,6 +51,15 @@ class MapView:
     condition: str = ""  # what the rest of the state is taken to be for `q`
 
 
+class Winners(NamedTuple):
+    """Which agent has its way in each situation."""
+
+    names: list[str]
+    obstacles: tuple[str, ...]
+    lights: tuple[str, ...]
+    agents: np.ndarray  # (obstacles, lights) of indices into `names`; -1 where the situation was never met
+
+
 class Reasons(NamedTuple):
     """Why a pilot chooses as it does, a row for each robot or step."""
 
@@ -99,6 +108,10 @@ class Pilot:
     def in_words(self) -> list[str]:
         """The learned rules, for a method that has any."""
         return []
+
+    def winners(self) -> Winners | None:
+        """For a method whose agents compete."""
+        return None
 
     def reasons(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> Reasons:
         """For a method that has maps and Q values."""

@@ -163,6 +163,7 @@ class Learn(Table):
     deterministic: bool
     progress_estimators: bool
     heterogeneous_rewards: bool
+    frozen: list[Literal["avoid", "light", "wall", "taught"]]
 
 
 class Settings(Table):

@@ -36,13 +36,13 @@ def _wall_alongside(cues: Cues, dialect: Dialect) -> np.ndarray:
 
 
 def rewards(steps: Experience, task: Task, dialect: Dialect, function: RewardFunction | None = None) -> np.ndarray:
+    return sum(reward_terms(steps, task, dialect, function).values(), np.zeros(len(steps)))
+
+
+def term_names(task: Task, function: RewardFunction | None = None) -> list[str]:
     """A `function` takes the place of the task's weighted terms."""
-    total = np.zeros(len(steps))
-    if task.reward_from != "sensors":
-        total += task.mark_weight * steps.marks
-    if task.reward_from != "marks":
-        total += _checked(function(steps), len(steps)) if function else _weighted_terms(steps, task, dialect)
-    return total
+    sensed = ["function"] if function else [name for name, weight in asdict(task.reward).items() if weight]
+    return ["marks"] * (task.reward_from != "sensors") + sensed * (task.reward_from != "marks")
 
 
 def pays_late(task: Task, function: RewardFunction | None) -> bool:
@@ -52,7 +52,10 @@ def pays_late(task: Task, function: RewardFunction | None) -> bool:
     return task.reward_from == "marks" or function is not None or for_places
 
 
-def _weighted_terms(steps: Experience, task: Task, dialect: Dialect) -> np.ndarray:
+def reward_terms(
+    steps: Experience, task: Task, dialect: Dialect, function: RewardFunction | None = None
+) -> dict[str, np.ndarray]:
+    """The weighted parts that the reward is the sum of."""
     terms: dict[str, Callable[[], np.ndarray]] = {
         "approach": lambda: steps.forward * _facing_light(steps.before),
         "advance": lambda: steps.forward,
@@ -62,9 +65,12 @@ def _weighted_terms(steps: Experience, task: Task, dialect: Dialect) -> np.ndarr
         "brightening": lambda: _BRIGHTENING * (steps.after.brightness - steps.before.brightness),
         "bump": lambda: danger(steps.after, dialect) > BUMP**3,
         "lamp": lambda: steps.after.level >= task.arrival,
+        "marks": lambda: steps.marks,
     }
-    weighted = (weight * terms[name]() for name, weight in asdict(task.reward).items() if weight)
-    return sum(weighted, np.zeros(len(steps)))
+    if function:
+        terms["function"] = lambda: _checked(function(steps), len(steps))
+    weights = asdict(task.reward) | {"marks": task.mark_weight, "function": 1.0}
+    return {name: weights[name] * terms[name]() for name in term_names(task, function)}
 
 
 def _checked(result: ArrayLike, count: int) -> np.ndarray:

@@ -27,3 +27,21 @@ def update(
         target = rewards[step] + discount * q[next_states[step]].max()
         q[state, action] = (1 - rate) * q[state, action] + rate * target  # (7)
         visits[state, action] += 1
+
+
+@kernel
+def best_tried(q: np.ndarray, visits: np.ndarray, state: int) -> int:
+    """The best of the actions that were tried in this state. Of equals, and where none was, the last."""
+    best, value = q.shape[1] - 1, -np.inf
+    for action in range(q.shape[1]):
+        if visits[state, action] > 0 and q[state, action] >= value:
+            best, value = action, q[state, action]
+    return best
+
+
+@kernel
+def best_tried_rows(q: np.ndarray, visits: np.ndarray, states: np.ndarray) -> np.ndarray:
+    actions = np.empty(len(states), np.int64)
+    for row in range(len(states)):
+        actions[row] = best_tried(q, visits, states[row])
+    return actions

@@ -1,52 +1,29 @@
-"""What the step-by-step learners share: features, rewards, exploration, replay and saving."""
+"""What the step-by-step learners share: rewards, exploration, replay and saving."""
 
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from khepera.policies.pilot import Lesson, Pilot, nearest_actions
+from khepera.policies.learners.features import LAST_TURN, sectors_of, states_of
+from khepera.policies.pilot import Lesson, Pilot, Winners, nearest_actions
 from khepera.policies.policy import Policy, TrainingReport
 from khepera.robot.dialects import Dialect
 from khepera.settings import Settings
 from khepera.tasks.experience import Experience
-from khepera.tasks.rewards import RewardFunction, rewards
-from khepera.tasks.senses import AHEAD, ASIDE, Cues
-from learning.jit import kernel
+from khepera.tasks.rewards import RewardFunction, reward_terms, term_names
+from khepera.tasks.senses import Cues
 from learning.online.replay import Replay
 
-# The columns of a state.
-LEFT, FRONT_LEFT, FRONT_RIGHT, RIGHT, LIGHT_AHEAD, LIGHT_ASIDE, LAST_TURN = range(7)
-FEATURES = 7
-SHARP_TURN = 0.3
-_SIDE_WEIGHT = 0.6  # for sensors that look straight sideways
+REVERSAL = "reversal"  # the name of the cost for reversing a turn, among the terms of the reward
 _REVERSAL_COST = 1.5
 _REPLAY_CAPACITY = 50_000
 _LOG_UPDATES = 200_000  # from logs, counting each pass
 _MOST_PASSES = 20
 
 
-@kernel
-def _states(cues: np.ndarray, sectors: np.ndarray, last_speeds: np.ndarray) -> np.ndarray:
-    states = np.zeros((len(cues), FEATURES))
-    for row in range(len(cues)):
-        for sector in range(len(sectors)):
-            for sensor in range(sectors.shape[1]):
-                states[row, sector] = max(states[row, sector], min(sectors[sector, sensor] * cues[row, sensor], 1.0))
-        states[row, LIGHT_AHEAD], states[row, LIGHT_ASIDE] = cues[row, AHEAD], cues[row, ASIDE]
-        turn = (last_speeds[row, 1] - last_speeds[row, 0]) / 2
-        states[row, LAST_TURN] = np.sign(turn) if abs(turn) > SHARP_TURN else 0.0
-    return states
-
-
-def bearing(states: np.ndarray) -> np.ndarray:
-    """Of the light, in radians to the left. It shrinks to 0 in the dark."""
-    ahead, aside = states[:, LIGHT_AHEAD], states[:, LIGHT_ASIDE]
-    return np.arctan2(aside, ahead) * np.hypot(ahead, aside)
-
-
-def wheels_for(steering: np.ndarray) -> np.ndarray:
-    """The fastest wheel speeds with this turn: -1 spins right, 0 drives straight and 1 spins left."""
-    return np.minimum(1 + 2 * np.multiply.outer(steering.clip(-1, 1), [-1, 1]), 1)
+def damped(reward: np.ndarray) -> np.ndarray:
+    """Large punishments grow only as their square root."""
+    return np.maximum(reward, 1 - 2 * np.sqrt(np.maximum(-reward, 1)))
 
 
 class Transitions(NamedTuple):
@@ -65,17 +42,14 @@ class Brain:
         self.arrays = arrays
         self.dialect = dialect
         self.actions = arrays["actions"] / top_speed
-        bearings = np.array(dialect.bearings)
-        left = np.select([bearings < 30, bearings < 60, bearings <= 90], [0, 1, _SIDE_WEIGHT])
-        right = np.select([-bearings < 30, -bearings < 60, -bearings <= 90], [0, 1, _SIDE_WEIGHT])
-        self._sectors = np.array([left, abs(bearings - 15) < 15, abs(bearings + 15) < 15, right], float)
+        self._sectors = sectors_of(dialect)
 
     @staticmethod
     def blank(actions: int, random: np.random.Generator) -> dict[str, np.ndarray]:
         raise NotImplementedError
 
     def states(self, cues: Cues, last_speeds: np.ndarray) -> np.ndarray:
-        return _states(cues.rows.astype(float, copy=False), self._sectors, np.ascontiguousarray(last_speeds))
+        return states_of(cues, self._sectors, last_speeds)
 
     def choose(self, states: np.ndarray) -> np.ndarray:
         """The best speeds for each state."""
@@ -87,9 +61,12 @@ class Brain:
             self.actions[random.integers(len(self.actions))] if random.random() < randomness else self.choose(state)[0]
         )
 
-    def signals(self, steps: Experience, reward: np.ndarray, settings: Settings) -> np.ndarray:
-        """What the method learns from. For most, that is the reward, with large punishments damped."""
-        return np.maximum(reward, 1 - 2 * np.sqrt(np.maximum(-reward, 1)))
+    def enrol(self, terms: list[str]) -> None:
+        """Called before each spell of learning, with the names of the reward's terms."""
+
+    def signals(self, steps: Experience, terms: dict[str, np.ndarray], settings: Settings) -> np.ndarray:
+        """What the method learns from. For most, that is the sum of the reward's terms."""
+        return damped(np.sum(list(terms.values()), axis=0))
 
     def update(self, steps: Transitions, own: bool, settings: Settings) -> None:
         """Learn from transitions. `own` says that `explore` chose their speeds just now."""
@@ -97,6 +74,9 @@ class Brain:
 
     def in_words(self) -> list[str]:
         return []
+
+    def winners(self) -> Winners | None:
+        return None
 
 
 class Pupil:
@@ -108,6 +88,7 @@ class Pupil:
         self._settings = settings
         self._reward = reward
         self._replay = Replay(_REPLAY_CAPACITY)
+        brain.enrol(term_names(settings.task, reward))
 
     def watch(self, steps: Experience, own: bool) -> None:
         transitions = self._transitions(steps)
@@ -134,11 +115,11 @@ class Pupil:
     def _transitions(self, steps: Experience) -> list[np.ndarray]:
         brain = self.brain
         states, after = brain.states(steps.before, steps.last_speeds), brain.states(steps.after, steps.speeds)
-        reward = rewards(steps, self._settings.task, brain.dialect, self._reward)
-        reward -= _REVERSAL_COST * (states[:, LAST_TURN] * after[:, LAST_TURN] < 0)
+        terms = reward_terms(steps, self._settings.task, brain.dialect, self._reward)
+        terms[REVERSAL] = -_REVERSAL_COST * (states[:, LAST_TURN] * after[:, LAST_TURN] < 0)
         usable = nearest_actions(steps.speeds, brain.actions)[1]  # Backing away is no learner's action.
         return [
-            column[usable] for column in (states, steps.speeds, brain.signals(steps, reward, self._settings), after)
+            column[usable] for column in (states, steps.speeds, brain.signals(steps, terms, self._settings), after)
         ]
 
 
@@ -150,6 +131,10 @@ class BrainPilot(Pilot):
         blank = self.kind.blank(len(self.actions), np.random.default_rng(0))
         arrays = {name: self._array(name, array.dtype.type, *array.shape) for name, array in blank.items()}
         self.brain = self.kind(arrays | {"actions": self.actions}, policy.dialect, policy.metadata.top_speed)
+
+    @staticmethod
+    def of(kind: type[Brain]) -> "type[BrainPilot]":
+        return type(f"{kind.__name__}Pilot", (BrainPilot,), {"kind": kind})
 
     @classmethod
     def blank_arrays(cls, actions: np.ndarray, seed: int) -> dict[str, np.ndarray]:
@@ -165,6 +150,9 @@ class BrainPilot(Pilot):
 
     def in_words(self) -> list[str]:
         return self.brain.in_words()
+
+    def winners(self) -> Winners | None:
+        return self.brain.winners()
 
     def _choose(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> np.ndarray:
         top_speed = self.policy.metadata.top_speed

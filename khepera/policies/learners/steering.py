@@ -4,7 +4,8 @@ import itertools
 
 import numpy as np
 
-from khepera.policies.learners.base import RIGHT, Brain, BrainPilot, Transitions, bearing, wheels_for
+from khepera.policies.learners.base import Brain, Transitions, damped
+from khepera.policies.learners.features import LIGHT_NAMES, RIGHT, bearing, wheels_for
 from khepera.robot.dialects import Dialect
 from khepera.settings import Settings
 from khepera.tasks.experience import Experience
@@ -13,10 +14,7 @@ from learning.online import fuzzy, srv
 from learning.online.critic import criticise
 
 _CLOSENESS = {"far": 0.0, "near": 0.3, "very near": 0.65}
-_BEARINGS = {
-    "behind on the right": -170, "to the right": -80, "a little to the right": -25, "ahead": 0,
-    "a little to the left": 25, "to the left": 80, "behind on the left": 170,
-}  # fmt: skip
+_BEARINGS = dict(zip(LIGHT_NAMES, (-170, -80, -25, 0, 25, 80, 170), strict=True))
 _SECTORS = ("left", "front left", "front right", "right")
 _STEERINGS = {
     "spin right": -1.0,
@@ -107,10 +105,10 @@ class Fuzzy(Brain):
     def explore(self, state: np.ndarray, randomness: float, random: np.random.Generator) -> np.ndarray:
         return wheels_for(self._fused(state)[0] + random.normal(0, self._NOISE))[0]
 
-    def signals(self, steps: Experience, reward: np.ndarray, settings: Settings) -> np.ndarray:
+    def signals(self, steps: Experience, terms: dict[str, np.ndarray], settings: Settings) -> np.ndarray:
         """The avoidance module's reinforcement knows nothing of the goal."""
         safety = steps.forward * (0.1 - 8 * danger(steps.before, self.dialect)) - 5 * danger(steps.after, self.dialect)
-        return super().signals(steps, np.column_stack([safety, reward]), settings)
+        return damped(np.column_stack([safety, sum(terms.values())]))
 
     def update(self, steps: Transitions, own: bool, settings: Settings) -> None:
         states, speeds, signals, after = steps
@@ -138,11 +136,3 @@ class Fuzzy(Brain):
             if seen and abs(value) > 0.1:
                 rules.append(f"if {' and '.join(seen)}, {named(value)}")
         return rules
-
-
-class SrvPilot(BrainPilot):
-    kind = Srv
-
-
-class FuzzyPilot(BrainPilot):
-    kind = Fuzzy
