@@ -33,6 +33,7 @@ def demo(out: str, seed: int, config: tuple[str, ...], model: str | None) -> Non
     type=click.Choice(["sensors", "marks", "both"], case_sensitive=False),
     help="Marks are the keys pressed while recording.  [default: sensors]",
 )
+@options.plan
 @options.seed
 @options.settings
 @options.as_json
@@ -41,6 +42,7 @@ def train(
     out: str,
     method: str | None,
     reward_from: str | None,
+    arena: str | None,
     seed: int,
     config: tuple[str, ...],
     model: str | None,
@@ -54,7 +56,7 @@ def train(
     )
     notice.start()
     try:
-        policy = khepera.train(logs, out, method=method, seed=seed, settings=settings)
+        policy = khepera.train(logs, out, method=method, seed=seed, settings=settings, arena=arena)
     finally:
         notice.cancel()
     summary = f"{text.training_summary(policy.metadata.report)}\nThe policy is {out}."
@@ -82,7 +84,7 @@ def replay(
 
 @click.command()
 @click.argument("policy", type=options.PATH)
-@options.arena()
+@options.arena(help="[default: corner, or the policy's own]")
 @click.option("--trials", type=click.IntRange(1, 100_000), default=200, show_default=True)
 @click.option("--unit", type=options.SEED, metavar="SEED", help="Another robot of the model, not a twin of the log's.")
 @click.option("--picture", type=options.PATH, metavar="FILE.png", help="Draw the first trials.")
@@ -92,7 +94,7 @@ def replay(
 @options.as_json
 def evaluate(
     policy: str,
-    arena: str,
+    arena: str | None,
     trials: int,
     unit: int | None,
     picture: str | None,
@@ -116,7 +118,7 @@ def evaluate(
         figures.save_animation(result.arena, result.trials, result.radius, animation)
     facts = {
         "trials": trials,
-        "arena": arena,
+        "arena": arena or (loaded.metadata.task if loaded.metadata.plan else "corner"),
         "robot": result.robot,
         "hand_written": dataclasses.asdict(result.hand_written),
     }
@@ -125,7 +127,7 @@ def evaluate(
 
 @click.command()
 @click.argument("methods", metavar="[METHOD...]", nargs=-1)
-@options.arena()
+@options.arena("corner")
 @click.option("--seeds", type=click.IntRange(1, 1000), default=5, show_default=True, help="Runs of each method.")
 @click.option("--steps", type=options.COUNT, default=45_000, show_default=True, metavar="N", help="Of each run.")
 @click.option("--trials", type=click.IntRange(1, 100_000), default=100, show_default=True, help="At each checkpoint.")
@@ -162,10 +164,16 @@ def compare(
     help="Of those figures.",
 )
 @click.option("--note", default="", help="Your own words, for the top of the page.")
-@options.arena("posts")
+@options.arena(help="[default: posts, or the policy's own]")
 @options.config
 def report(
-    files: tuple[str, ...], out: str, figures: str | None, kind: str, note: str, arena: str, config: tuple[str, ...]
+    files: tuple[str, ...],
+    out: str,
+    figures: str | None,
+    kind: str,
+    note: str,
+    arena: str | None,
+    config: tuple[str, ...],
 ) -> None:
     """Write one HTML page about logs, policies or both."""
     settings = khepera.load_settings(*config)

@@ -52,15 +52,23 @@ settings = together(config, model)
 seed = click.option("--seed", type=SEED, default=0, show_default=True, help="Fixes every random choice.")
 
 
-def arena(default: str = "corner") -> Decorator:
+def arena(default: str | None = None, help: str = "") -> Decorator:
     return click.option(
         "--arena",
         default=default,
         show_default=True,
         metavar="NAME|FILE",
         shell_complete=_presets("arenas"),
-        help="corner, posts, pentagon or your TOML file.",
+        help=f"corner, posts, pentagon, t-maze, waypoints or your TOML file.  {help}".strip(),
     )
+
+
+plan = click.option(
+    "--arena",
+    metavar="NAME|FILE",
+    shell_complete=_presets("arenas"),
+    help="For cq-l: the file that describes your box, places and order.  [default: waypoints]",
+)
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

@@ -82,10 +82,20 @@ def run(policy: str, steps: int | None, log: str | None, keep_going: bool, **sha
 
 
 @click.command()
-@click.option("--method", required=True, metavar="NAME", help="q-table, q-net, hedger, mataric, srv or fuzzy.")
+@click.option(
+    "--method",
+    required=True,
+    metavar="NAME",
+    help="q-table, q-net, hedger, mataric, srv, fuzzy, hq-l, w-learning, maes-brooks, rl-lstm or cq-l.",
+)
 @options.connection
 @click.option("--out", required=True, type=options.PATH, metavar="POLICY", help="Saved as it learns.")
-@click.option("--steps", type=options.COUNT, metavar="N", help="[default: 45000, which takes 75 minutes]")
+@click.option(
+    "--steps",
+    type=options.COUNT,
+    metavar="N",
+    help="[default: 45000, which takes 75 minutes; rl-lstm 9000, cq-l 6000]",
+)
 @click.option(
     "--from",
     "start",
@@ -94,12 +104,20 @@ def run(policy: str, steps: int | None, log: str | None, keep_going: bool, **sha
     metavar="FILE",
     help="A log to study first, or an earlier policy. May be repeated.",
 )
+@options.plan
 @click.option("--log", type=options.PATH, metavar="LOG", help="Record the run.")
 @options.seed
 @options.settings
 @options.as_json
 def learn(
-    method: str, out: str, steps: int | None, start: tuple[str, ...], log: str | None, seed: int, **shared: Any
+    method: str,
+    out: str,
+    steps: int | None,
+    start: tuple[str, ...],
+    arena: str | None,
+    log: str | None,
+    seed: int,
+    **shared: Any,
 ) -> None:
     """Learn a policy on the moving robot.
 
@@ -107,7 +125,9 @@ def learn(
     the learner watches.
     """
     with _session(log=log, **shared) as (connection, settings):
-        khepera.learn(method, connection, out, steps=steps, seed=seed, start=start, log=log, settings=settings)
+        khepera.learn(
+            method, connection, out, steps=steps, seed=seed, start=start, log=log, arena=arena, settings=settings
+        )
     click.echo(f"The policy is {out}.", err=True)
 
 
@@ -239,7 +259,7 @@ def doctor(
 
 
 @click.command()
-@options.arena()
+@options.arena("corner")
 @click.option("--tcp", type=click.IntRange(0, 65535), metavar="PORT", help="Serve on 127.0.0.1; 0 picks a port.")
 @click.option("--baud", type=int, metavar="RATE", help="Take as long as a line at this rate, and answer at no other.")
 @click.option("--latency", type=float, metavar="SECONDS", help="Added to each reply; 0.016 is an FTDI adapter's.")

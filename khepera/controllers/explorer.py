@@ -52,6 +52,11 @@ class Explorer(Controller):
         return f"lamp visits {self._lamp.visits}, bumps {self.bumps}"
 
     @property
+    def rotation(self) -> float:
+        """Net radians, as commanded: how far a tether is wound."""
+        return self._lamp.rotation
+
+    @property
     def tether_is_wound(self) -> bool:
         return abs(self._lamp.rotation) > 1.5 * _SLACK
 

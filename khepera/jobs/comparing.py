@@ -16,10 +16,11 @@ from khepera.jobs.online_learning import learn
 from khepera.jobs.session import Connection
 from khepera.jobs.training import train
 from khepera.logs.reader import load_log
-from khepera.policies.methods import METHODS, ONLINE_METHODS, method_named
+from khepera.policies.methods import METHODS, ONLINE_METHODS, method_named, suits
 from khepera.policies.policy import Policy
 from khepera.settings import DEFAULT_ARENA, Settings, load_arena, load_settings
-from khepera.sim.world import World, build_unit
+from khepera.sim.maze import world_of
+from khepera.sim.world import build_unit
 
 GOOD_ENOUGH = 0.9
 _CHECKPOINTS = (750, 1500, 3000, 6000, 12_000, 24_000, 45_000, 90_000, 180_000)
@@ -30,6 +31,7 @@ class Course:
     """How one method did. Each list has an entry for each checkpoint, averaged over the seeds."""
 
     method: str
+    arena: str
     minutes: list[float]
     success: list[float]
     time_ratio: list[float]
@@ -47,20 +49,26 @@ def compare(
     settings: Settings | None = None,
     processes: int = 1,
 ) -> list[Course]:
-    """Without `methods`, all of them. Batch methods train on the first steps of one exploration; the others `learn`."""
+    """Without `methods`, all of them. Batch methods train on the first steps of one exploration; the others `learn`.
+
+    A method with a task of its own runs in its own arena, unless this one has such a task.
+    """
     names, settings = [name.lower() for name in methods or METHODS], settings or load_settings()
-    for name in names:
-        method_named(name)
-    World(load_arena(arena), build_unit(settings.robot, 0))  # A wrong arena is refused before any long work.
+    arenas = {name: arena if suits(name, load_arena(arena)) else method_named(name).arena for name in names}
+    for one in arenas.values():  # A wrong arena is refused before any long work.
+        world_of(load_arena(one), build_unit(settings.robot, 0))
     checkpoints = [*(point for point in _CHECKPOINTS if point < steps), steps]
-    jobs = [(name, seed, arena, checkpoints, trials, settings) for name in names for seed in range(seeds)]
+    jobs = [(name, seed, arenas[name], checkpoints, trials, settings) for name in names for seed in range(seeds)]
     if processes > 1:
         with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
             results = list(pool.map(_one_run, *zip(*jobs, strict=True)))
     else:
         results = list(itertools.starmap(_one_run, jobs))
     minutes = [point * settings.period / 60 for point in checkpoints]
-    return [_course(name, minutes, results[at * seeds : (at + 1) * seeds]) for at, name in enumerate(names)]
+    return [
+        _course(name, str(arenas[name]), minutes, results[at * seeds : (at + 1) * seeds])
+        for at, name in enumerate(names)
+    ]
 
 
 def _one_run(
@@ -89,7 +97,7 @@ def _one_run(
     unit, scores = build_unit(settings.robot, seed), []
     for count in checkpoints:
         score = (
-            score_of(trials_of(policies[count], World(load_arena(arena), unit, trials, seed)))
+            score_of(trials_of(policies[count], world_of(load_arena(arena), unit, trials, seed)))
             if count in policies
             else None
         )
@@ -97,7 +105,7 @@ def _one_run(
     return scores
 
 
-def _course(method: str, minutes: list[float], runs: list[list[tuple[float, float]]]) -> Course:
+def _course(method: str, arena: str, minutes: list[float], runs: list[list[tuple[float, float]]]) -> Course:
     never = float("inf")
     firsts = [
         next((at for at, (success, _) in zip(minutes, run, strict=True) if success >= GOOD_ENOUGH), never)
@@ -107,4 +115,6 @@ def _course(method: str, minutes: list[float], runs: list[list[tuple[float, floa
         [statistics.fmean(score[part] for score in point) for point in zip(*runs, strict=True)] for part in (0, 1)
     )
     first = statistics.median_high(firsts)
-    return Course(method, minutes, success, ratio, min(run[-1][0] for run in runs), None if first == never else first)
+    return Course(
+        method, arena, minutes, success, ratio, min(run[-1][0] for run in runs), None if first == never else first
+    )

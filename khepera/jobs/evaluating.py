@@ -6,12 +6,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from khepera.files import FilePath
-from khepera.policies.methods import HAND_WRITTEN, hand_written_beside, load_policy, pilot_for
+from khepera.policies.methods import HAND_WRITTEN, hand_written_beside, load_policy, pilot_for, plan_for
 from khepera.policies.policy import Policy
 from khepera.reports.intervals import median_interval, wilson_interval
 from khepera.robot.dialects import dialect_named
 from khepera.settings import DEFAULT_ARENA, Arena, RobotModel, Settings, Source, load_arena, load_settings, preset_names
-from khepera.sim.trials import CAUSES, Trials, run_trials
+from khepera.sim.judges import CAUSES
+from khepera.sim.maze import world_of
+from khepera.sim.trials import Trials, run_trials
 from khepera.sim.world import World, build_unit
 
 MAX_TRIALS = 100_000
@@ -47,7 +49,7 @@ class Evaluation:
 
 def evaluate(
     policy: FilePath | Policy,
-    arena: Source | Arena = DEFAULT_ARENA,
+    arena: Source | Arena | None = None,
     *,
     trials: int = 200,
     seed: int = 0,
@@ -56,21 +58,24 @@ def evaluate(
 ) -> Evaluation:
     """Run trials from random starts. Each is a fresh `run`, with nothing remembered from the last.
 
+    The arena is `corner`, or the policy's own maze or route. One with a maze or a route sets the task.
     The simulated robot is a twin of the one in the policy's logs, unless `unit` gives the seed of another.
     Without `settings`, its model is the one whose sensors are most like that robot's.
     """
     if not 1 <= trials <= MAX_TRIALS:
         raise ValueError(f"trials must be from 1 to {MAX_TRIALS}, not {trials}")
     policy = load_policy(policy, settings)
+    arena = (policy.metadata.plan or DEFAULT_ARENA) if arena is None else arena
+    plan_for(policy.metadata.method, arena)
     arena = arena if isinstance(arena, Arena) else load_arena(arena)
     model = (settings or load_settings(model=likeliest_model(policy))).robot
-    if policy.metadata.dialect.startswith(f"{model.dialect}-"):  # The same robot, with other firmware.
+    if policy.dialect.family == model.dialect:
         model = replace(model, dialect=policy.metadata.dialect)
     policy.check_fits(dialect_named(model.dialect))
     body = _twin(policy, model) if unit is None else build_unit(model, unit)
-    own = trials_of(policy, World(arena, body, trials, seed), _DRAWN_PATHS)
+    own = trials_of(policy, world_of(arena, body, trials, seed), _DRAWN_PATHS)
     is_baseline = policy.metadata.method == HAND_WRITTEN
-    baseline = own if is_baseline else trials_of(hand_written_beside(policy), World(arena, body, trials, seed))
+    baseline = own if is_baseline else trials_of(hand_written_beside(policy), world_of(arena, body, trials, seed))
     return Evaluation(score_of(own), score_of(baseline), model.name, model.radius, arena, own)
 
 
@@ -78,7 +83,13 @@ def trials_of(policy: Policy, world: World, paths: int = 0) -> Trials:
     about = policy.metadata
     pilot = pilot_for(policy, len(world.bodies))
     return run_trials(
-        world, pilot, policy.dialect, goal=about.goal, period=about.period, top_speed=about.top_speed, paths=paths
+        world,
+        pilot,
+        policy.dialect,
+        goal=world.arena.goal or about.goal,
+        period=about.period,
+        top_speed=about.top_speed,
+        paths=paths,
     )
 
 
@@ -101,7 +112,7 @@ def likeliest_model(policy: Policy) -> str:
     def unlikeness(name: str) -> tuple[bool, float]:
         robot = load_settings(model=name).robot
         low, high = robot.proximity.floor
-        return robot.dialect != policy.metadata.dialect.partition("-")[0], max(low - floor, floor - high)
+        return robot.dialect != policy.dialect.family, max(low - floor, floor - high)
 
     return min(preset_names("robots"), key=unlikeness)
 
@@ -117,5 +128,5 @@ def _twin(policy: Policy, model: RobotModel) -> np.ndarray:
         body["dark"] = model.light.dark + np.where(dead_light, 0, offsets)
         body["light_gain"] *= ~dead_light
         body["rises"] = not calibration.light_falls
-        body["swapped"] |= calibration.turn_now + calibration.turn_next < 0
+        body["swapped"] |= calibration.handedness < 0
     return body

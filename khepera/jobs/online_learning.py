@@ -15,8 +15,7 @@ from khepera.files import FilePath, check_output, kind_of, same_file
 from khepera.jobs.session import Connection, Session, connect, settings_for
 from khepera.jobs.training import lesson_from, references
 from khepera.logs.reader import Log, load_log
-from khepera.policies.learners.base import BrainPilot, Pupil
-from khepera.policies.learners.online import OnlineLearner
+from khepera.policies.learners.learner import Setup
 from khepera.policies.methods import (
     ONLINE_METHODS,
     hand_written_for,
@@ -25,10 +24,12 @@ from khepera.policies.methods import (
     metadata_for,
     method_named,
     pilot_for,
+    plan_for,
 )
 from khepera.policies.pilot import Lesson, PilotController
-from khepera.policies.policy import Policy, TrainingReport
-from khepera.settings import Settings
+from khepera.policies.policy import Metadata, Policy, TrainingReport
+from khepera.ports.addresses import is_simulated, parse_sim_url
+from khepera.settings import Arena, Settings, Source
 from khepera.tasks.calibration import Calibration, calibrate, nominal_calibration
 from khepera.tasks.rewards import RewardFunction
 
@@ -50,6 +51,7 @@ def learn(
     seed: int = 0,
     start: Sequence[FilePath] = (),
     log: FilePath | None = None,
+    arena: Source | None = None,
     settings: Settings | None = None,
     reward: RewardFunction | None = None,
     on_snapshot: Callable[[int, Policy], None] | None = None,
@@ -57,11 +59,12 @@ def learn(
     """Learn on line. The policy so far is saved to `out`, and given to `on_snapshot`, every 250 steps and at the end.
 
     `start` may hold logs, which are studied first, and one policy. A policy of this method goes on learning; any
-    other drives during a passive phase while this method watches.
+    other drives during a passive phase while this method watches. `arena` holds the maze of `rl-lstm` or the route of
+    `cq-l`; by default it is the simulated port's, the earlier policy's, or the method's preset.
     """
     settings = replace(settings or settings_for(port), method=method.lower())
-    kind = method_named(settings.method).pilot
-    if not issubclass(kind, BrainPilot):
+    kind = method_named(settings.method).learner
+    if kind is None:
         raise SettingsError(
             f"{method} learns from logs: use `collect` and `train`. On line, choose from: {', '.join(ONLINE_METHODS)}."
         )
@@ -76,7 +79,16 @@ def learn(
     if len(sources) > 1:
         raise MismatchError(f"Learning can start from one policy, not {len(sources)}. Choose one.")
     earlier = load_policy(sources[0]) if sources and not is_hand_written(sources[0]) else None
-    lesson = lesson_from(logs, settings, seed, reward)[0] if logs else None
+    own = earlier if earlier and earlier.metadata.method == settings.method else None
+    plan = plan_for(settings.method, arena or _simulated_arena(port) or (own.metadata.plan if own else None))
+    if plan and ((sources and not own) or reward):
+        raise MismatchError(
+            f"{settings.method} has a task of its own, so no other policy or reward can teach it. "
+            "Start from its own policy or logs, or from nothing."
+        )
+    if arena and not plan:
+        raise SettingsError(f"{settings.method} needs no plan of the arena. To simulate one, use --port sim://{arena}.")
+    lesson = lesson_from(logs, settings, seed, reward, plan)[0] if logs else None
     periods = {one.header.period for one in logs} | ({earlier.metadata.period} if earlier else set())
     if len(periods) > 1:
         raise MismatchError("The logs and the policy have different periods. Start from one or the other.")
@@ -84,20 +96,17 @@ def learn(
 
     with connect(port, settings, log) as session, ThreadPoolExecutor(1) as saver:
         session.settle_period(fixed=bool(periods))
-        pilot = kind(_first_policy(session, kind, earlier, lesson, seed))
-        about = replace(pilot.policy.metadata, logs=(*pilot.policy.metadata.logs, *references(logs)))
-        pupil = Pupil(pilot.brain, session.settings, seed, reward)
-        if lesson:
-            pupil.study(lesson.steps)
+        about = _first_metadata(session, earlier, lesson, seed, plan)
+        about = replace(about, logs=(*about.logs, *references(logs)))
         teacher = None
-        if sources and not (earlier and earlier.metadata.method == settings.method):
+        if sources and not own:
             teacher = PilotController(pilot_for(earlier or hand_written_for(session.dialect, session.settings)), True)
         saving: list[Future[None]] = []
 
         def snapshot() -> Policy:
             report = TrainingReport(transitions=about.report.transitions + learner.steps)
-            arrays = {name: array.copy() for name, array in pilot.brain.arrays.items()}
-            return Policy(replace(about, calibration=learner.calibration, report=report), arrays)
+            arrays = {name: array.copy() for name, array in learner.policy.arrays.items()}
+            return Policy(replace(learner.policy.metadata, report=report), arrays)
 
         def after_step(count: int) -> None:
             if count % SAVE_STEPS == 0:
@@ -107,9 +116,11 @@ def learn(
                     saving[:] = [saver.submit(snapshot().save, out)]  # Off the loop's thread: a disk may be slow.
 
         calibrator = None if earlier or lesson else lambda seen: _calibration_from(seen, session)
-        learner = OnlineLearner(pupil, about, session.settings, seed, calibrator, teacher, after_step)
+        setup = Setup(session.settings, seed, own, lesson, teacher, reward, calibrator, after_step)
+        learner = kind(Policy(about, kind.blank(Policy(about, {}), setup)), setup)
         try:
-            tally = session.run(learner, settings.learn.steps if steps is None else steps, command="learn", seed=seed)
+            steps = kind.default_steps(settings) if steps is None else steps
+            tally = session.run(learner, steps, command="learn", seed=seed, plan=plan)
         finally:
             saver.shutdown()
             policy = snapshot()
@@ -118,9 +129,14 @@ def learn(
     return Learned(policy, tally)
 
 
-def _first_policy(
-    session: Session, kind: type[BrainPilot], earlier: Policy | None, lesson: Lesson | None, seed: int
-) -> Policy:
+def _simulated_arena(port: str | Connection) -> str | None:
+    address = port.port if isinstance(port, Connection) else port
+    return parse_sim_url(str(address)).arena if is_simulated(address) else None
+
+
+def _first_metadata(
+    session: Session, earlier: Policy | None, lesson: Lesson | None, seed: int, plan: Arena | None
+) -> Metadata:
     dialect, settings = session.dialect, session.settings
     calibration = nominal_calibration(dialect, settings.period, settings.light_polarity)
     if lesson:
@@ -133,11 +149,10 @@ def _first_policy(
         earlier.check_fits(dialect)
         calibration, session.top_speed = earlier.metadata.calibration, earlier.metadata.top_speed
     session.settings = settings = replace(settings, top_speed=session.top_speed * dialect.mm_per_second)
-    about = replace(metadata_for(settings, dialect, calibration), seed=seed)
+    about = replace(metadata_for(settings, dialect, calibration, plan), seed=seed)
     if earlier and earlier.metadata.method == settings.method:
-        return Policy(replace(about, logs=earlier.metadata.logs, report=earlier.metadata.report), earlier.arrays)
-    actions = np.round(np.array(settings.task.actions) * about.top_speed).astype(np.int32)
-    return Policy(about, kind.blank_arrays(actions, seed))
+        return replace(about, logs=earlier.metadata.logs, report=earlier.metadata.report)
+    return about
 
 
 def _calibration_from(seen: list[Observation], session: Session) -> Calibration:

@@ -16,11 +16,12 @@ from khepera.files import FilePath, check_output, kind_of, make_folder, replacin
 from khepera.jobs.evaluating import evaluate
 from khepera.jobs.inspecting import log_facts, policy_facts
 from khepera.logs.reader import Log, load_log
-from khepera.policies.methods import load_policy, pilot_for
+from khepera.policies.methods import load_policy, pilot_for, suits
 from khepera.policies.policy import Policy
 from khepera.reports import figures, log_figures, map_figures, text
 from khepera.reports.player import player_data
-from khepera.settings import Settings, Source, load_settings
+from khepera.reports.winners import winners_figure
+from khepera.settings import Settings, Source, load_arena, load_settings
 from khepera.tasks.calibration import calibrate
 from khepera.tasks.experience import experience_of, usable_steps
 from khepera.tasks.rewards import rewards
@@ -50,7 +51,7 @@ def report(
     figures_folder: FilePath | None = None,
     figure_format: str = "png",
     note: str = "",
-    arena: Source = "posts",
+    arena: Source | None = None,
     settings: Settings | None = None,
 ) -> None:
     """Write the page to `out` and, if a folder is given, each figure there as PNG, SVG or PDF."""
@@ -82,7 +83,7 @@ def report(
         file.write(templates.get_template("page.html").render(sections=sections, note=note).encode(errors="replace"))
 
 
-def _policy_section(policy: Policy, arena: Source) -> dict[str, Any]:
+def _policy_section(policy: Policy, arena: Source | None) -> dict[str, Any]:
     return {
         "kind": "Policy",
         "facts": text.fact_rows(policy_facts(policy)),
@@ -90,7 +91,7 @@ def _policy_section(policy: Policy, arena: Source) -> dict[str, Any]:
     }
 
 
-def _policy_pictures(policy: Policy, arena: Source) -> Iterator[Picture]:
+def _policy_pictures(policy: Policy, arena: Source | None) -> Iterator[Picture]:
     pilot = pilot_for(policy)
     if views := pilot.map_views():
         yield Picture("Map", "What each unit stands for. Neighbours should look alike.", map_figures.map_figure(policy))
@@ -111,7 +112,11 @@ def _policy_pictures(policy: Policy, arena: Source) -> Iterator[Picture]:
             "The best action at each unit: up is forward, sideways a spin, and between them a curve.",
             map_figures.arrow_figure(views, pilot.actions),
         )
-    result = evaluate(policy, arena, trials=50)
+    if winners := pilot.winners():
+        caption = "The agent that has its way in each situation that was met, when the robot has not just turned."
+        yield Picture("Who wins", caption, winners_figure(winners))
+    fits = arena is not None and suits(policy.metadata.method, load_arena(arena))
+    result = evaluate(policy, arena if fits else policy.metadata.plan or "posts", trials=50)
     caption = (
         f"A simulated {result.robot}: {result.success:.0%} of 50 trials succeed, time ratio {result.time_ratio:.2f}."
     )

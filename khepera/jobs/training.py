@@ -10,10 +10,12 @@ from msgspec.structs import replace
 from khepera.errors import MismatchError
 from khepera.files import FilePath, check_output
 from khepera.logs.reader import Log, load_log
-from khepera.policies.methods import metadata_for, method_named
+from khepera.policies.learners.maze_learner import opening_spin
+from khepera.policies.methods import metadata_for, method_named, plan_for
 from khepera.policies.pilot import Lesson
 from khepera.policies.policy import LogReference, Policy
-from khepera.settings import Settings, load_settings
+from khepera.ports.addresses import is_simulated, parse_sim_url
+from khepera.settings import Arena, Settings, Source, load_settings
 from khepera.tasks import adequacy
 from khepera.tasks.calibration import Calibration, calibrate
 from khepera.tasks.experience import experience_of, joined, usable_steps
@@ -31,10 +33,12 @@ def train(
     seed: int = 0,
     settings: Settings | None = None,
     reward: RewardFunction | None = None,
+    arena: Source | None = None,
 ) -> Policy:
     """Learn a policy from one log or several, and save it to `out` if that is given.
 
     `reward` takes an `Experience` and returns a number for each row, in place of the task's weighted terms.
+    `arena` holds the maze of `rl-lstm` or the route of `cq-l`; by default it is the one that the logs were made in.
     """
     settings = settings or load_settings()
     settings = replace(settings, method=(method or settings.method).lower())
@@ -43,17 +47,15 @@ def train(
         check_output(out, is_policy=True)
     sources = [logs] if isinstance(logs, str | os.PathLike | Log) else logs
     loaded = [source if isinstance(source, Log) else load_log(source) for source in sources]
-    lesson, calibrations = lesson_from(loaded, settings, seed, reward)
+    plan = plan_for(settings.method, arena or _recorded_arena(loaded))
+    lesson, calibrations = lesson_from(loaded, settings, seed, reward, plan)
     arrays, report = learn(lesson)
 
-    shortcomings = adequacy.shortcomings(lesson.steps, calibrations, settings.task, lesson.dialect)
+    if not plan:
+        lacks = adequacy.shortcomings(lesson.steps, calibrations, settings.task, lesson.dialect)
+        report = replace(report, shortcomings=tuple(lacks))
     metadata = replace(
-        metadata_for(settings, lesson.dialect, lesson.calibration),
-        period=loaded[0].header.period,
-        top_speed=lesson.top_speed,
-        seed=seed,
-        logs=references(loaded),
-        report=replace(report, transitions=len(lesson.steps), shortcomings=tuple(shortcomings)),
+        lesson.policy.metadata, logs=references(loaded), report=replace(report, transitions=len(lesson.steps))
     )
     policy = Policy(metadata, arrays)
     if out is not None:
@@ -61,12 +63,19 @@ def train(
     return policy
 
 
+def _recorded_arena(logs: list[Log]) -> Arena | str | None:
+    for log in reversed(logs):
+        if log.header.plan or is_simulated(log.header.robot.port):
+            return log.header.plan or parse_sim_url(log.header.robot.port).arena
+    return None
+
+
 def references(logs: list[Log]) -> tuple[LogReference, ...]:
     return tuple(LogReference(name=Path(log.path).name, sha256=log.sha256(), steps=len(log)) for log in logs)
 
 
 def lesson_from(
-    logs: list[Log], settings: Settings, seed: int, reward: RewardFunction | None
+    logs: list[Log], settings: Settings, seed: int, reward: RewardFunction | None, plan: Arena | None = None
 ) -> tuple[Lesson, list[Calibration]]:
     """The logs' pooled transitions, and each log's calibration."""
     usable = [usable_steps(log) for log in logs]
@@ -75,7 +84,8 @@ def lesson_from(
     # A policy never drives faster than the robot was recorded at.
     top_speed = min(main.dialect.speed_units(settings.top_speed), max(log.header.robot.top_speed for log in logs))
 
-    calibration = calibrate(main, settings.light_polarity)
+    in_maze = bool(plan and plan.maze)
+    calibration = calibrate(opening_spin(logs) if in_maze else main, settings.light_polarity)
     calibrations = [
         calibrate(log, settings.light_polarity) if log is not main and _explores(log) else calibration for log in logs
     ]
@@ -88,8 +98,11 @@ def lesson_from(
             if len(rows)
         ]
     )
-    adequacy.check_teachable(steps, calibrations, settings.task)
-    return Lesson(steps, calibration, main.dialect, settings, top_speed, seed, reward), calibrations
+    if not in_maze:
+        adequacy.check_teachable(steps, calibrations, settings.task)
+    about = metadata_for(settings, main.dialect, calibration, plan)
+    policy = Policy(replace(about, period=main.header.period, top_speed=top_speed, seed=seed), {})
+    return Lesson(steps, calibration, main.dialect, settings, top_speed, seed, reward, logs, policy), calibrations
 
 
 def _explores(log: Log) -> bool:

@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from khepera.settings import Arena
+
 VERSION = 1
 MAX_LINE_BYTES = 1 << 20
 
@@ -37,6 +39,7 @@ class Header(Stamp, frozen=True, kw_only=True):
     seed: int | None = None
     policy: str | None = None  # the fingerprint of the policy that drove
     keep_going: bool = False
+    plan: Arena | None = None  # the maze or the route that `learn` was given
     settings: dict[str, Any] = {}
 
 

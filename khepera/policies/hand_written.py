@@ -23,7 +23,7 @@ NUMBERS = {
     "widest_pull": 1.13,
 }
 _WALL_CLOSENESS = 0.63
-_PULLS = {"lamp": 1.0, "dark": -1.0, "roam": 0.0, "wall": 0.0}
+_PULLS = {"lamp": 1.0, "dark": -1.0}
 
 
 def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
@@ -47,7 +47,7 @@ class HandWrittenPilot(Pilot):
 
     def _choose(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> np.ndarray:
         about = self.policy.metadata
-        aims = _PULLS[about.goal], about.goal == "wall"
+        aims = _PULLS.get(about.goal, 0.0), about.goal == "wall"
         return _steer(cues.rows, self._spins, self._threat, self._sides, self._numbers, *aims, about.top_speed)
 
 

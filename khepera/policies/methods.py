@@ -11,12 +11,16 @@ from khepera.errors import FileError, SettingsError
 from khepera.files import POLICY_FORMAT, FilePath
 from khepera.policies import hand_written, kohonen, paper
 from khepera.policies.kohonen_pilot import KohonenPilot
-from khepera.policies.learners import behaviours, q_learners, steering, teams
-from khepera.policies.learners.base import BrainPilot
+from khepera.policies.learners import behaviours, maze_learner, q_learners, route_learner, steering, teams
+from khepera.policies.learners.brain import Brain, BrainPilot
+from khepera.policies.learners.brain_learner import BrainLearner
+from khepera.policies.learners.learner import Learner
+from khepera.policies.learners.maze_pilot import MazePilot
+from khepera.policies.learners.route_pilot import RoutePilot
 from khepera.policies.pilot import Lesson, Pilot
 from khepera.policies.policy import VERSION as FORMAT_VERSION, Metadata, Policy, TrainingReport, damaged, read_policy
 from khepera.robot.dialects import Dialect, dialect_named
-from khepera.settings import Settings, load_settings
+from khepera.settings import Arena, Settings, Source, load_arena, load_settings
 from khepera.tasks.calibration import Calibration, nominal_calibration
 from khepera.version import VERSION
 
@@ -26,25 +30,32 @@ HAND_WRITTEN = "hand-written"
 class Method(NamedTuple):
     train: Callable[[Lesson], tuple[dict[str, np.ndarray], TrainingReport]]
     pilot: type[Pilot]
+    learner: type[Learner] | None = None  # for a method that also learns on the moving robot
+    arena: str = ""  # for a method with a task of its own: the preset whose kind of arena it needs
 
 
-ONLINE_METHODS: dict[str, type[BrainPilot]] = {
-    "q-table": BrainPilot.of(q_learners.QTable),
-    "q-net": BrainPilot.of(q_learners.QNet),
-    "hedger": BrainPilot.of(q_learners.Hedger),
-    "mataric": BrainPilot.of(behaviours.Mataric),
-    "srv": BrainPilot.of(steering.Srv),
-    "fuzzy": BrainPilot.of(steering.Fuzzy),
-    "hq-l": BrainPilot.of(teams.Hierarchical),
-    "w-learning": BrainPilot.of(teams.WLearning),
-    "maes-brooks": BrainPilot.of(behaviours.MaesBrooks),
-}
+def _with_brain(kind: type[Brain]) -> Method:
+    pilot: type[BrainPilot] = type(f"{kind.__name__}Pilot", (BrainPilot,), {"kind": kind})
+    return Method(pilot.train, pilot, type(f"{kind.__name__}Learner", (BrainLearner,), {"pilot": pilot}))
+
+
 METHODS = {
     "kohonen": Method(kohonen.train, KohonenPilot),
     "paper": Method(paper.train, paper.PaperPilot),
     HAND_WRITTEN: Method(hand_written.train, hand_written.HandWrittenPilot),
-    **{name: Method(pilot.train, pilot) for name, pilot in ONLINE_METHODS.items()},
+    "q-table": _with_brain(q_learners.QTable),
+    "q-net": _with_brain(q_learners.QNet),
+    "hedger": _with_brain(q_learners.Hedger),
+    "mataric": _with_brain(behaviours.Mataric),
+    "srv": _with_brain(steering.Srv),
+    "fuzzy": _with_brain(steering.Fuzzy),
+    "hq-l": _with_brain(teams.Hierarchical),
+    "w-learning": _with_brain(teams.WLearning),
+    "maes-brooks": _with_brain(behaviours.MaesBrooks),
+    "rl-lstm": Method(maze_learner.train, MazePilot, maze_learner.MazeLearner, "t-maze"),
+    "cq-l": Method(route_learner.train, RoutePilot, route_learner.RouteLearner, "waypoints"),
 }
+ONLINE_METHODS = [name for name, method in METHODS.items() if method.learner]
 
 
 def method_named(name: str) -> Method:
@@ -57,14 +68,35 @@ def pilot_for(policy: Policy, count: int = 1) -> Pilot:
     return method_named(policy.metadata.method).pilot(policy, count)
 
 
-def metadata_for(settings: Settings, dialect: Dialect, calibration: Calibration) -> Metadata:
+def suits(method: str, arena: Arena) -> bool:
+    own = method_named(method).arena
+    return not own or load_arena(own).goal == arena.goal
+
+
+def plan_for(method: str, arena: Source | Arena | None) -> Arena | None:
+    """The arena that sets the task, for a method that has a task of its own."""
+    own = method_named(method).arena
+    if not own:
+        return None
+    plan = arena if isinstance(arena, Arena) else load_arena(arena or own)
+    if not suits(method, plan):
+        named = f"'{arena}'" if isinstance(arena, str | os.PathLike) else "this one"
+        raise SettingsError(
+            f"{method} needs an arena with a [{load_arena(own).goal}] table, and {named} has none. "
+            f"Use the arena {own}, or a copy of it."
+        )
+    return plan
+
+
+def metadata_for(settings: Settings, dialect: Dialect, calibration: Calibration, plan: Arena | None = None) -> Metadata:
     return Metadata(
         format=POLICY_FORMAT,
         version=FORMAT_VERSION,
         program=VERSION,
         method=settings.method,
-        task=settings.task.name,
-        goal=settings.task.goal,
+        task=method_named(settings.method).arena if plan else settings.task.name,
+        goal=(plan and plan.goal) or settings.task.goal,
+        plan=plan,
         arrival=settings.task.arrival,
         dialect=dialect.name,
         sensors=dialect.sensors,
@@ -105,7 +137,9 @@ def load_policy(source: FilePath | Policy, settings: Settings | None = None) -> 
     try:
         if any(len(values) != policy.dialect.ring for values in lists) or about.top_speed > policy.dialect.max_speed:
             raise ValueError("its calibration or top speed does not suit the robot")
+        if METHODS[about.method].arena and not (about.plan and suits(about.method, about.plan)):
+            raise ValueError("it lacks its arena")
         pilot_for(policy).map_views()  # Between them, these check every array that is used.
-    except (ValueError, KeyError) as error:
+    except (ValueError, KeyError, SettingsError) as error:
         raise damaged(source, error) from error
     return policy

@@ -1,19 +1,21 @@
 """What every method shares when it trains and when it drives."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from khepera.control.controller import STOP, Controller, Observation, Speeds
+from khepera.logs.reader import Log
 from khepera.policies.policy import MapReport, Policy
 from khepera.robot.dialects import Dialect
 from khepera.settings import Settings
 from khepera.tasks.calibration import Calibration
 from khepera.tasks.experience import Experience
 from khepera.tasks.rewards import RewardFunction, rewards
-from khepera.tasks.senses import Cues, Senses
+from khepera.tasks.senses import Cues
 from learning import KohonenMap
 
 
@@ -27,7 +29,9 @@ class Lesson:
     settings: Settings
     top_speed: int
     seed: int
-    reward_function: RewardFunction | None = None
+    reward_function: RewardFunction | None
+    logs: Sequence[Log]
+    policy: Policy  # with its metadata, and no arrays yet
 
     def rewards(self, steps: Experience) -> np.ndarray:
         return rewards(steps, self.settings.task, self.dialect, self.reward_function)
@@ -88,10 +92,16 @@ def map_report(name: str, trained: KohonenMap, samples: np.ndarray) -> MapReport
 class Pilot:
     """Drives `count` robots at once by one policy. It knows them only by their readings."""
 
+    ending = "arrived"  # the outcome of a run whose cues say that it has arrived
+
     def __init__(self, policy: Policy, count: int = 1) -> None:
-        about = policy.metadata
         self.policy = policy
-        self.senses = Senses(about.calibration, policy.dialect, about.period, about.arrival, count)
+        self.senses = policy.senses(count)
+
+    def warm_up(self) -> None:
+        """Take one step, so that nothing compiles while the wheels turn. This is for a spare pilot of one robot."""
+        readings = np.zeros((1, self.policy.metadata.sensors), np.int32)
+        self.steer(readings, readings, np.zeros((1, 2), np.int32))
 
     def steer(self, proximity: np.ndarray, light: np.ndarray, last_speeds: np.ndarray) -> tuple[np.ndarray, Cues]:
         """The wheel speeds, and the cues that they were chosen on. All arguments are int32, a row for each robot."""
@@ -150,14 +160,12 @@ class Pilot:
 
 
 class PilotController(Controller):
-    """A pilot on the loop. It ends the run at the lamp, unless told to keep going."""
+    """A pilot on the loop. It ends the run at the goal, if the task has one, unless told to keep going."""
 
     def __init__(self, pilot: Pilot, keep_going: bool = False) -> None:
         self._pilot = pilot
-        self._stops_at_lamp = pilot.policy.metadata.goal == "lamp" and not keep_going
-        # A spare pilot takes one step now, so that nothing compiles while the wheels turn.
-        readings = np.zeros((1, pilot.policy.metadata.sensors), np.int32)
-        type(pilot)(pilot.policy).steer(readings, readings, np.zeros((1, 2), np.int32))
+        self._stops_at_lamp = pilot.policy.metadata.goal in ("lamp", "maze", "route") and not keep_going
+        type(pilot)(pilot.policy).warm_up()
 
     def act(self, observation: Observation) -> Speeds:
         speeds, cues = self._pilot.steer(
@@ -166,7 +174,7 @@ class PilotController(Controller):
             np.array([observation.speeds], np.int32),
         )
         if self._stops_at_lamp and cues.arrived[0]:
-            self.outcome = "arrived"
+            self.outcome = self._pilot.ending
             return STOP
         left, right = speeds[0].tolist()
         return left, right

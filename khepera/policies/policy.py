@@ -14,7 +14,9 @@ from khepera.errors import FileError, MismatchError
 from khepera.files import POLICY_FORMAT, FilePath, kind_of, open_to_read, replacing
 from khepera.logs.records import Stamp
 from khepera.robot.dialects import Dialect, dialect_named
+from khepera.settings import Arena
 from khepera.tasks.calibration import Calibration
+from khepera.tasks.senses import Senses
 
 VERSION = 1
 MAX_BYTES = 256 << 20
@@ -50,13 +52,14 @@ class Metadata(Stamp, frozen=True, kw_only=True):
     program: str
     method: str
     task: str
-    goal: Literal["lamp", "dark", "roam", "wall"]
+    goal: Literal["lamp", "dark", "roam", "wall", "maze", "route"]
     arrival: Annotated[float, Meta(gt=0, le=1)]
     dialect: str
     sensors: int
     period: Annotated[float, Meta(ge=0.001, le=60)]
     top_speed: Annotated[int, Meta(ge=1)]
     calibration: Calibration
+    plan: Arena | None = None  # the maze or the route, for a method that has such a task
     logs: tuple[LogReference, ...] = ()
     seed: int = 0
     settings: dict[str, Any] = {}  # noqa: RUF012 - for the record only; nothing reads them back
@@ -79,9 +82,15 @@ class Policy:
         digest = hashlib.sha256(
             msgspec.json.encode([about.method, about.goal, about.arrival, about.top_speed, about.calibration])
         )
+        if about.plan:
+            digest.update(msgspec.json.encode(about.plan))
         for name in sorted(self.arrays):
             digest.update(self.arrays[name].tobytes())
         return digest.hexdigest()[:16]
+
+    def senses(self, count: int = 1) -> Senses:
+        about = self.metadata
+        return Senses(about.calibration, self.dialect, about.period, about.arrival, count)
 
     def check_fits(self, dialect: Dialect, whose: str = "robot") -> None:
         about = self.metadata

@@ -15,11 +15,12 @@ from PIL import Image
 from khepera.errors import FileError
 from khepera.files import FilePath, check_output, replacing
 from khepera.settings import Arena
-from khepera.sim.trials import CAUSES, Trials
+from khepera.sim.judges import CAUSES
+from khepera.sim.trials import Trials
 
 FORMATS = ("png", "svg", "pdf")
 DPI = 100
-_CAUSE_COLOURS = ("#1b6ca8", "#c0392b", "#d68910", "#6c3483")
+_CAUSE_COLOURS = ("#1b6ca8", "#c0392b", "#d68910", "#6c3483", "#117a65")
 _ANIMATED_TRIALS, _MOST_FRAMES, _FRAME_MS = 10, 120, 80
 
 
@@ -67,7 +68,11 @@ def _draw_arena(figure: Figure, arena: Arena) -> Axes:
         axes.plot(*zip(wall.start, wall.end, strict=True), color="black", lw=2)
     for post in arena.posts:
         axes.add_patch(Circle((post.x, post.y), post.radius, color="0.35"))
-    axes.plot(arena.lamp.x, arena.lamp.y, "*", ms=20, color="gold", mec="darkorange")
+    for lamp in arena.lamps:
+        axes.plot(lamp.x, lamp.y, "*", ms=20 if lamp.facing is None else 12, color="gold", mec="darkorange")
+    for place in arena.route.places if arena.route else ():
+        disc = {"boxstyle": "circle", "fc": "white"}
+        axes.text(place.x, place.y, place.name[:12], ha="center", va="center", bbox=disc, parse_math=False)
     return axes
 
 

@@ -102,11 +102,12 @@ def fact_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:
 
 
 def comparison_table(courses: "list[Course]") -> str:
-    lines = [f"{'method':14}{'success':9}{'worst seed':12}{'time ratio':12}robot minutes to 90%"]
+    width = max(len(one.arena) for one in courses) + 3
+    lines = [f"{'method':14}{'arena':{width}}{'success':9}{'worst seed':12}{'time ratio':12}robot minutes to 90%"]
     for one in courses:
         minutes = "never" if one.minutes_to_90 is None else f"{one.minutes_to_90:g}"
         lines.append(
-            f"{one.method:14}{one.success[-1]:<9.1%}{one.worst_success:<12.0%}{one.time_ratio[-1]:<12.2f}{minutes}"
+            f"{one.method:14}{one.arena:{width}}{one.success[-1]:<9.1%}{one.worst_success:<12.0%}{one.time_ratio[-1]:<12.2f}{minutes}"
         )
     return "\n".join(lines)
 

@@ -137,6 +137,8 @@ def _nearest_key(key: str, schema: type) -> str:
 def _keys(kind: msgspec.inspect.Type) -> list[str]:
     if isinstance(kind, msgspec.inspect.ListType):
         return _keys(kind.item_type)
+    if isinstance(kind, msgspec.inspect.UnionType):
+        return [key for option in kind.types for key in _keys(option)]
     if not isinstance(kind, msgspec.inspect.StructType):
         return []
     return [key for field in kind.fields for key in (field.name, *(f"{field.name}.{k}" for k in _keys(field.type)))]

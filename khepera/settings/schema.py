@@ -1,5 +1,6 @@
 """The shape and limits of every setting. The values, and what they mean, are in the TOML presets."""
 
+import operator
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -108,6 +109,7 @@ class RewardWeights(Table):
     obstacle: Number
     charge: Number
     wall: Number
+    shelter: Number
     brightening: Number
     bump: Number
     lamp: Number
@@ -166,6 +168,15 @@ class Learn(Table):
     frozen: list[Literal["avoid", "light", "wall", "taught"]]
 
 
+class RlLstm(Table):
+    steps: Count
+    rest: Annotated[float, Meta(ge=3, le=600)]
+
+
+class CqL(Table):
+    steps: Count
+
+
 class Settings(Table):
     model: str
     method: str
@@ -177,6 +188,8 @@ class Settings(Table):
     kohonen: Kohonen
     paper: Paper
     learn: Learn
+    rl_lstm: RlLstm
+    cq_l: CqL
     robot: RobotModel
     line: Line
 
@@ -185,6 +198,8 @@ class Lamp(Table):
     x: Millimetres
     y: Millimetres
     power: NonNegative = 1.0
+    facing: Number | None = None
+    spread: Annotated[float, Meta(gt=0, le=180)] = 60.0
 
 
 class Post(Table):
@@ -198,8 +213,54 @@ class Wall(Table):
     end: Point
 
 
+class Pose(Table):
+    x: Millimetres
+    y: Millimetres
+    heading: Number
+
+
+class Branch(Table):
+    cue: Lamp
+    goal: Lamp
+
+
+class Maze(Table):
+    start: Pose
+    branches: Annotated[list[Branch], Meta(min_length=2, max_length=16)]
+
+
+class Place(Table):
+    name: str
+    x: Millimetres
+    y: Millimetres
+
+
+class Route(Table):
+    places: Annotated[list[Place], Meta(min_length=2, max_length=16)]
+    order: Annotated[list[str], Meta(min_length=1, max_length=16)]
+
+    def __post_init__(self) -> None:
+        if len(set(self._names)) < len(self.places):
+            raise ValueError("each place needs a name of its own")
+        if unknown := [name for name in self.order if name.strip().casefold() not in self._names]:
+            raise ValueError(f"`order` has '{unknown[0]}', which is none of the places")
+        if any(map(operator.eq, self.stops, self.stops[1:])):
+            raise ValueError("`order` has a place twice in a row")
+
+    @property
+    def _names(self) -> list[str]:
+        return [place.name.strip().casefold() for place in self.places]
+
+    @property
+    def stops(self) -> list[int]:
+        """The order, as indices of places."""
+        return [self._names.index(name.strip().casefold()) for name in self.order]
+
+
 class Arena(Table):
-    lamp: Lamp
+    lamp: Lamp | None = None
+    maze: Maze | None = None
+    route: Route | None = None
     size: tuple[Length, Length] | None = None
     outline: Annotated[list[Point], Meta(min_length=3, max_length=1000)] | None = None
     posts: Annotated[list[Post], Meta(max_length=1000)] = []
@@ -209,6 +270,20 @@ class Arena(Table):
     def __post_init__(self) -> None:
         if (self.size is None) == (self.outline is None):
             raise ValueError("give either `size = [width, height]` or `outline = [[x, y], ...]`")
+        if (self.lamp is None) == (self.maze is None):
+            raise ValueError("give `lamp = { x = ..., y = ... }`, or else a [maze], which has lamps of its own")
+        if self.route and (self.maze or self.outline or self.posts or self.walls):
+            raise ValueError("a [route] needs a bare box: `size` and `lamp`, with no posts or inner walls")
+
+    @property
+    def goal(self) -> Literal["maze", "route"] | None:
+        """Of the task that the arena sets, if it sets one."""
+        return "maze" if self.maze else "route" if self.route else None
+
+    @property
+    def lamps(self) -> list[Lamp]:
+        branches = self.maze.branches if self.maze else []
+        return [self.lamp] if self.lamp else [lamp for branch in branches for lamp in (branch.cue, branch.goal)]
 
     @property
     def corners(self) -> list[tuple[float, float]]:

@@ -9,6 +9,7 @@ import numpy as np
 from khepera.robot.dialects import dialect_named
 from khepera.settings import Arena, Settings
 from khepera.sim.firmware import firmware_for
+from khepera.sim.maze import world_of
 from khepera.sim.world import World, build_unit
 
 _LINE_ENDS = re.compile(rb"[\r\n]")
@@ -29,9 +30,9 @@ class Emulator:
         settings: Settings,
         seed: int = 0,
         clock: Callable[[], float] | None = time.monotonic,
-        world: type[World] = World,
+        world: Callable[[Arena, np.ndarray, int, int], World] = world_of,
     ) -> None:
-        self.world = world(arena, build_unit(settings.robot, seed), seed=seed)
+        self.world = world(arena, build_unit(settings.robot, seed), 1, seed)
         self.model = settings.robot
         self.dialect = dialect_named(settings.robot.dialect)
         self.seconds = 0.0

@@ -4,10 +4,11 @@ import numpy as np
 
 from khepera.errors import SettingsError
 from khepera.robot.dialects import dialect_named
-from khepera.settings import Arena, RobotModel
+from khepera.settings import Arena, Lamp, RobotModel
 from khepera.sim import physics
 
 START_DISTANCE = 260.0  # mm from the rim to the lamp
+ARRIVAL_GAP = 100.0  # likewise
 _START_CLEARANCE = 5.0
 _START_ATTEMPTS = 20_000
 
@@ -66,11 +67,12 @@ class World:
         self._outline = np.hstack([corners, np.roll(corners, -1, axis=0)])
         self.walls = np.vstack([self._outline, *([*wall.start, *wall.end] for wall in arena.walls)])
         self.posts = np.array([[post.x, post.y, post.radius] for post in arena.posts], float).reshape(-1, 3)
-        self.lamp = np.array([arena.lamp.x, arena.lamp.y])
-        self._check_lamp()
+        self.lamp = np.array([arena.lamps[0].x, arena.lamps[0].y])
+        for lamp in arena.lamps:
+            self._check_lamp(lamp.x, lamp.y)
         self.bodies = np.repeat(unit, count)
-        self.bodies["lamp_x"], self.bodies["lamp_y"] = self.lamp
-        self.bodies["lamp_power"], self.bodies["room_light"] = arena.lamp.power, arena.room_light
+        self.bodies["room_light"] = arena.room_light
+        self.switch_on(arena.lamps[0], slice(None))
         # Sensors that look at the floor keep these first readings.
         self.ring = unit["gain"].shape[1]
         shape = count, self.ring + int(unit["floor_sensors"][0])
@@ -104,6 +106,15 @@ class World:
                 )
         self.sense()
 
+    def switch_on(self, lamp: Lamp, robots: np.ndarray | slice) -> None:
+        """For these robots, in place of the lamp that was lit."""
+        facing = np.radians(lamp.facing or 0)
+        values = {"lamp_x": lamp.x, "lamp_y": lamp.y, "lamp_power": lamp.power}
+        for name, value in values.items():
+            self.bodies[name][robots] = value
+        self.bodies["beam"][robots] = (0, 0) if lamp.facing is None else (np.cos(facing), np.sin(facing))
+        self.bodies["beam_edge"][robots] = 0 if lamp.facing is None else np.cos(np.radians(lamp.spread))
+
     def step(self, pulses_per_second: np.ndarray, seconds: float) -> None:
         physics.move(self.bodies, pulses_per_second, seconds, self.walls, self.posts)
         self.sense()
@@ -114,6 +125,11 @@ class World:
     def keep(self, robots: np.ndarray) -> None:
         """Drop all but these robots."""
         self.bodies, self.proximity, self.light = self.bodies[robots], self.proximity[robots], self.light[robots]
+
+    def gaps_to(self, points: np.ndarray) -> np.ndarray:
+        """(robots, points): the distance from each rim to each point."""
+        bodies = self.bodies[:, None]
+        return np.hypot(bodies["x"] - points[:, 0], bodies["y"] - points[:, 1]) - bodies["radius"]
 
     def clearances(self) -> np.ndarray:
         """Distance from each rim to the nearest wall or post."""
@@ -131,8 +147,7 @@ class World:
         )
         return bool(crossings % 2)
 
-    def _check_lamp(self) -> None:
-        x, y = self.lamp
+    def _check_lamp(self, x: float, y: float) -> None:
         on_outline = physics.clearance(x, y, self._outline, self.posts[:0]) < 1e-6
         if not (on_outline or self._encloses(x, y)) or physics.clearance(x, y, self.walls, self.posts) < 0:
             raise SettingsError(

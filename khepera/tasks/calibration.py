@@ -33,6 +33,11 @@ class Calibration(Struct, frozen=True, kw_only=True):
     light_falls: bool = True  # If not, readings are turned over before anything else is done with them.
 
     @property
+    def handedness(self) -> float:
+        """-1 if the motors are swapped, else 1."""
+        return -1.0 if self.turn_now + self.turn_next < 0 else 1.0
+
+    @property
     def prompt_share(self) -> float:
         """How much of a command takes effect in its own step; the wheels' lag or a delay takes the rest."""
         total = self.turn_now + self.turn_next

@@ -15,7 +15,7 @@ from khepera.tasks.senses import Cues
 RewardFunction = Callable[[Experience], ArrayLike]
 
 BUMP = 0.7  # closeness
-WALL_CLOSENESS = 0.9
+WALL_CLOSENESS, _SHELTERED = 0.9, 0.2
 _BRIGHTENING = 60  # makes a step straight at the lamp worth about 1
 
 
@@ -30,9 +30,12 @@ def _facing_light(cues: Cues) -> np.ndarray:
     return cues.light_ahead * (1 - 0.5 * np.abs(cues.light_aside))
 
 
+def _alongside(cues: Cues, dialect: Dialect) -> np.ndarray:
+    return cues.closeness[:, np.abs(np.abs(dialect.bearings) - 90) < 20].max(axis=1)
+
+
 def _wall_alongside(cues: Cues, dialect: Dialect) -> np.ndarray:
-    side = cues.closeness[:, np.abs(np.abs(dialect.bearings) - 90) < 20].max(axis=1)
-    return 1 - np.minimum(np.abs(side / WALL_CLOSENESS - 1), 1.5)
+    return 1 - np.minimum(np.abs(_alongside(cues, dialect) / WALL_CLOSENESS - 1), 1.5)
 
 
 def rewards(steps: Experience, task: Task, dialect: Dialect, function: RewardFunction | None = None) -> np.ndarray:
@@ -62,6 +65,7 @@ def reward_terms(
         "obstacle": lambda: danger(steps.after, dialect),
         "charge": lambda: steps.forward.clip(0) * danger(steps.before, dialect),
         "wall": lambda: steps.forward * _wall_alongside(steps.after, dialect),
+        "shelter": lambda: steps.forward * (_alongside(steps.after, dialect) > _SHELTERED),
         "brightening": lambda: _BRIGHTENING * (steps.after.brightness - steps.before.brightness),
         "bump": lambda: danger(steps.after, dialect) > BUMP**3,
         "lamp": lambda: steps.after.level >= task.arrival,

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from khepera.policies.learners.base import Brain, Transitions
+from khepera.policies.learners.brain import Brain, Transitions
 from khepera.policies.learners.features import (
     FRONT_LEFT,
     FRONT_RIGHT,
@@ -112,14 +112,13 @@ class Mataric(Selector):
 
 class MaesBrooks(Selector):
     _CONDITIONS = (*list(_NEARNESS)[1:], *_LIGHT)  # A degree of nearness includes those above it.
-    _TABLES = ("preconditions", "performance", "monitors")
     _STANDARDS = maes_brooks.Standards()
     _NEAR = 0.35
 
     @staticmethod
     def blank(actions: int, random: np.random.Generator) -> dict[str, np.ndarray]:
         tables = maes_brooks.blank_tables(len(BEHAVIOURS), len(MaesBrooks._CONDITIONS))
-        return dict(zip(MaesBrooks._TABLES, tables, strict=True))
+        return dict(zip(("preconditions", "performance", "monitors"), tables, strict=True))
 
     def _conditions(self, states: np.ndarray) -> np.ndarray:
         nearness, light = _situations(states)
@@ -138,12 +137,14 @@ class MaesBrooks(Selector):
         return np.column_stack([worth > 0, worth < 0])
 
     def update(self, steps: Transitions, own: bool, settings: Settings) -> None:
-        tables = (self.arrays[name] for name in self._TABLES)
+        tables = self.arrays["preconditions"], self.arrays["performance"], self.arrays["monitors"]
         maes_brooks.update(*tables, self._conditions(steps.states), _active(steps), steps.signals, self._STANDARDS)
 
     def in_words(self) -> list[str]:
         rules = []
-        for name, needs, tables in zip(BEHAVIOURS, self.arrays["preconditions"], self.arrays["performance"], strict=True):
+        for name, needs, tables in zip(
+            BEHAVIOURS, self.arrays["preconditions"], self.arrays["performance"], strict=True
+        ):
             words = ["not " * int(need < 0) + word for word, need in zip(self._CONDITIONS, needs, strict=True) if need]
             relevance, reliability = maes_brooks.relevance(tables), maes_brooks.reliability(tables)
             when = "never" if relevance <= 0 else "if " + " and ".join(words) if words else "always"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from khepera.policies.learners.base import Brain, Transitions
+from khepera.policies.learners.brain import Brain, Transitions
 from khepera.policies.learners.features import CELLS, FEATURES, cells_of
 from khepera.policies.pilot import nearest_actions
 from khepera.settings import Settings

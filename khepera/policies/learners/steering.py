@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from khepera.policies.learners.base import Brain, Transitions, damped
+from khepera.policies.learners.brain import Brain, Transitions, damped
 from khepera.policies.learners.features import LIGHT_NAMES, RIGHT, bearing, wheels_for
 from khepera.robot.dialects import Dialect
 from khepera.settings import Settings

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from khepera.policies.learners.base import REVERSAL, Brain, Transitions, damped
+from khepera.policies.learners.brain import REVERSAL, Brain, Transitions, damped
 from khepera.policies.learners.features import CELL_SHAPE, CELLS, LIGHT_NAMES, OBSTACLE_NAMES, cells_of
 from khepera.policies.pilot import Winners, nearest_actions
 from khepera.settings import Settings
@@ -21,7 +21,7 @@ class Agent(NamedTuple):
 AGENTS = {
     "avoid": Agent(("obstacle", "charge", "bump", "advance"), (0, 1, 2, 4)),
     "light": Agent(("approach", "brightening", "lamp"), (3, 4)),
-    "wall": Agent(("wall",), (0, 1, 2, 4)),
+    "wall": Agent(("wall", "shelter"), (0, 1, 2, 4)),
     "taught": Agent(("marks", "function"), (0, 1, 2, 3, 4)),
 }
 

@@ -59,6 +59,7 @@ class Dialect:
     """One protocol, and what its numbers mean."""
 
     name: str
+    family: str  # the name in the robot's preset, which dialects of older firmware share
     title: str
     sensors: int
     # Where the sensors round the body look, in degrees to the left of ahead. Any others come after these.

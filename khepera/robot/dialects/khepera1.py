@@ -14,7 +14,7 @@ def _request(command: str, values: str = "", low: int = 0, high: int = 0) -> Req
 
 
 class Khepera1(Dialect):
-    name = "khepera"
+    name = family = "khepera"
     title = "Khepera I or II"
     sensors = 8
     bearings = (90, 45, 10, -10, -45, -90, -170, 170)

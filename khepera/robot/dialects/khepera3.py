@@ -22,7 +22,7 @@ def _request(command: str, values: str = "", low: int = 0, high: int = 0, letter
 class Khepera3(Dialect):
     """Firmware 3.0 and later."""
 
-    name = "khepera3"
+    name = family = "khepera3"
     title = "Khepera III"
     sensors = 11  # The last two look at the floor.
     bearings = (128, 75, 42, 13, -13, -42, -75, -128, 180)

@@ -82,9 +82,11 @@ class Brain:
 class Pupil:
     """Feeds a brain, from the robot as it moves or from logs."""
 
-    def __init__(self, brain: Brain, settings: Settings, seed: int, reward: RewardFunction | None = None) -> None:
+    def __init__(
+        self, brain: Brain, settings: Settings, random: np.random.Generator, reward: RewardFunction | None
+    ) -> None:
         self.brain = brain
-        self.random = np.random.default_rng(seed)
+        self._random = random
         self._settings = settings
         self._reward = reward
         self._replay = Replay(_REPLAY_CAPACITY)
@@ -95,7 +97,7 @@ class Pupil:
         self._update(transitions, own)
         if self.brain.replays:
             self._replay.add(*transitions)
-            self._update(self._replay.sample(self.brain.replays, self.random), False)
+            self._update(self._replay.sample(self.brain.replays, self._random), False)
 
     def study(self, steps: Experience) -> int:
         """The passive phase. Returns the number of passes."""
@@ -103,7 +105,7 @@ class Pupil:
         count = len(transitions[0])
         passes = min(max(_LOG_UPDATES // max(count, 1), 1), _MOST_PASSES)
         for _ in range(passes):
-            order = self.random.permutation(count)
+            order = self._random.permutation(count)
             self._update([column[order] for column in transitions], False)
         if self.brain.replays:
             self._replay.add(*transitions)
@@ -118,9 +120,7 @@ class Pupil:
         terms = reward_terms(steps, self._settings.task, brain.dialect, self._reward)
         terms[REVERSAL] = -_REVERSAL_COST * (states[:, LAST_TURN] * after[:, LAST_TURN] < 0)
         usable = nearest_actions(steps.speeds, brain.actions)[1]  # Backing away is no learner's action.
-        return [
-            column[usable] for column in (states, steps.speeds, brain.signals(steps, terms, self._settings), after)
-        ]
+        return [column[usable] for column in (states, steps.speeds, brain.signals(steps, terms, self._settings), after)]
 
 
 class BrainPilot(Pilot):
@@ -132,10 +132,6 @@ class BrainPilot(Pilot):
         arrays = {name: self._array(name, array.dtype.type, *array.shape) for name, array in blank.items()}
         self.brain = self.kind(arrays | {"actions": self.actions}, policy.dialect, policy.metadata.top_speed)
 
-    @staticmethod
-    def of(kind: type[Brain]) -> "type[BrainPilot]":
-        return type(f"{kind.__name__}Pilot", (BrainPilot,), {"kind": kind})
-
     @classmethod
     def blank_arrays(cls, actions: np.ndarray, seed: int) -> dict[str, np.ndarray]:
         return cls.kind.blank(len(actions), np.random.default_rng(seed)) | {"actions": actions}
@@ -144,7 +140,10 @@ class BrainPilot(Pilot):
     def train(cls, lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
         arrays = cls.blank_arrays(lesson.wheel_speeds(lesson.settings.task.actions), lesson.seed)
         pupil = Pupil(
-            cls.kind(arrays, lesson.dialect, lesson.top_speed), lesson.settings, lesson.seed, lesson.reward_function
+            cls.kind(arrays, lesson.dialect, lesson.top_speed),
+            lesson.settings,
+            np.random.default_rng(lesson.seed),
+            lesson.reward_function,
         )
         return arrays, TrainingReport(iterations=pupil.study(lesson.steps))
 

@@ -1,0 +1,51 @@
+"""CQ-L at the wheel: in each stage of a route, the likeliest module picks the next cell."""
+
+import numpy as np
+
+from khepera.policies.learners.grid import MOVES, NOWHERE, Walkers
+from khepera.policies.pilot import Pilot
+from khepera.policies.policy import Policy
+from khepera.tasks.senses import ARRIVED, Cues
+from learning.selection import cq_l
+
+
+class RoutePilot(Pilot):
+    ending = "completed the route"
+
+    def __init__(self, policy: Policy, count: int = 1) -> None:
+        super().__init__(policy, count)
+        self._walkers = Walkers(policy, count)
+        grid = self._walkers.grid
+        self.composer = cq_l.Composer(
+            self._array("q", float, len(grid.goals), len(grid.points), len(MOVES)),
+            self._array("gate", float, len(grid.stops), len(grid.goals)),
+            self._array("bias", float, len(grid.stops)),
+        )
+        self.tries = self._array("tries", float, len(grid.points), len(MOVES))
+        self._stages = np.zeros(count, int)
+
+    def keep(self, robots: np.ndarray) -> None:
+        super().keep(robots)
+        self._walkers.keep(robots)
+        self._stages = self._stages[robots]
+
+    def in_words(self) -> list[str]:
+        plan = self.policy.metadata.plan
+        assert plan and plan.route
+        chances = [cq_l.chances(self.composer, stage) for stage in range(len(self.composer.gate))]
+        return [
+            f"in stage {stage}, use the module for {plan.route.places[gate.argmax()].name} ({gate.max():.0%})"
+            for stage, gate in enumerate(chances, 1)
+        ]
+
+    def _choose(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> np.ndarray:
+        walkers, grid = self._walkers, self._walkers.grid
+        robots, cells = walkers.look(cues, last_speeds)
+        cues.rows[:, ARRIVED] = 0
+        if len(robots):
+            stages = grid.next_stages(self._stages[robots], cells)
+            cues.rows[robots, ARRIVED] = stages == len(grid.stops)
+            self._stages[robots] = stages % len(grid.stops)
+            actions = cq_l.best_actions(self.composer, self._stages[robots], cells)
+            walkers.go(robots, np.where(cells == NOWHERE, NOWHERE, grid.neighbours[cells, actions]))
+        return walkers.speeds()

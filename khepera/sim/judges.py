@@ -1,0 +1,128 @@
+"""What counts as success for each goal. Judges see the poses and contacts that no controller does."""
+
+import numpy as np
+
+from khepera.sim.maze import TendedMaze
+from khepera.sim.world import ARRIVAL_GAP, World
+
+MAX_STEPS = 600
+ESCAPE_START, ESCAPE_GAP = (60.0, 200.0), 350.0
+WALL_GAP = 50.0
+VISIT_GAP = 50.0  # mm from the rim to a place
+TRAVEL_SHARE = 0.5  # of a straight run at top speed, for the tasks that have no end
+CAUSES = ("success", "contact", "dithering", "lost in the dark", "wrong way")
+SUCCESS, CONTACT, DITHERING, LOST, WRONG_WAY = range(len(CAUSES))
+UNDECIDED = -1
+_LAST_STEPS = 100
+
+
+class Judge:
+    """Follows one trial for each robot. `running` says which trials the world's remaining robots are in."""
+
+    to_go: np.ndarray  # mm of the straight run that each trial is compared with
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+
+    def verdicts(self, running: np.ndarray, step: int, speeds: np.ndarray) -> np.ndarray:
+        """After a step, a cause or UNDECIDED for each robot. `speeds` are shares of the top speed."""
+        raise NotImplementedError
+
+    def timed_out(self, running: np.ndarray) -> np.ndarray:
+        return np.full(len(running), DITHERING)
+
+    def time_ratios(self, steps: np.ndarray, stride: float) -> np.ndarray:
+        return steps * stride / self.to_go
+
+
+class ToTheLamp(Judge):
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        self.to_go = self._short_by()
+        self._lit_steps = np.zeros(len(world.bodies))
+
+    def _short_by(self) -> np.ndarray:
+        return self._world.lamp_gaps() - ARRIVAL_GAP
+
+    def verdicts(self, running: np.ndarray, step: int, speeds: np.ndarray) -> np.ndarray:
+        world = self._world
+        if step > MAX_STEPS - _LAST_STEPS:
+            self._lit_steps[running] += np.ptp(world.light[:, : world.ring], axis=1) > 5 * world.bodies["light_noise"]
+        return np.where(self._short_by() < 0, SUCCESS, UNDECIDED)
+
+    def timed_out(self, running: np.ndarray) -> np.ndarray:
+        return np.where(self._lit_steps[running] < _LAST_STEPS / 2, LOST, DITHERING)
+
+
+class FromTheLamp(ToTheLamp):
+    def __init__(self, world: World) -> None:
+        world.scatter(*ESCAPE_START)
+        super().__init__(world)
+
+    def _short_by(self) -> np.ndarray:
+        return ESCAPE_GAP - self._world.lamp_gaps()
+
+
+class Roaming(Judge):
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        self._travel = np.zeros(len(world.bodies))
+
+    def verdicts(self, running: np.ndarray, step: int, speeds: np.ndarray) -> np.ndarray:
+        self._travel[running] += speeds.mean(axis=1)
+        return np.full(len(running), UNDECIDED)
+
+    def timed_out(self, running: np.ndarray) -> np.ndarray:
+        return np.where(self._travel[running] >= TRAVEL_SHARE * MAX_STEPS, SUCCESS, DITHERING)
+
+    def time_ratios(self, steps: np.ndarray, stride: float) -> np.ndarray:
+        return MAX_STEPS / self._travel.clip(1)
+
+
+class AlongWalls(Roaming):
+    def verdicts(self, running: np.ndarray, step: int, speeds: np.ndarray) -> np.ndarray:
+        return super().verdicts(running, step, speeds * (self._world.clearances() < WALL_GAP)[:, None])
+
+
+class ThroughTheMaze(Judge):
+    """The first goal that the robot comes to decides."""
+
+    _world: TendedMaze
+
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        gaps = self._world.goal_gaps()
+        self.to_go = (gaps[np.arange(len(gaps)), self._world.branches] - ARRIVAL_GAP).clip(1)
+
+    def verdicts(self, running: np.ndarray, step: int, speeds: np.ndarray) -> np.ndarray:
+        gaps = self._world.goal_gaps()
+        outcomes = np.where(gaps.argmin(axis=1) == self._world.branches, SUCCESS, WRONG_WAY)
+        return np.where(gaps.min(axis=1) < ARRIVAL_GAP, outcomes, UNDECIDED)
+
+
+class AlongTheRoute(Judge):
+    """Passing a place out of its turn neither counts nor harms."""
+
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        assert world.arena.route
+        route = world.arena.route
+        self._stops = np.array([[route.places[place].x, route.places[place].y] for place in route.stops])
+        self._stages = np.zeros(len(world.bodies), int)
+        legs = np.linalg.norm(np.diff(self._stops, axis=0), axis=1).sum()
+        self.to_go = (world.gaps_to(self._stops)[:, 0] + legs - VISIT_GAP).clip(1)
+
+    def verdicts(self, running: np.ndarray, step: int, speeds: np.ndarray) -> np.ndarray:
+        gaps = self._world.gaps_to(self._stops)
+        self._stages[running] += gaps[np.arange(len(gaps)), self._stages[running]] < VISIT_GAP
+        return np.where(self._stages[running] == len(self._stops), SUCCESS, UNDECIDED)
+
+
+JUDGES: dict[str, type[Judge]] = {
+    "lamp": ToTheLamp,
+    "dark": FromTheLamp,
+    "roam": Roaming,
+    "wall": AlongWalls,
+    "maze": ThroughTheMaze,
+    "route": AlongTheRoute,
+}

@@ -1,0 +1,67 @@
+"""Bakker's RL-LSTM: an LSTM learns Advantage values, (19) and (20) of Vincent's survey, from trials that it replays.
+
+The survey prints V(s + 1) in (19); it is the next state's value. Departures: that value is blended with the return that
+really followed, so a late reward reaches the choice that earned it at once; and the gradient is the exact one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from learning.jit import kernel
+from learning.online import lstm
+
+_LONGEST_STEP = 3.0  # of the gradient
+
+
+class Trial(NamedTuple):
+    """A row for each event."""
+
+    inputs: np.ndarray
+    taken: np.ndarray  # (events, actions): true for each action that would have done what the robot did
+    rewards: np.ndarray  # received between this event and the next
+
+
+class Rates(NamedTuple):
+    discount: float = 0.98
+    kappa: float = 0.5  # With 1 this is Q-learning. Less widens the gap between the best action and the rest.
+    trace: float = 0.9  # the share of the real return in the next state's value
+    learning: float = 0.02
+
+
+@kernel
+def errors_of(advantages: np.ndarray, trial: Trial, rates: Rates) -> np.ndarray:
+    """Each target less the network's value, or 0 for an action that was not taken."""
+    errors, following = np.zeros(advantages.shape), 0.0
+    for event in range(len(advantages) - 1, -1, -1):
+        value = advantages[event].max()  # (20)
+        worth = trial.rewards[event] + rates.discount * following
+        for action in range(advantages.shape[1]):
+            if trial.taken[event].all():  # Nothing is learned of which is better, so the gaps stay as they are.
+                errors[event, action] = (worth - value) / advantages.shape[1]
+            elif trial.taken[event, action]:
+                errors[event, action] = value + (worth - value) / rates.kappa - advantages[event, action]  # (19)
+        following = rates.trace * worth + (1 - rates.trace) * value
+    return errors
+
+
+@kernel
+def replay(gates: np.ndarray, readout: np.ndarray, trial: Trial, rates: Rates) -> None:
+    """One step of gradient descent on a whole trial. The weights change in place."""
+    advantages, memories, opened = lstm.forward(gates, readout, trial.inputs)
+    errors = errors_of(advantages, trial, rates)
+    for_gates, for_readout = lstm.backward(gates, readout, trial.inputs, memories, opened, errors)
+    length = np.sqrt(_squared(for_gates) + _squared(for_readout))
+    rate = rates.learning * _LONGEST_STEP / max(length, _LONGEST_STEP)
+    for weights, gradient in ((gates, for_gates), (readout, for_readout)):
+        for row in range(len(weights)):
+            for column in range(weights.shape[1]):
+                weights[row, column] += rate * gradient[row, column]
+
+
+@kernel
+def _squared(array: np.ndarray) -> float:
+    total = 0.0
+    for value in array.flat:
+        total += value * value
+    return total
