@@ -20,6 +20,7 @@ class Judge:
     """Follows one trial for each robot. `running` says which trials the world's remaining robots are in."""
 
     to_go: np.ndarray  # mm of the straight run that each trial is compared with
+    ends_when_announced = False  # whether a robot that says too soon that it is done has failed
 
     def __init__(self, world: World) -> None:
         self._world = world
@@ -101,7 +102,9 @@ class ThroughTheMaze(Judge):
 
 
 class AlongTheRoute(Judge):
-    """Passing a place out of its turn neither counts nor harms."""
+    """Passing a place out of its turn neither counts nor harms. But a second round could make up any order."""
+
+    ends_when_announced = True
 
     def __init__(self, world: World) -> None:
         super().__init__(world)

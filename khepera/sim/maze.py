@@ -50,9 +50,7 @@ class TendedMaze(World):
         start = self._maze.start
         errors = self._random.uniform(-1, 1, (len(robots), 3)) * _PLACING_ERROR
         poses = errors + np.array([start.x, start.y, np.radians(start.heading)])
-        for name, values in zip(
-            ("x", "y", "heading"), poses.T, strict=True
-        ):
+        for name, values in zip(("x", "y", "heading"), poses.T, strict=True):
             self.bodies[name][robots] = values
         self._still[robots] = -np.inf  # It is fetched once, and only after it has moved.
         self.branches[robots] = self._random.integers(len(self._goals), size=len(robots))

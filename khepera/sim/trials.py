@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from khepera.robot.dialects import Dialect
-from khepera.sim.judges import CONTACT, JUDGES, MAX_STEPS, SUCCESS, UNDECIDED
+from khepera.sim.judges import CONTACT, JUDGES, MAX_STEPS, SUCCESS, UNDECIDED, WRONG_WAY
 from khepera.sim.world import World
 
 
@@ -38,11 +38,14 @@ def run_trials(
 
     trail[0] = positions()[:paths]
     for step in range(1, MAX_STEPS + 1):
-        speeds, _ = pilot.steer(world.proximity, world.light, speeds)
+        speeds, cues = pilot.steer(world.proximity, world.light, speeds)
         world.step(speeds * dialect.pulses_per_second, period)
         if running[0] < paths:
             trail[step, running[running < paths]] = positions()[running < paths]
-        verdicts = np.where(world.bodies["touched"], CONTACT, judge.verdicts(running, step, speeds / top_speed))
+        verdicts = judge.verdicts(running, step, speeds / top_speed)
+        if judge.ends_when_announced:
+            verdicts[cues.arrived & (verdicts == UNDECIDED)] = WRONG_WAY
+        verdicts[world.bodies["touched"]] = CONTACT
         if (ended := verdicts != UNDECIDED).any():
             causes[running[ended]] = verdicts[ended]
             steps[running[verdicts == SUCCESS]] = step

@@ -41,7 +41,7 @@ class Experience:
 
     @property
     def forward(self) -> np.ndarray:
-        return self.speeds.mean(axis=1)
+        return (self.speeds[:, 0] + self.speeds[:, 1]) / 2
 
     def take(self, rows: np.ndarray) -> "Experience":
         return _field_by_field(lambda name: getattr(self, name)[rows])

@@ -1,5 +1,6 @@
 """The reward of each transition: from the sensors, from the person's marks, or from both."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -21,8 +22,13 @@ _BRIGHTENING = 60  # makes a step straight at the lamp worth about 1
 
 def danger(cues: Cues, dialect: Dialect) -> np.ndarray:
     """Rises steeply as something nears the robot's front. What is alongside is no danger."""
+    return (cues.closeness**3 * _aheadness(dialect)).max(axis=1)
+
+
+@functools.cache
+def _aheadness(dialect: Dialect) -> np.ndarray:
     ahead = np.cos(np.radians(dialect.bearings)).clip(0) ** 1.5
-    return (cues.closeness**3 * (ahead / ahead.max()).astype(np.float32)).max(axis=1)
+    return (ahead / ahead.max()).astype(np.float32)
 
 
 def _facing_light(cues: Cues) -> np.ndarray:

@@ -17,6 +17,7 @@ import numpy as np
 from learning.jit import kernel
 
 ON, OFF = 1, -1
+RELEVANT = 0.6  # A behaviour less relevant than this does not run.
 _MEMORY = 0.9998  # of the counts, at each step that they count
 
 
@@ -73,7 +74,7 @@ def select(preconditions: np.ndarray, performance: np.ndarray, conditions: np.nd
     """For each row of conditions, the one behaviour of this group to run, or -1 if none is both ready and relevant."""
     chosen = np.full(len(conditions), -1)
     for row in range(len(conditions)):
-        best = (0.0, 1.0)
+        best = (RELEVANT, 0.0)
         for behaviour in range(len(preconditions)):
             merit = (relevance(performance[behaviour]), reliability(performance[behaviour]))
             if merit > best and not unmet(preconditions[behaviour], conditions[row]):

@@ -9,10 +9,12 @@ from helpers import COMMAND, command, on_pty, unpaced, wait_until
 
 import khepera
 from khepera.errors import FileError, SettingsError
-from khepera.policies.methods import ONLINE_METHODS
+from khepera.policies.methods import METHODS, ONLINE_METHODS, pilot_for
+
+LAMP_METHODS = [name for name in ONLINE_METHODS if not METHODS[name].arena]
 
 
-@pytest.mark.parametrize("method", ONLINE_METHODS)
+@pytest.mark.parametrize("method", LAMP_METHODS)
 def test_each_method_learns_through_a_pty_and_its_policy_goes_everywhere(tmp_path, method):
     with on_pty(model="khepera2") as server:
         khepera.learn(method, unpaced(server.port), tmp_path / "policy", steps=12_000)
@@ -29,7 +31,7 @@ def test_each_method_learns_through_a_pty_and_its_policy_goes_everywhere(tmp_pat
     assert method in (tmp_path / "page.html").read_text()
 
 
-@pytest.mark.parametrize("method", ONLINE_METHODS)
+@pytest.mark.parametrize("method", LAMP_METHODS)
 def test_each_method_trains_from_a_log(log, method):
     assert khepera.evaluate(khepera.train(log, method=method), trials=50).success >= 0.7
 
@@ -64,11 +66,38 @@ def test_ctrl_c_loses_nothing_and_learning_goes_on_from_there(server, tmp_path):
 
 @pytest.mark.parametrize(
     ("method", "rule"),
-    [("fuzzy", "if the light is to the left, (spin|turn) left"), ("mataric", "clear ahead and light aside, home")],
+    [
+        ("fuzzy", "if the light is to the left, (spin|turn) left"),
+        ("mataric", "clear ahead and light aside, home"),
+        ("maes-brooks", "wander if not something .* and light ahead"),
+    ],
 )
 def test_learned_rules_are_printed_in_words(log, tmp_path, method, rule):
     khepera.train(log, tmp_path / "policy", method=method)
     assert re.search(rule, command("info", tmp_path / "policy").stdout)
+
+
+def test_an_agent_joins_without_retraining_the_others_and_the_report_shows_who_wins(log, tmp_path):
+    two = khepera.train(log, tmp_path / "two", method="w-learning")
+    settings = khepera.load_settings("lamp-along-walls", {"learn": {"frozen": ["avoid", "light"]}})
+    port = unpaced("sim://corner")
+    three = khepera.learn(
+        "w-learning", port, tmp_path / "three", steps=5000, start=[tmp_path / "two"], settings=settings
+    )
+    known = two.arrays["visits"] >= 1
+    assert (three.policy.arrays["q"][known] == two.arrays["q"][known]).all()
+    winners = pilot_for(three.policy).winners()
+    assert winners.names == ["avoid", "light", "wall"] and set(winners.agents.flat) == {-1, 0, 1, 2}
+    assert winners.agents[winners.obstacles.index("clear"), winners.lights.index("to the left")] == 1
+    assert khepera.evaluate(three.policy, trials=50).success >= 0.8
+    khepera.report(tmp_path / "three", tmp_path / "page.html")
+    assert "Who wins" in (tmp_path / "page.html").read_text()
+
+
+def test_a_reward_function_gets_an_agent_of_its_own(log):
+    policy = khepera.train(log, method="hq-l", reward=lambda steps: -steps.forward * steps.before.light_ahead)
+    assert pilot_for(policy).winners().names == ["taught"]
+    assert khepera.evaluate(policy, trials=20).success == 0
 
 
 def test_a_batch_method_is_sent_to_train():
@@ -77,8 +106,8 @@ def test_a_batch_method_is_sent_to_train():
 
 
 def test_compare_prints_and_draws(tmp_path):
-    arguments = ["compare", "kohonen", "mataric", "--seeds", 2, "--steps", 1600, "--trials", 30, "--json"]
+    arguments = ["compare", "kohonen", "rl-lstm", "--seeds", 2, "--steps", 1600, "--trials", 30, "--json"]
     courses = json.loads(command(*arguments, cwd=tmp_path).stdout)["methods"]
-    assert [course["method"] for course in courses] == ["kohonen", "mataric"]
+    assert [(one["method"], one["arena"]) for one in courses] == [("kohonen", "corner"), ("rl-lstm", "t-maze")]
     assert courses[0]["minutes_to_90"] == 1.25 and len(courses[1]["success"]) == 3
     assert (tmp_path / "comparison.png").exists()

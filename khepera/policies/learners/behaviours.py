@@ -25,6 +25,7 @@ BEHAVIOURS = ("wander", "home", "flee", "avoid")
 _NEARNESS = {"clear ahead": 0.0, "something in view": 0.12, "something near": 0.35, "blocked": 0.6}
 _LIGHT = ("no light", "light ahead", "light aside", "light behind")
 _SAME_STEERING = 0.2
+_SEEN = 0.7  # the length of the light's direction, which shrinks in the dark
 _TURNING_WEIGHT, _CLEARING_WEIGHT = 6.0, 15.0
 
 
@@ -45,7 +46,7 @@ def _situations(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Indices into _NEARNESS and _LIGHT."""
     nearness = (states[:, : RIGHT + 1] * [0.75, 1, 1, 0.75]).max(axis=1)
     ahead = states[:, LIGHT_AHEAD]
-    light = (1 + (ahead < 0.7) + (ahead < -0.5)) * (np.hypot(ahead, states[:, LIGHT_ASIDE]) > 0.7)
+    light = (1 + (ahead < 0.7) + (ahead < -0.5)) * (np.hypot(ahead, states[:, LIGHT_ASIDE]) > _SEEN)
     return np.searchsorted(list(_NEARNESS.values()), nearness, "right") - 1, light
 
 
@@ -113,7 +114,6 @@ class Mataric(Selector):
 class MaesBrooks(Selector):
     _CONDITIONS = (*list(_NEARNESS)[1:], *_LIGHT)  # A degree of nearness includes those above it.
     _STANDARDS = maes_brooks.Standards()
-    _NEAR = 0.35
 
     @staticmethod
     def blank(actions: int, random: np.random.Generator) -> dict[str, np.ndarray]:
@@ -130,10 +130,12 @@ class MaesBrooks(Selector):
         return np.where(chosen < 0, BEHAVIOURS.index("avoid"), chosen)
 
     def signals(self, steps: Experience, terms: dict[str, np.ndarray], settings: Settings) -> np.ndarray:
-        """Positive and negative feedback. Near an obstacle a step must get clear of it; elsewhere it must gain."""
+        """Positive and negative feedback. A step should get clear of what is near, move on in the dark, else gain."""
         gain, turning, clearing = self._progress(steps, terms, settings).T
-        near = danger(steps.before, self.dialect) > self._NEAR**3
-        worth = np.where(near, gain - 2 * steps.forward + _CLEARING_WEIGHT * clearing, gain + _TURNING_WEIGHT * turning)
+        near = danger(steps.before, self.dialect) > _NEARNESS["something near"] ** 3
+        dark = np.hypot(steps.before.light_ahead, steps.before.light_aside) < _SEEN
+        in_the_open = np.where(dark, gain + steps.forward - 0.5, gain + _TURNING_WEIGHT * turning)
+        worth = np.where(near, gain - 2 * steps.forward + _CLEARING_WEIGHT * clearing, in_the_open)
         return np.column_stack([worth > 0, worth < 0])
 
     def update(self, steps: Transitions, own: bool, settings: Settings) -> None:
@@ -147,6 +149,6 @@ class MaesBrooks(Selector):
         ):
             words = ["not " * int(need < 0) + word for word, need in zip(self._CONDITIONS, needs, strict=True) if need]
             relevance, reliability = maes_brooks.relevance(tables), maes_brooks.reliability(tables)
-            when = "never" if relevance <= 0 else "if " + " and ".join(words) if words else "always"
+            when = "never" if relevance < maes_brooks.RELEVANT else "if " + " and ".join(words) if words else "always"
             rules.append(f"{name} {when} (relevance {relevance:.2f}, reliability {reliability:.2f})")
         return [*rules, "with none of them ready, spin"]

@@ -120,7 +120,6 @@ def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
             "Record for longer, and check that the arena file describes the box."
         )
     untried = student.untried
-    policy.arrays["q"][:, student.tries == 0] = _WALL / 2  # Better a detour that is known.
     lack = f"{untried} moves between cells were never made, so the robot may take detours; record for longer"
     return policy.arrays, TrainingReport(shortcomings=(lack,) * (untried > 0))
 
@@ -146,8 +145,9 @@ class RouteLearner(Learner):
         plan = policy.metadata.plan
         assert plan and plan.route
         grid = Grid(plan)
-        q = np.repeat(np.where(grid.neighbours == NOWHERE, _WALL, 0.0)[None], len(grid.goals), axis=0)
-        composer, tries = cq_l.Composer(q, np.zeros((len(grid.stops), len(q))), np.zeros(len(grid.stops))), 0 * q[0]
+        # A move that was never made counts as worse than any detour that is known.
+        q = np.repeat(np.where(grid.neighbours == NOWHERE, _WALL, -float(len(grid.points)))[None], len(grid.goals), axis=0)
+        composer, tries = cq_l.Composer(q, np.zeros((len(grid.stops), len(q))), np.zeros(len(grid.stops))), np.zeros(q[0].shape)
         if setup.earlier:
             old_plan, old = setup.earlier.metadata.plan, RoutePilot(setup.earlier)
             assert old_plan and old_plan.route

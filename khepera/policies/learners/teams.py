@@ -9,7 +9,6 @@ from khepera.policies.learners.features import CELL_SHAPE, CELLS, LIGHT_NAMES, O
 from khepera.policies.pilot import Winners, nearest_actions
 from khepera.settings import Settings
 from khepera.tasks.experience import Experience
-from learning.online import q_table
 from learning.selection import agents, hq_l, w_learning
 
 
@@ -35,6 +34,8 @@ def _views() -> np.ndarray:
 
 
 VIEWS = _views()
+# The avoiding agent's cells are coarse, so the few steps that end in contact are diluted by harmless ones.
+_EMPHASIS = {"obstacle": 2.5, "charge": 2.5}
 
 
 class Team(Brain):
@@ -70,6 +71,7 @@ class Team(Brain):
 
     def signals(self, steps: Experience, terms: dict[str, np.ndarray], settings: Settings) -> np.ndarray:
         """Each agent's own reward, and last the whole robot's."""
+        terms = {name: _EMPHASIS.get(name, 1) * values for name, values in terms.items()}
         own = [sum((terms.get(term, 0) for term in agent.terms), terms[REVERSAL]) for agent in AGENTS.values()]
         return damped(np.column_stack([*own, sum(terms.values())]))
 
@@ -106,7 +108,9 @@ class Team(Brain):
         return agents.suggestions(self.arrays["q"], self.arrays["visits"], VIEWS[self.arrays["members"]], cells)
 
     def _leaders(self, cells: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
+        """The first agent, which is the one that avoids, leads until its own claim has been measured."""
+        claims, counts = self._contest()
+        return np.where(counts[cells] > 0, claims[cells], -np.inf).argmax(axis=1) * (counts[cells, 0] > 0)
 
     def _compete(
         self, cells: np.ndarray, actions: np.ndarray, rewards: np.ndarray, next_cells: np.ndarray, discount: float
@@ -115,11 +119,6 @@ class Team(Brain):
 
 
 class Hierarchical(Team):
-    def _leaders(self, cells: np.ndarray) -> np.ndarray:
-        # Counted from the last, so that where nothing was tried the first agent leads: the one that avoids.
-        claims, counts = self._contest()
-        return claims.shape[1] - 1 - q_table.best_tried_rows(claims[:, ::-1], counts[:, ::-1], cells)
-
     def _compete(
         self, cells: np.ndarray, actions: np.ndarray, rewards: np.ndarray, next_cells: np.ndarray, discount: float
     ) -> None:
@@ -127,9 +126,6 @@ class Hierarchical(Team):
 
 
 class WLearning(Team):
-    def _leaders(self, cells: np.ndarray) -> np.ndarray:
-        return self._contest()[0][cells].argmax(axis=1)
-
     def _compete(
         self, cells: np.ndarray, actions: np.ndarray, rewards: np.ndarray, next_cells: np.ndarray, discount: float
     ) -> None:

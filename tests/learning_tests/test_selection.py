@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+
+from learning.selection import agents, cq_l, hq_l, maes_brooks, w_learning
+
+SIDE = 4
+CELLS = np.indices((SIDE, SIDE)).reshape(2, -1).T
+NEIGHBOURS = (CELLS[:, None] + [[1, 0], [0, 1], [-1, 0], [0, -1]]).clip(0, SIDE - 1) @ [SIDE, 1]
+
+
+def test_cq_l_finds_the_decomposition_and_the_composite_values():
+    random, goals, order = np.random.default_rng(0), np.array([0, 7, 13]), [2, 0, 1]
+    composer = cq_l.Composer(np.zeros((3, SIDE**2, 4)), np.zeros((3, 3)), np.zeros(3))
+    every_move = np.array([(*pair, NEIGHBOURS[pair]) for pair in np.ndindex(NEIGHBOURS.shape)])
+    for _ in range(80):
+        cq_l.learn_elements(composer, goals, every_move)
+    distances = np.abs(CELLS[:, None] - CELLS).sum(axis=2)
+    assert composer.q == pytest.approx(-1 - distances[goals][:, NEIGHBOURS], abs=1e-6)
+
+    cell, stage, moves = 5, 0, []
+    for _ in range(400):
+        action = composer.q[cq_l.switch(composer, stage, random), cell].argmax()
+        reached = NEIGHBOURS[cell, random.integers(4) if random.random() < 0.3 else action]
+        action, next_stage = NEIGHBOURS[cell].tolist().index(reached), stage + (reached == goals[order[stage]])
+        moves.append((cell, action, reached, stage, next_stage))
+        cq_l.learn_composition(composer, random.choice(moves, 30))
+        cell, stage = reached, next_stage % 3
+    assert composer.gate.argmax(axis=1).tolist() == order
+    assert composer.bias == pytest.approx([-distances[13, 0] - distances[0, 7], -distances[0, 7], 0], abs=0.2)
+
+
+def contest(rewards):
+    """One state and three actions. Each agent has a row of rewards, and learns its Q values from every action."""
+    rewards, views = np.array(rewards, float), np.arange(len(rewards))[:, None]
+    q, visits = np.zeros(rewards.shape), np.zeros(rewards.shape)
+    actions, states = np.tile(np.arange(3), 300), np.zeros(900, int)
+    agents.update(q, visits, views, states, actions, rewards[:, actions], states, 0.0)
+    assert q == pytest.approx(rewards)
+    return q, views, states, agents.suggestions(q, visits, views, states), actions, rewards[:, actions].copy()
+
+
+def test_w_is_what_an_agent_loses_by_the_leader_and_the_greatest_loss_wins():
+    q, views, states, suggested, actions, rewards = contest([[3, 2, 0], [0, 5, 4], [0, 0.5, 1]])
+    w, counts = np.zeros((1, 3)), np.zeros((1, 3))
+    for _ in range(10):
+        w_learning.update(w, counts, q, views, states, suggested, actions, rewards, states, 0.0)
+    # The second leads. Obeying its rival, the first, would cost it 5.
+    assert w[0] == pytest.approx([3 - 2, 5 - 0, 1 - 0.5], abs=0.01)
+
+
+def test_the_hierarchical_switch_learns_the_worth_of_obeying_each_agent():
+    _, _, states, suggested, actions, rewards = contest([[3, 2, 0], [0, 1, 4]])
+    switch, visits = np.zeros((1, 2)), np.zeros((1, 2))
+    hq_l.update(switch, visits, states, suggested == actions, rewards.sum(axis=0), states, 0.2)
+    assert switch[0] == pytest.approx([3 + 0.2 * 5, 4 / (1 - 0.2)], abs=0.05)
+
+
+def test_the_correlation_is_the_phi_coefficient_and_reliability_the_least_consistency():
+    tally = np.array([[30.0, 10], [5, 55]])
+    pairs = np.repeat([[1, 1], [1, 0], [0, 1], [0, 0]], tally.ravel().astype(int), axis=0)
+    phi = np.corrcoef(pairs.T)[0, 1]
+    assert maes_brooks.correlation(tally) == pytest.approx(phi)
+    assert maes_brooks.correlation(np.array([[3.0, 4], [0, 0]])) == 0
+    tables = np.array([tally, [[14, 9], [21, 9]]])
+    assert maes_brooks.relevance(tables) == pytest.approx(phi - maes_brooks.correlation(tables[1]))
+    assert maes_brooks.reliability(tables) == pytest.approx(21 / 35)
+
+
+def falls(up):
+    """Legs 0 to 5 go round the body. It falls when two neighbours are in the air."""
+    return (up & np.roll(up, 1)).any()
+
+
+def walk(tables, random, steps, randomness):
+    """Each leg has a behaviour that swings it for two steps, and its conditions are which legs are in the air."""
+    preconditions, performance, _ = tables
+    swinging, seen = np.zeros(6, int), []
+    for step in range(steps):
+        leg = step % 6
+        up = swinging > 0
+        ready = maes_brooks.select(preconditions[leg : leg + 1], performance[leg : leg + 1], up[None])[0] == 0
+        swings = random.random() < 0.3 if random.random() < randomness else ready
+        swinging[leg] = 5 * swings
+        fell = falls(swinging > 0)
+        if randomness:
+            own = [table[leg : leg + 1] for table in tables]
+            feedback = np.array([[swings and not fell, fell]])
+            maes_brooks.update(*own, up[None], np.array([[swings]]), feedback, maes_brooks.Standards())
+        seen.append(((swinging == 0).sum(), fell, swings))
+        swinging = (swinging - 1).clip(0) * (not fell)
+    return np.array(seen).T
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_six_legs_learn_a_gait_that_keeps_three_down(seed):
+    random, tables = np.random.default_rng(seed), maes_brooks.blank_tables(6, 6)
+    _, clumsy, _ = walk(tables, random, 600, 1.0)
+    walk(tables, random, 15_000, 0.7)
+    down, fell, swings = walk(tables, random, 600, 0.0)
+    assert clumsy.mean() > 0.03
+    assert down.min() >= 3 and not fell.any() and swings.mean() >= 1 / 3
+    assert all(tables[0][leg, leg - 1] == maes_brooks.OFF for leg in range(6))
