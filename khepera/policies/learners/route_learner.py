@@ -146,8 +146,13 @@ class RouteLearner(Learner):
         assert plan and plan.route
         grid = Grid(plan)
         # A move that was never made counts as worse than any detour that is known.
-        q = np.repeat(np.where(grid.neighbours == NOWHERE, _WALL, -float(len(grid.points)))[None], len(grid.goals), axis=0)
-        composer, tries = cq_l.Composer(q, np.zeros((len(grid.stops), len(q))), np.zeros(len(grid.stops))), np.zeros(q[0].shape)
+        q = np.repeat(
+            np.where(grid.neighbours == NOWHERE, _WALL, -float(len(grid.points)))[None], len(grid.goals), axis=0
+        )
+        composer, tries = (
+            cq_l.Composer(q, np.zeros((len(grid.stops), len(q))), np.zeros(len(grid.stops))),
+            np.zeros(q[0].shape),
+        )
         if setup.earlier:
             old_plan, old = setup.earlier.metadata.plan, RoutePilot(setup.earlier)
             assert old_plan and old_plan.route

@@ -36,6 +36,7 @@ def _views() -> np.ndarray:
 VIEWS = _views()
 # The avoiding agent's cells are coarse, so the few steps that end in contact are diluted by harmless ones.
 _EMPHASIS = {"obstacle": 2.5, "charge": 2.5}
+_UNTRIED_SPIN = -3.0
 
 
 class Team(Brain):
@@ -54,6 +55,12 @@ class Team(Brain):
         if any(members) and members != self.arrays["members"].tolist():
             # The agents keep their Q values. Only the competition between them starts again.
             self.arrays["members"][:], self.arrays["claims"][:], self.arrays["counts"][:] = members, 0, 0
+        # Where the avoiding agent has tried only bad moves, it suggests spinning on, which hits nothing.
+        last_turns = np.unravel_index(np.arange(CELLS), CELL_SHAPE)[-1] - 1
+        spins = nearest_actions(np.outer(np.where(last_turns, last_turns, 1), [-1.0, 1.0]), self.actions)[0]
+        untried = self.arrays["visits"][VIEWS[0], spins] == 0
+        guesses = VIEWS[0][untried], spins[untried]
+        self.arrays["q"][guesses], self.arrays["visits"][guesses] = _UNTRIED_SPIN, 1e-9
 
     @property
     def names(self) -> list[str]:
