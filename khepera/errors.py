@@ -17,6 +17,10 @@ class ReplyError(KheperaError):
     """The robot's reply was missing, late or malformed. Asking again may work."""
 
 
+class ForeignReply(ReplyError):
+    """A whole reply came, but it is a refusal or not of the shape that the dialect expects."""
+
+
 class RobotError(KheperaError):
     """The robot needs a person: its battery is flat, it is stuck, or it is of another kind."""
 

@@ -16,7 +16,7 @@ from khepera.logs.reader import load_log
 from khepera.ports.addresses import is_simulated
 from khepera.robot.dialects import dialect_named
 from khepera.settings import Settings
-from khepera.sim.trials import MAX_STEPS
+from khepera.sim.judges import MAX_STEPS
 from khepera.tasks.calibration import calibrate, nominal_calibration
 from khepera.tasks.experience import experience_between
 from khepera.tasks.rewards import RewardFunction, rewards

@@ -8,7 +8,7 @@ import torch
 from stable_baselines3 import PPO
 
 from khepera.gym import KheperaEnv
-from khepera.sim.trials import ARRIVAL_GAP
+from khepera.sim.world import ARRIVAL_GAP
 
 
 def success(agent: PPO, trials: int = 100) -> float:

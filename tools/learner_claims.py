@@ -8,8 +8,8 @@ import numpy as np
 
 import khepera
 from khepera.jobs.training import lesson_from
-from khepera.policies.learners import steering
 from khepera.policies.methods import pilot_for
+from khepera.policies.reactive import steering
 from khepera.tasks.rewards import danger
 
 CORRIDOR = "size = [1500, 200]\nlamp = { x = 1450, y = 100 }"

@@ -18,7 +18,7 @@ from khepera.jobs import training
 from khepera.jobs.evaluating import Score
 from khepera.policies import kohonen, kohonen_pilot
 from khepera.policies.methods import hand_written_beside, pilot_for
-from khepera.sim.trials import MAX_STEPS
+from khepera.sim.judges import MAX_STEPS
 from khepera.tasks import rewards
 
 LOG_FOLDER = "KHEPERA_BENCHMARK_LOGS"

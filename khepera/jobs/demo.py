@@ -15,7 +15,7 @@ from khepera.jobs.training import train
 from khepera.reports import figures, text
 from khepera.reports.map_figures import map_figure
 from khepera.settings import Settings, load_settings
-from khepera.sim.trials import MAX_STEPS
+from khepera.sim.judges import MAX_STEPS
 
 _FILES = ("explore{}.log", "lamp{}.policy", "run{}.log", "map{}.png", "trajectories{}.png")
 

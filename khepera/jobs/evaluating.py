@@ -66,7 +66,7 @@ def evaluate(
         raise ValueError(f"trials must be from 1 to {MAX_TRIALS}, not {trials}")
     policy = load_policy(policy, settings)
     arena = (policy.metadata.plan or DEFAULT_ARENA) if arena is None else arena
-    plan_for(policy.metadata.method, arena)
+    plan_for(policy.metadata.method, None, arena)  # It refuses an arena that lacks the method's own task.
     arena = arena if isinstance(arena, Arena) else load_arena(arena)
     model = (settings or load_settings(model=likeliest_model(policy))).robot
     if policy.dialect.family == model.dialect:

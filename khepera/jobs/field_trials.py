@@ -19,7 +19,7 @@ from khepera.jobs.session import Connection
 from khepera.policies.methods import HAND_WRITTEN, is_hand_written, load_policy
 from khepera.reports.intervals import median_interval, wilson_interval
 from khepera.settings import Settings
-from khepera.sim.trials import MAX_STEPS
+from khepera.sim.judges import MAX_STEPS
 
 Verdict = Literal["arrived", "touched", "timed out"]
 

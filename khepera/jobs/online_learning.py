@@ -12,10 +12,10 @@ from khepera.control.controller import Observation
 from khepera.control.tally import Tally
 from khepera.errors import FileError, MismatchError, SettingsError
 from khepera.files import FilePath, check_output, kind_of, same_file
-from khepera.jobs.session import Connection, Session, connect, settings_for
+from khepera.jobs.session import Connection, Session, connect, settings_for, sim_address
 from khepera.jobs.training import lesson_from, references
 from khepera.logs.reader import Log, load_log
-from khepera.policies.learners.learner import Setup
+from khepera.policies.learner import Setup
 from khepera.policies.methods import (
     ONLINE_METHODS,
     hand_written_for,
@@ -28,7 +28,6 @@ from khepera.policies.methods import (
 )
 from khepera.policies.pilot import Lesson, PilotController
 from khepera.policies.policy import Metadata, Policy, TrainingReport
-from khepera.ports.addresses import is_simulated, parse_sim_url
 from khepera.settings import Arena, Settings, Source
 from khepera.tasks.calibration import Calibration, calibrate, nominal_calibration
 from khepera.tasks.rewards import RewardFunction
@@ -80,14 +79,13 @@ def learn(
         raise MismatchError(f"Learning can start from one policy, not {len(sources)}. Choose one.")
     earlier = load_policy(sources[0]) if sources and not is_hand_written(sources[0]) else None
     own = earlier if earlier and earlier.metadata.method == settings.method else None
-    plan = plan_for(settings.method, arena or _simulated_arena(port) or (own.metadata.plan if own else None))
+    simulated = address.arena if (address := sim_address(port)) else None
+    plan = plan_for(settings.method, arena, simulated or (own.metadata.plan if own else None))
     if plan and ((sources and not own) or reward):
         raise MismatchError(
             f"{settings.method} has a task of its own, so no other policy or reward can teach it. "
             "Start from its own policy or logs, or from nothing."
         )
-    if arena and not plan:
-        raise SettingsError(f"{settings.method} needs no plan of the arena. To simulate one, use --port sim://{arena}.")
     lesson = lesson_from(logs, settings, seed, reward, plan)[0] if logs else None
     periods = {one.header.period for one in logs} | ({earlier.metadata.period} if earlier else set())
     if len(periods) > 1:
@@ -127,11 +125,6 @@ def learn(
             if out is not None and (learner.steps or lesson):
                 policy.save(out)
     return Learned(policy, tally)
-
-
-def _simulated_arena(port: str | Connection) -> str | None:
-    address = port.port if isinstance(port, Connection) else port
-    return parse_sim_url(str(address)).arena if is_simulated(address) else None
 
 
 def _first_metadata(

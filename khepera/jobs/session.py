@@ -21,7 +21,7 @@ from khepera.errors import FileError
 from khepera.files import LOG_FORMAT, FilePath, same_file
 from khepera.logs import records
 from khepera.logs.writer import LogWriter, check_new_log
-from khepera.ports.addresses import is_simulated, parse_sim_url
+from khepera.ports.addresses import SimAddress, is_simulated, parse_sim_url
 from khepera.robot.driver import Khepera
 from khepera.settings import Settings, Source, load_settings
 from khepera.version import VERSION
@@ -43,12 +43,15 @@ class Connection:
     watcher: Watcher = contextlib.nullcontext
 
 
+def sim_address(port: str | Connection) -> SimAddress | None:
+    address = port.port if isinstance(port, Connection) else port
+    return parse_sim_url(str(address)) if is_simulated(address) else None
+
+
 def settings_for(port: str | Connection, *sources: Source, model: str | None = None) -> Settings:
     """The settings, with the model that a sim:// address names."""
-    address = port.port if isinstance(port, Connection) else port
-    return load_settings(
-        *sources, model=model or (parse_sim_url(str(address)).model if is_simulated(address) else None)
-    )
+    address = sim_address(port)
+    return load_settings(*sources, model=model or (address.model if address else None))
 
 
 class Session:

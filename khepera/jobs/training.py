@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from khepera.errors import MismatchError
 from khepera.files import FilePath, check_output
 from khepera.logs.reader import Log, load_log
-from khepera.policies.learners.maze_learner import opening_spin
+from khepera.policies.maze.learner import opening_spin
 from khepera.policies.methods import metadata_for, method_named, plan_for
 from khepera.policies.pilot import Lesson
 from khepera.policies.policy import LogReference, Policy
@@ -47,7 +47,7 @@ def train(
         check_output(out, is_policy=True)
     sources = [logs] if isinstance(logs, str | os.PathLike | Log) else logs
     loaded = [source if isinstance(source, Log) else load_log(source) for source in sources]
-    plan = plan_for(settings.method, arena or _recorded_arena(loaded))
+    plan = plan_for(settings.method, arena, _recorded_arena(loaded))
     lesson, calibrations = lesson_from(loaded, settings, seed, reward, plan)
     arrays, report = learn(lesson)
 
@@ -65,8 +65,10 @@ def train(
 
 def _recorded_arena(logs: list[Log]) -> Arena | str | None:
     for log in reversed(logs):
-        if log.header.plan or is_simulated(log.header.robot.port):
-            return log.header.plan or parse_sim_url(log.header.robot.port).arena
+        if log.header.plan:
+            return log.header.plan
+        if is_simulated(log.header.robot.port):
+            return parse_sim_url(log.header.robot.port).arena
     return None
 
 

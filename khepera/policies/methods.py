@@ -11,14 +11,16 @@ from khepera.errors import FileError, SettingsError
 from khepera.files import POLICY_FORMAT, FilePath
 from khepera.policies import hand_written, kohonen, paper
 from khepera.policies.kohonen_pilot import KohonenPilot
-from khepera.policies.learners import behaviours, maze_learner, q_learners, route_learner, steering, teams
-from khepera.policies.learners.brain import Brain, BrainPilot
-from khepera.policies.learners.brain_learner import BrainLearner
-from khepera.policies.learners.learner import Learner
-from khepera.policies.learners.maze_pilot import MazePilot
-from khepera.policies.learners.route_pilot import RoutePilot
+from khepera.policies.learner import Learner
+from khepera.policies.maze import learner as maze_learner
+from khepera.policies.maze.pilot import MazePilot
 from khepera.policies.pilot import Lesson, Pilot
 from khepera.policies.policy import VERSION as FORMAT_VERSION, Metadata, Policy, TrainingReport, damaged, read_policy
+from khepera.policies.reactive import behaviours, q_learners, steering, teams
+from khepera.policies.reactive.brain import Brain, BrainPilot
+from khepera.policies.reactive.learner import BrainLearner
+from khepera.policies.route import learner as route_learner
+from khepera.policies.route.pilot import RoutePilot
 from khepera.robot.dialects import Dialect, dialect_named
 from khepera.settings import Arena, Settings, Source, load_arena, load_settings
 from khepera.tasks.calibration import Calibration, nominal_calibration
@@ -73,10 +75,14 @@ def suits(method: str, arena: Arena) -> bool:
     return not own or load_arena(own).goal == arena.goal
 
 
-def plan_for(method: str, arena: Source | Arena | None) -> Arena | None:
-    """The arena that sets the task, for a method that has a task of its own."""
-    own = method_named(method).arena
+def plan_for(method: str, given: Source | Arena | None, likely: Source | Arena | None = None) -> Arena | None:
+    """The arena that sets the task, for a method that has a task of its own: as given, as likely, or its preset."""
+    own, arena = method_named(method).arena, given or likely
     if not own:
+        if given:
+            raise SettingsError(
+                f"{method} needs no plan of the arena, so leave it out. A simulated one goes in the port."
+            )
         return None
     plan = arena if isinstance(arena, Arena) else load_arena(arena or own)
     if not suits(method, plan):

@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 
 import serial
 
-from khepera.errors import Frozen, KheperaError, PortError, ReplyError, RobotError, StopRequested
+from khepera.errors import ForeignReply, Frozen, KheperaError, PortError, ReplyError, RobotError, StopRequested
 from khepera.files import FilePath
 from khepera.robot import exits
 from khepera.robot.conversation import Conversation
@@ -197,7 +197,7 @@ class Khepera:
             self.proximity()
             self.battery()
         except ReplyError as error:
-            if "malformed" not in str(error) and "refusal" not in str(error):
+            if not isinstance(error.__cause__, ForeignReply):
                 raise
             raise RobotError(
                 f"The robot on {self.port} is not a Khepera I, II or III, though it answers B like one, so it was "

@@ -143,4 +143,4 @@ class Khepera3Firmware(Firmware):
 
 
 def firmware_for(robot: "Emulator") -> Firmware:
-    return Khepera3Firmware(robot) if robot.dialect.name.startswith("khepera3") else Khepera1Firmware(robot)
+    return Khepera3Firmware(robot) if robot.dialect.family == "khepera3" else Khepera1Firmware(robot)

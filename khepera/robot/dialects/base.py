@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from khepera.errors import ReplyError
+from khepera.errors import ForeignReply, ReplyError
 
 INT32 = 2**31 - 1
 
@@ -20,7 +20,8 @@ class Request(NamedTuple):
         """Check a reply's letter, count and terminator."""
         if match := self.reply.fullmatch(line):
             return match.groups()
-        raise ReplyError(f"The reply to {self} was {self._fault(line)}: {line[:80]!r}.")
+        kind, fault = self._fault(line)
+        raise kind(f"The reply to {self} was {fault}: {line[:80]!r}.")
 
     def integers(self, line: bytes) -> tuple[int, ...]:
         values = tuple(map(int, self.fields(line)))
@@ -31,12 +32,14 @@ class Request(NamedTuple):
     def __str__(self) -> str:
         return self.line.decode().strip()
 
-    def _fault(self, line: bytes) -> str:
+    def _fault(self, line: bytes) -> tuple[type[ReplyError], str]:
         if line.startswith((b"Command not found", b"z,", b"$")):
-            return "a refusal"
+            return ForeignReply, "a refusal"
         if not line.endswith(b"\n"):
-            return "cut short"
-        return "malformed" if line.lstrip(b"\r")[:1] == self.line[:1].lower() else "for another command"
+            return ReplyError, "cut short"
+        if line.lstrip(b"\r")[:1] == self.line[:1].lower():
+            return ForeignReply, "malformed"
+        return ReplyError, "for another command"
 
 
 def numbers(count: int) -> str:

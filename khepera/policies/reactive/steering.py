@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
-from khepera.policies.learners.brain import Brain, Transitions, damped
-from khepera.policies.learners.features import LIGHT_NAMES, RIGHT, bearing, wheels_for
+from khepera.policies.features import LIGHT_NAMES, RIGHT, bearing, wheels_for
+from khepera.policies.reactive.brain import Brain, Transitions, damped
 from khepera.robot.dialects import Dialect
 from khepera.settings import Settings
 from khepera.tasks.experience import Experience

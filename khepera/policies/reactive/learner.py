@@ -5,10 +5,9 @@ from typing import ClassVar
 import numpy as np
 
 from khepera.control.controller import Observation, Speeds
-from khepera.controllers.explorer import Explorer
-from khepera.policies.learners.brain import BrainPilot, Pupil
-from khepera.policies.learners.learner import Learner, Setup
+from khepera.policies.learner import Learner, Setup
 from khepera.policies.policy import Policy
+from khepera.policies.reactive.brain import BrainPilot, Pupil
 from khepera.tasks.experience import experience_between
 from khepera.tasks.senses import Cues
 
@@ -31,7 +30,6 @@ class BrainLearner(Learner):
         self._pupil = Pupil(brain, setup.settings, self._random, setup.reward)
         if setup.lesson:
             self._pupil.study(setup.lesson.steps)
-        self._explorer = Explorer(policy.dialect, setup.settings, setup.seed)
         self._last: tuple[Observation, Cues] | None = None
         self._own: Speeds | None = None
         self._wander_left = self._episode_steps = 0
@@ -47,11 +45,6 @@ class BrainLearner(Learner):
 
     def _progress(self) -> str:
         return f"arrivals {self.arrivals}"
-
-    def _survey(self, observation: Observation) -> Speeds:
-        speeds = self._explorer.act(observation)
-        self.notice, self._explorer.notice = self._explorer.notice, ""
-        return speeds
 
     def _calibrated(self) -> None:
         self._senses = self.policy.senses()

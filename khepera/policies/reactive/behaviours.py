@@ -4,8 +4,7 @@ import itertools
 
 import numpy as np
 
-from khepera.policies.learners.brain import Brain, Transitions
-from khepera.policies.learners.features import (
+from khepera.policies.features import (
     FRONT_LEFT,
     FRONT_RIGHT,
     LAST_TURN,
@@ -16,6 +15,7 @@ from khepera.policies.learners.features import (
     bearing,
     wheels_for,
 )
+from khepera.policies.reactive.brain import Brain, Transitions
 from khepera.settings import Settings
 from khepera.tasks.experience import Experience
 from khepera.tasks.rewards import BUMP, danger

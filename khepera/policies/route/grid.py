@@ -3,7 +3,7 @@
 import numpy as np
 
 from khepera.errors import SettingsError
-from khepera.policies.learners.features import FRONT_LEFT, FRONT_RIGHT, LAST_TURN, LEFT, RIGHT, sectors_of, states_of
+from khepera.policies.features import FRONT_LEFT, FRONT_RIGHT, LAST_TURN, LEFT, RIGHT, sectors_of, states_of
 from khepera.policies.policy import Policy
 from khepera.settings import Arena
 from khepera.tasks.locating import Locator

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from khepera.policies.learners.grid import MOVES, NOWHERE, Walkers
 from khepera.policies.pilot import Pilot
 from khepera.policies.policy import Policy
+from khepera.policies.route.grid import MOVES, NOWHERE, Walkers
 from khepera.tasks.senses import ARRIVED, Cues
 from learning.selection import cq_l
 

@@ -4,7 +4,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from khepera.policies.learners.features import LAST_TURN, sectors_of, states_of
+from khepera.policies.features import LAST_TURN, sectors_of, states_of
 from khepera.policies.pilot import Lesson, Pilot, Winners, nearest_actions
 from khepera.policies.policy import Policy, TrainingReport
 from khepera.robot.dialects import Dialect

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from khepera.policies.learners.corridors import SIDES, Corridors
-from khepera.policies.learners.features import LEFT, RIGHT, sectors_of, states_of
+from khepera.policies.features import LEFT, RIGHT, sectors_of, states_of
+from khepera.policies.maze.corridors import SIDES, Corridors
 from khepera.policies.pilot import Pilot
 from khepera.policies.policy import Policy
 from khepera.tasks.senses import ARRIVED, Cues

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from khepera.policies.learners.brain import REVERSAL, Brain, Transitions, damped
-from khepera.policies.learners.features import CELL_SHAPE, CELLS, LIGHT_NAMES, OBSTACLE_NAMES, cells_of
+from khepera.policies.features import CELL_SHAPE, CELLS, LIGHT_NAMES, OBSTACLE_NAMES, cells_of
 from khepera.policies.pilot import Winners, nearest_actions
+from khepera.policies.reactive.brain import REVERSAL, Brain, Transitions, damped
 from khepera.settings import Settings
 from khepera.tasks.experience import Experience
 from learning.selection import agents, hq_l, w_learning

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from khepera.control.controller import Observation, Speeds
-from khepera.controllers.explorer import Explorer
 from khepera.errors import MismatchError, TrainingError
 from khepera.logs.reader import Log
-from khepera.policies.learners.grid import MOVES, NOWHERE, Grid, Walkers
-from khepera.policies.learners.learner import Learner, Setup
-from khepera.policies.learners.route_pilot import RoutePilot
+from khepera.policies.learner import Learner, Setup
 from khepera.policies.pilot import Lesson
 from khepera.policies.policy import Policy, TrainingReport
+from khepera.policies.route.grid import MOVES, NOWHERE, Grid, Walkers
+from khepera.policies.route.pilot import RoutePilot
 from khepera.settings import Settings
 from khepera.tasks.senses import Cues
 from learning.online.replay import Replay
@@ -54,7 +53,7 @@ class Student:
             next_cell = self._grid.neighbours[cell, action]
             next_stage = int(self._grid.next_stages(np.array(self.stage), next_cell))
             self._memory.add(np.array([[cell, action, next_cell, self.stage, next_stage]]))
-            self._compose(self._memory.sample(_REPLAYS, self._random)[0])
+            cq_l.learn_composition(self.composer, self._memory.sample(_REPLAYS, self._random)[0])
             self._module = self._module if next_stage == self.stage else None
             self.rounds += next_stage == len(self._grid.stops)
             self.stage = next_stage % len(self._grid.stops)
@@ -73,7 +72,7 @@ class Student:
         for _ in range(_LOG_SWEEPS):
             cq_l.learn_elements(self.composer, self._grid.goals, moves)
         for _ in range(_LOG_SWEEPS):
-            self._compose(self._random.permutation(staged))
+            cq_l.learn_composition(self.composer, self._random.permutation(staged))
 
     def compile(self) -> None:
         nothing = np.zeros((0, 5), np.int64)
@@ -86,9 +85,6 @@ class Student:
         if self._module is None or cell == self._grid.goals[self._module]:
             self._module = cq_l.switch(self.composer, self.stage, self._random)
         return int(self.composer.q[self._module, cell].argmax())
-
-    def _compose(self, moves: np.ndarray) -> None:
-        cq_l.learn_composition(self.composer, moves)
 
     def _known_moves(self) -> np.ndarray:
         cells, actions = np.nonzero(self.tries * (self._grid.neighbours != NOWHERE))
@@ -125,13 +121,10 @@ def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
 
 
 class RouteLearner(Learner):
-    student_kind = Student
-
     def __init__(self, policy: Policy, setup: Setup) -> None:
         super().__init__(policy, setup)
-        self._explorer = Explorer(policy.dialect, setup.settings, setup.seed)
         self._calibrated()
-        self.student = self.student_kind(policy, self._walkers.grid, self._random)
+        self.student = Student(policy, self._walkers.grid, self._random)
         if setup.lesson:
             self.student.study(policy, setup.lesson)
         self.student.compile()
@@ -156,9 +149,8 @@ class RouteLearner(Learner):
         if setup.earlier:
             old_plan, old = setup.earlier.metadata.plan, RoutePilot(setup.earlier)
             assert old_plan and old_plan.route
-            if not np.array_equal((old_grid := Grid(old_plan)).points, grid.points) or not np.array_equal(
-                old_grid.goals, grid.goals
-            ):
+            old_grid = Grid(old_plan)
+            if not (np.array_equal(old_grid.points, grid.points) and np.array_equal(old_grid.goals, grid.goals)):
                 raise MismatchError(
                     "The earlier policy was learned in another box, or with other places. Only the order may change; "
                     "otherwise leave out --from."
@@ -175,17 +167,12 @@ class RouteLearner(Learner):
         untried = self.student.untried
         return f"moves still to try {untried}" if untried else f"rounds {self.student.rounds}"
 
-    def _survey(self, observation: Observation) -> Speeds:
-        speeds = self._explorer.act(observation)
-        self.notice, self._explorer.notice = self._explorer.notice, ""
-        return speeds
-
     def _calibrated(self) -> None:
         self._senses, self._walkers = self.policy.senses(), Walkers(self.policy, 1)
 
     def _learn(self, observation: Observation) -> Speeds:
         walkers, top_speed = self._walkers, self.policy.metadata.top_speed
-        self._survey(observation)
+        self._survey(observation)  # The explorer keeps count of the tether.
         robots, cells = walkers.look(self._senses.observe(observation), np.array([observation.speeds], np.int32))
         # Each round winds a tether the same way.
         rotation = self._explorer.rotation

@@ -9,10 +9,10 @@ import numpy as np
 from khepera.control.controller import STOP, Observation, Speeds
 from khepera.errors import TrainingError
 from khepera.logs.reader import Log
-from khepera.policies.learners.corridors import SIDES
-from khepera.policies.learners.features import sectors_of, states_of
-from khepera.policies.learners.learner import Learner, Setup
-from khepera.policies.learners.maze_pilot import (
+from khepera.policies.features import sectors_of, states_of
+from khepera.policies.learner import Learner, Setup
+from khepera.policies.maze.corridors import SIDES
+from khepera.policies.maze.pilot import (
     CELLS,
     INPUTS,
     LIMITS,

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from khepera.policies.learners.brain import Brain, Transitions
-from khepera.policies.learners.features import CELLS, FEATURES, cells_of
+from khepera.policies.features import CELLS, FEATURES, cells_of
 from khepera.policies.pilot import nearest_actions
+from khepera.policies.reactive.brain import Brain, Transitions
 from khepera.settings import Settings
 from learning.online import hedger, q_net, q_table
 

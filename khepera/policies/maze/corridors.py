@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from khepera.policies.learners.features import FRONT_LEFT, FRONT_RIGHT, LEFT, RIGHT
+from khepera.policies.features import FRONT_LEFT, FRONT_RIGHT, LEFT, RIGHT
 from khepera.policies.policy import Policy
 from learning.jit import kernel
 

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from khepera.control.controller import Controller, Observation, Speeds
+from khepera.controllers.explorer import Explorer
 from khepera.policies.pilot import Lesson
 from khepera.policies.policy import Policy
 from khepera.settings import Settings
@@ -38,6 +39,7 @@ class Learner(Controller):
         self.steps = 0
         self._setup = setup
         self._random = np.random.default_rng(setup.seed)
+        self._explorer = Explorer(policy.dialect, setup.settings, setup.seed)
         self._surveyed: list[Observation] | None = [] if setup.calibrate else None
 
     @classmethod
@@ -68,7 +70,9 @@ class Learner(Controller):
 
     def _survey(self, observation: Observation) -> Speeds:
         """Move so that the readings can be calibrated."""
-        raise NotImplementedError
+        speeds = self._explorer.act(observation)
+        self.notice, self._explorer.notice = self._explorer.notice, ""
+        return speeds
 
     def _calibrated(self) -> None:
         """Rebuild whatever depends on the policy's calibration."""

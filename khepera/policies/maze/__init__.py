@@ -1,0 +1,1 @@
+"""RL-LSTM in a maze."""

@@ -1,0 +1,1 @@
+"""CQ-L on a route of waypoints."""
