@@ -14,7 +14,7 @@ import khepera
 from khepera.jobs.evaluating import trials_of
 from khepera.policies.methods import pilot_for
 from khepera.policies.route.grid import NOWHERE
-from khepera.policies.route.learner import Student
+from khepera.policies.route.student import Student
 from khepera.sim import physics
 from khepera.sim.judges import SUCCESS, WALL_GAP
 from khepera.sim.maze import world_of

@@ -117,7 +117,7 @@ def learn(
         setup = Setup(session.settings, seed, own, lesson, teacher, reward, calibrator, after_step)
         learner = kind(Policy(about, kind.blank(Policy(about, {}), setup)), setup)
         try:
-            steps = kind.default_steps(settings) if steps is None else steps
+            steps = learner.default_steps if steps is None else steps
             tally = session.run(learner, steps, command="learn", seed=seed, plan=plan)
         finally:
             saver.shutdown()

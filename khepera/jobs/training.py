@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from khepera.errors import MismatchError
 from khepera.files import FilePath, check_output
 from khepera.logs.reader import Log, load_log
-from khepera.policies.maze.learner import opening_spin
+from khepera.policies.maze.memoirs import opening_spin
 from khepera.policies.methods import metadata_for, method_named, plan_for
 from khepera.policies.pilot import Lesson
 from khepera.policies.policy import LogReference, Policy

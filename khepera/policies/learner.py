@@ -47,9 +47,9 @@ class Learner(Controller):
         """The arrays to start from, for a policy that has only its metadata yet."""
         raise NotImplementedError
 
-    @staticmethod
-    def default_steps(settings: Settings) -> int:
-        return settings.learn.steps
+    @property
+    def default_steps(self) -> int:
+        return self._setup.settings.learn.steps
 
     def status(self) -> str:
         return self._progress() if self._surveyed is None else "calibrating"

@@ -12,14 +12,16 @@ from khepera.files import POLICY_FORMAT, FilePath
 from khepera.policies import hand_written, kohonen, paper
 from khepera.policies.kohonen_pilot import KohonenPilot
 from khepera.policies.learner import Learner
-from khepera.policies.maze import learner as maze_learner
+from khepera.policies.maze import memoirs
+from khepera.policies.maze.learner import MazeLearner
 from khepera.policies.maze.pilot import MazePilot
 from khepera.policies.pilot import Lesson, Pilot
 from khepera.policies.policy import VERSION as FORMAT_VERSION, Metadata, Policy, TrainingReport, damaged, read_policy
 from khepera.policies.reactive import behaviours, q_learners, steering, teams
 from khepera.policies.reactive.brain import Brain, BrainPilot
 from khepera.policies.reactive.learner import BrainLearner
-from khepera.policies.route import learner as route_learner
+from khepera.policies.route import student
+from khepera.policies.route.learner import RouteLearner
 from khepera.policies.route.pilot import RoutePilot
 from khepera.robot.dialects import Dialect, dialect_named
 from khepera.settings import Arena, Settings, Source, load_arena, load_settings
@@ -54,8 +56,8 @@ METHODS = {
     "hq-l": _with_brain(teams.Hierarchical),
     "w-learning": _with_brain(teams.WLearning),
     "maes-brooks": _with_brain(behaviours.MaesBrooks),
-    "rl-lstm": Method(maze_learner.train, MazePilot, maze_learner.MazeLearner, "t-maze"),
-    "cq-l": Method(route_learner.train, RoutePilot, route_learner.RouteLearner, "waypoints"),
+    "rl-lstm": Method(memoirs.train, MazePilot, MazeLearner, "t-maze"),
+    "cq-l": Method(student.train, RoutePilot, RouteLearner, "waypoints"),
 }
 ONLINE_METHODS = [name for name, method in METHODS.items() if method.learner]
 

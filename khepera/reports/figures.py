@@ -20,7 +20,7 @@ from khepera.sim.trials import Trials
 
 FORMATS = ("png", "svg", "pdf")
 DPI = 100
-_CAUSE_COLOURS = ("#1b6ca8", "#c0392b", "#d68910", "#6c3483", "#117a65")
+_CAUSE_COLOURS = ("#1b6ca8", "#c0392b", "#d68910", "#6c3483", "#e84393")
 _ANIMATED_TRIALS, _MOST_FRAMES, _FRAME_MS = 10, 120, 80
 
 

@@ -1,123 +1,16 @@
 """CQ-L learning: first the way to each place, and then the order, over and over, with nobody to carry the robot."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from khepera.control.controller import Observation, Speeds
-from khepera.errors import MismatchError, TrainingError
-from khepera.logs.reader import Log
+from khepera.errors import MismatchError
 from khepera.policies.learner import Learner, Setup
-from khepera.policies.pilot import Lesson
-from khepera.policies.policy import Policy, TrainingReport
-from khepera.policies.route.grid import MOVES, NOWHERE, Grid, Walkers
+from khepera.policies.policy import Policy
+from khepera.policies.route.grid import NOWHERE, Grid, Walkers
 from khepera.policies.route.pilot import RoutePilot
-from khepera.settings import Settings
-from khepera.tasks.senses import Cues
-from learning.online.replay import Replay
-from learning.selection import cq_l
-
-_WALL = -1e6  # the value of a move off the grid
-_RANDOMNESS = 0.1
-_KEPT_MOVES, _REPLAYS = 2000, 100
-_SWEEPS, _LOG_SWEEPS = 3, 200
-
-
-class Student:
-    """Chooses moves on the grid, and teaches a policy's arrays from them."""
-
-    def __init__(self, policy: Policy, grid: Grid, random: np.random.Generator) -> None:
-        pilot = RoutePilot(policy)
-        self.composer, self.tries = pilot.composer, pilot.tries
-        self.stage = self.rounds = 0
-        self._grid, self._random = grid, random
-        self._memory = Replay(_KEPT_MOVES)
-        self._module: int | None = None
-
-    @property
-    def untried(self) -> int:
-        return int(((self.tries == 0) & (self._grid.neighbours != NOWHERE)).sum())
-
-    def choose(self, cell: int) -> int:
-        possible = self._grid.neighbours[cell] != NOWHERE
-        if self.untried:  # The move least tried, which soon covers the whole grid.
-            return int(np.where(possible, self.tries[cell] + self._random.random(len(MOVES)), np.inf).argmin())
-        if self._random.random() < _RANDOMNESS:
-            return int(self._random.choice(np.flatnonzero(possible)))
-        return self._pursue(cell)
-
-    def moved(self, cell: int, action: int) -> None:
-        """The move has brought the robot to the neighbouring cell."""
-        if not self.untried:
-            next_cell = self._grid.neighbours[cell, action]
-            next_stage = int(self._grid.next_stages(np.array(self.stage), next_cell))
-            self._memory.add(np.array([[cell, action, next_cell, self.stage, next_stage]]))
-            cq_l.learn_composition(self.composer, self._memory.sample(_REPLAYS, self._random)[0])
-            self._module = self._module if next_stage == self.stage else None
-            self.rounds += next_stage == len(self._grid.stops)
-            self.stage = next_stage % len(self._grid.stops)
-        self.tries[cell, action] += 1
-        for _ in range(_SWEEPS):
-            cq_l.learn_elements(self.composer, self._grid.goals, self._known_moves())
-
-    def study(self, policy: Policy, lesson: Lesson) -> None:
-        """A log shows what each move does. Whether it would have ended a stage follows from where it led."""
-        for log in lesson.logs:
-            for cell, action in _moves_in(log, policy):
-                self.tries[cell, action] += 1
-        moves, stages = self._known_moves(), np.arange(len(self._grid.stops))
-        staged = np.column_stack([moves.repeat(len(stages), axis=0), np.tile(stages, len(moves))])
-        staged = np.column_stack([staged, self._grid.next_stages(staged[:, 3], staged[:, 2])])
-        for _ in range(_LOG_SWEEPS):
-            cq_l.learn_elements(self.composer, self._grid.goals, moves)
-        for _ in range(_LOG_SWEEPS):
-            cq_l.learn_composition(self.composer, self._random.permutation(staged))
-
-    def compile(self) -> None:
-        nothing = np.zeros((0, 5), np.int64)
-        cq_l.learn_elements(self.composer, self._grid.goals, nothing)
-        cq_l.learn_composition(self.composer, nothing)
-        cq_l.chances(self.composer, 0)
-
-    def _pursue(self, cell: int) -> int:
-        # The switch holds until the module is at its goal. Drawn at every move, it would reach none of them.
-        if self._module is None or cell == self._grid.goals[self._module]:
-            self._module = cq_l.switch(self.composer, self.stage, self._random)
-        return int(self.composer.q[self._module, cell].argmax())
-
-    def _known_moves(self) -> np.ndarray:
-        cells, actions = np.nonzero(self.tries * (self._grid.neighbours != NOWHERE))
-        return np.column_stack([cells, actions, self._grid.neighbours[cells, actions]])
-
-
-def _moves_in(log: Log, policy: Policy) -> Iterator[tuple[int, int]]:
-    walkers, last_speeds = Walkers(policy, 1), log.last_speeds
-    cues, points = policy.senses().read(log.proximity, log.light, last_speeds).rows, np.full((len(log), 2), np.nan)
-    for step in range(len(log)):
-        walkers.locator.follow(Cues(cues[step : step + 1]), last_speeds[step : step + 1])
-        if (pose := walkers.locator.poses[0])["found"]:
-            points[step] = pose["x"], pose["y"]
-    cells = np.concatenate([walkers.grid.nearest(part) for part in np.array_split(points, len(points) // 10_000 + 1)])
-    followed = ~np.isnan(points[:-1, 0] + points[1:, 0])
-    steps, actions = np.nonzero((walkers.grid.neighbours[cells[:-1]] == cells[1:, None]) & followed[:, None])
-    return zip(cells[steps].tolist(), actions.tolist(), strict=True)
-
-
-def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
-    policy = Policy(lesson.policy.metadata, RouteLearner.blank(lesson.policy, Setup(lesson.settings, lesson.seed)))
-    grid = Walkers(policy, 1).grid
-    student = Student(policy, grid, np.random.default_rng(lesson.seed))
-    student.study(policy, lesson)
-    cells, actions = np.nonzero(student.tries)
-    if missed := set(grid.stops.tolist()) - set(grid.neighbours[cells, actions].tolist()):
-        raise TrainingError(
-            f"The robot never comes to {len(missed)} of the route's places in this log. "
-            "Record for longer, and check that the arena file describes the box."
-        )
-    untried = student.untried
-    lack = f"{untried} moves between cells were never made, so the robot may take detours; record for longer"
-    return policy.arrays, TrainingReport(shortcomings=(lack,) * (untried > 0))
+from khepera.policies.route.student import Student, blank_arrays
 
 
 class RouteLearner(Learner):
@@ -135,33 +28,27 @@ class RouteLearner(Learner):
     @classmethod
     def blank(cls, policy: Policy, setup: Setup) -> dict[str, np.ndarray]:
         """An earlier policy brings its modules, and its gate too unless the order is new."""
-        plan = policy.metadata.plan
-        assert plan and plan.route
-        grid = Grid(plan)
-        # A move that was never made counts as worse than any detour that is known.
-        q = np.repeat(
-            np.where(grid.neighbours == NOWHERE, _WALL, -float(len(grid.points)))[None], len(grid.goals), axis=0
-        )
-        composer, tries = (
-            cq_l.Composer(q, np.zeros((len(grid.stops), len(q))), np.zeros(len(grid.stops))),
-            np.zeros(q[0].shape),
-        )
-        if setup.earlier:
-            old_plan, old = setup.earlier.metadata.plan, RoutePilot(setup.earlier)
-            assert old_plan and old_plan.route
-            old_grid = Grid(old_plan)
-            if not (np.array_equal(old_grid.points, grid.points) and np.array_equal(old_grid.goals, grid.goals)):
-                raise MismatchError(
-                    "The earlier policy was learned in another box, or with other places. Only the order may change; "
-                    "otherwise leave out --from."
-                )
-            composer = old.composer if old_plan.route.stops == plan.route.stops else composer._replace(q=old.composer.q)
-            tries = old.tries
-        return composer._asdict() | {"tries": tries}
+        assert policy.metadata.plan
+        grid = Grid(policy.metadata.plan)
+        arrays = blank_arrays(grid)
+        if not setup.earlier:
+            return arrays
+        old = RoutePilot(setup.earlier)
+        if not (np.array_equal(old.grid.points, grid.points) and np.array_equal(old.grid.goals, grid.goals)):
+            raise MismatchError(
+                "The earlier policy was learned in another box, or with other places. Only the order may change; "
+                "otherwise leave out --from."
+            )
+        kept = old.composer._asdict() if np.array_equal(old.grid.stops, grid.stops) else {"q": old.composer.q}
+        return arrays | kept | {"tries": old.tries}
 
-    @staticmethod
-    def default_steps(settings: Settings) -> int:
-        return settings.cq_l.steps
+    @property
+    def default_steps(self) -> int:
+        """More for a larger box, a longer route or a slower robot."""
+        about, grid = self.policy.metadata, self._walkers.grid
+        stride = about.top_speed * self.policy.dialect.mm_per_second * about.period
+        work = max(len(grid.points) / 25, 1) * max(len(grid.stops) / 3, 1) * max(8 / stride, 1)
+        return round(self._setup.settings.cq_l.steps * work)
 
     def _progress(self) -> str:
         untried = self.student.untried

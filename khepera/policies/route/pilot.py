@@ -15,7 +15,7 @@ class RoutePilot(Pilot):
     def __init__(self, policy: Policy, count: int = 1) -> None:
         super().__init__(policy, count)
         self._walkers = Walkers(policy, count)
-        grid = self._walkers.grid
+        self.grid = grid = self._walkers.grid
         self.composer = cq_l.Composer(
             self._array("q", float, len(grid.goals), len(grid.points), len(MOVES)),
             self._array("gate", float, len(grid.stops), len(grid.goals)),
@@ -39,7 +39,7 @@ class RoutePilot(Pilot):
         ]
 
     def _choose(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> np.ndarray:
-        walkers, grid = self._walkers, self._walkers.grid
+        walkers, grid = self._walkers, self.grid
         robots, cells = walkers.look(cues, last_speeds)
         cues.rows[:, ARRIVED] = 0
         if len(robots):
