@@ -16,15 +16,16 @@ from khepera.tasks.senses import AHEAD, ASIDE, Cues
 from learning.jit import kernel
 
 _GUESSES = 600
-_X, _Y, _COS, _SIN, _WEIGHT = range(5)
+_X, _Y, _COS, _SIN, _BEND, _WEIGHT = range(6)  # The bend is from unequal wheels, in radians for each mm.
+_USUAL_BEND = 0.0004
 _NOISE = np.random.RandomState(0).standard_normal(8192).astype(np.float32)  # NumPy never changes this stream.
 _SEEN = 0.2  # closeness
 # From the robot's centre to a wall, in mm: where a sensor that faces it begins to see it, and contact.
 _SIGHT, _SIGHT_BLUR, _CONTACT = 64.0, 10.0, 25.0
 _ASKANCE = 45.0  # mm less for each unit by which the cosine between the sensor and the wall falls short of 1
 # These are low, since the errors of one step are much like those of the next.
-_TRUST_IN_WALLS, _TRUST_IN_LAMP = 0.4, 2.0
-_FOUND, _LOST = 40.0, 70.0  # mm of spread among the guesses
+_TRUST_IN_WALLS, _TRUST_IN_LAMP = 0.4, 1.5
+_FOUND, _LOST = 28.0, 75.0  # mm of spread among the guesses
 _POOREST_FIT = 0.5
 
 
@@ -39,8 +40,8 @@ class Locator:
         # The wheel base gives the rate of turn better than a short log does. The log gives its sign and its delay.
         turn, prompt = calibration.handedness * dialect.turn(0, 1, period), calibration.prompt_share
         self._motion = np.array([turn * prompt, turn * (1 - prompt), dialect.mm_per_second * period])
-        self._guesses = np.zeros((count, 5, _GUESSES), np.float32)
-        numbers = [(name, "f8") for name in ("x", "y", "heading", "fit", "last_difference")]
+        self._guesses = np.zeros((count, _WEIGHT + 1, _GUESSES), np.float32)
+        numbers = [(name, "f8") for name in ("x", "y", "heading", "spread", "fit", "last_difference")]
         self.poses = np.zeros(count, [*numbers, ("slot", "i8"), ("draws", "i8"), ("found", "?")])
         self.poses["slot"] = np.arange(count)
 
@@ -63,11 +64,11 @@ def _follow(
     facing: np.ndarray,
     noise: np.ndarray,
 ) -> None:
-    misfits, spare = np.zeros(_GUESSES, np.float32), np.zeros((5, _GUESSES), np.float32)
+    misfits, spare = np.zeros(_GUESSES, np.float32), np.zeros((_WEIGHT, _GUESSES), np.float32)
     for index in range(len(poses)):
         pose = poses[index]
         guesses, difference = all_guesses[pose.slot], last_speeds[index, 1] - last_speeds[index, 0]
-        pose.draws = (pose.draws + 2503) % (len(noise) - 3 * _GUESSES)
+        pose.draws = (pose.draws + 2503) % (len(noise) - 4 * _GUESSES)
         if pose.fit < _POOREST_FIT:
             _scatter(guesses, box, cues[index])
             pose.fit, pose.found = 1.0, False
@@ -98,6 +99,7 @@ def _scatter(guesses: np.ndarray, box: np.ndarray, cues: np.ndarray) -> None:
         heading = math.atan2(box[3] - y, box[2] - x) - bearing + 1.2 * (guess * 0.41421356 % 1 - 0.5)
         guesses[_X, guess], guesses[_Y, guess], guesses[_WEIGHT, guess] = x, y, 1 / _GUESSES
         guesses[_COS, guess], guesses[_SIN, guess] = math.cos(heading), math.sin(heading)
+        guesses[_BEND, guess] = 4 * _USUAL_BEND * (guess * 0.73205081 % 1 - 0.5)
 
 
 @kernel
@@ -105,7 +107,8 @@ def _move(guesses: np.ndarray, travel: float, turn: float, noise: np.ndarray) ->
     cos, sin = math.cos(turn), math.sin(turn)
     slip, twist = 1.0 + 0.15 * abs(travel), 0.015 + 0.08 * abs(turn)
     for guess in range(_GUESSES):
-        error = twist * noise[guess]
+        guesses[_BEND, guess] += 0.06 * _USUAL_BEND * noise[3 * _GUESSES + guess] - 0.001 * guesses[_BEND, guess]
+        error = twist * noise[guess] + travel * guesses[_BEND, guess]
         along = cos * guesses[_COS, guess] - sin * guesses[_SIN, guess]
         across = sin * guesses[_COS, guess] + cos * guesses[_SIN, guess]
         along, across = along - error * across, across + error * along
@@ -146,7 +149,8 @@ def _summarise(guesses: np.ndarray, pose: Any) -> None:
         cos, sin = cos + weight * guesses[_COS, guess], sin + weight * guesses[_SIN, guess]
         squares += weight * (guesses[_X, guess] ** 2 + guesses[_Y, guess] ** 2)
     pose.x, pose.y, pose.heading = x, y, math.atan2(sin, cos)
-    pose.found = squares - x**2 - y**2 < (_LOST if pose.found else _FOUND) ** 2
+    pose.spread = math.sqrt(max(squares - x**2 - y**2, 0.0))
+    pose.found = pose.spread < (_LOST if pose.found else _FOUND)
 
 
 @kernel

@@ -109,8 +109,8 @@ def test_a_forbidden_port(server, monkeypatch):
 
 @pytest.mark.parametrize(("answer", "complaint"), [(b"", "is silent"), (b"login: \r\n", "does not answer like")])
 def test_a_port_with_no_khepera(server, answer, complaint):
-    server.emulator.tamper = lambda line, reply: answer
-    wait_until(lambda: serial.Serial(server.port).in_waiting == 0)
+    Khepera(server.port).close()  # Takes the banner out of the way.
+    server.emulator.tamper, server.emulator.heard = lambda line, reply: answer, []
     with pytest.raises(PortError, match=complaint):
         Khepera(server.port, baud=9600)
     assert set(server.emulator.heard) == {b"B"}

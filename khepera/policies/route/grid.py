@@ -13,7 +13,7 @@ from learning.jit import kernel
 MOVES = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
 NOWHERE = -1
 MARGIN, SPACING, MOST_CELLS = 70.0, 100.0, 12  # mm from a wall to the nearest cell, mm between cells, cells a side
-_THERE = 25.0  # mm
+_THERE, _SURE = 25.0, 48.0  # mm
 _LONGEST_MOVE = 500.0  # mm at top speed
 _BLOCKED, _FREE = 0.4, 0.15  # closeness
 
@@ -55,11 +55,14 @@ class Walkers:
     def __init__(self, policy: Policy, count: int) -> None:
         about = self._about = policy.metadata
         assert about.plan
+        if policy.dialect.wheel_base > MARGIN:
+            raise SettingsError(f"A {policy.dialect.title} is too large for a route's cells. Use a Khepera I or II.")
         self.grid = Grid(about.plan)
         self.locator = Locator(about.plan, about.calibration, policy.dialect, about.period, count)
         self.targets = np.full(count, NOWHERE)
         self._steps = np.zeros(count, int)
         self._patience = _LONGEST_MOVE / (about.top_speed * policy.dialect.mm_per_second * about.period)
+        self._is_place = np.isin(np.arange(len(self.grid.points) + 1), self.grid.goals)  # The last is NOWHERE.
         self._sectors = sectors_of(policy.dialect)
 
     def keep(self, robots: np.ndarray) -> None:
@@ -73,8 +76,10 @@ class Walkers:
         self._states = states_of(cues, self._sectors, last_speeds / self._about.top_speed)
         self._positions = np.column_stack([poses["x"], poses["y"]])
         self._steps += 1
-        self.targets[~poses["found"] | (self._steps > self._patience)] = NOWHERE
         there = np.hypot(*(self.grid.points[self.targets] - self._positions).T) < _THERE
+        # Roughly will do on the way. A robot that is not sure of being at a place goes to look for a wall first.
+        poses["found"] &= ~(there & self._is_place[self.targets] & (poses["spread"] > _SURE))
+        self.targets[~poses["found"] | (self._steps > self._patience)] = NOWHERE
         robots = np.flatnonzero(poses["found"] & (there | (self.targets == NOWHERE)))
         return robots, self.targets[robots]
 
