@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -94,7 +95,7 @@ def run(policy: str, steps: int | None, log: str | None, keep_going: bool, **sha
     "--steps",
     type=options.COUNT,
     metavar="N",
-    help="[default: 45000, which takes 75 minutes; rl-lstm 9000, cq-l 6000]",
+    help="[default: 45000, which takes 75 minutes; rl-lstm 9000, cq-l 6000 or more]",
 )
 @click.option(
     "--from",
@@ -124,11 +125,16 @@ def learn(
     A policy of the same method given with --from goes on learning. Any other, or `hand-written`, drives at first while
     the learner watches.
     """
-    with _session(log=log, **shared) as (connection, settings):
-        khepera.learn(
-            method, connection, out, steps=steps, seed=seed, start=start, log=log, arena=arena, settings=settings
-        )
-    click.echo(f"The policy is {out}.", err=True)
+    choices: dict[str, Any] = {"steps": steps, "seed": seed, "start": start, "log": log, "arena": arena}
+    try:
+        with _session(log=log, **shared) as (connection, settings):
+            policy = khepera.learn(method, connection, out, settings=settings, **choices).policy
+    except KeyboardInterrupt:
+        if os.path.isfile(out):
+            click.echo(f"The policy is {out}. Go on from it with --from.", err=True)
+        raise
+    lacks = [f"Lacking: {lack}" for lack in policy.metadata.report.shortcomings]
+    click.echo("\n".join([*lacks, f"The policy is {out}."]), err=True)
 
 
 @click.command()

@@ -9,6 +9,8 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from khepera.errors import TrainingError
 from khepera.jobs.driving import collect
 from khepera.jobs.evaluating import score_of, trials_of
@@ -75,6 +77,8 @@ def _one_run(
     method: str, seed: int, arena: str, checkpoints: list[int], trials: int, settings: Settings
 ) -> list[tuple[float, float]]:
     port = Connection(f"sim://{arena}?seed={seed}", unpaced=True)
+    if METHODS[method].arena:
+        settings = replace(settings, task=load_settings().task)
     policies: dict[int, Policy] = {}
     if method in ONLINE_METHODS:
 

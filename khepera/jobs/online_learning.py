@@ -1,5 +1,6 @@
 """`learn`: a policy learned on the moving robot, and saved as it goes."""
 
+import functools
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,18 +18,18 @@ from khepera.jobs.training import lesson_from, references
 from khepera.logs.reader import Log, load_log
 from khepera.policies.learner import Setup
 from khepera.policies.methods import (
+    METHODS,
     ONLINE_METHODS,
     hand_written_for,
     is_hand_written,
     load_policy,
     metadata_for,
-    method_named,
     pilot_for,
     plan_for,
 )
 from khepera.policies.pilot import Lesson, PilotController
-from khepera.policies.policy import Metadata, Policy, TrainingReport
-from khepera.settings import Arena, Settings, Source
+from khepera.policies.policy import Metadata, Policy, TrainingReport, read_policy
+from khepera.settings import DEFAULT_TASK, Arena, Settings, Source
 from khepera.tasks.calibration import Calibration, calibrate, nominal_calibration
 from khepera.tasks.rewards import RewardFunction
 
@@ -62,28 +63,27 @@ def learn(
     `cq-l`; by default it is the simulated port's, the earlier policy's, or the method's preset.
     """
     settings = replace(settings or settings_for(port), method=method.lower())
-    kind = method_named(settings.method).learner
+    kind = METHODS[settings.method].learner if settings.method in METHODS else None
     if kind is None:
-        raise SettingsError(
-            f"{method} learns from logs: use `collect` and `train`. On line, choose from: {', '.join(ONLINE_METHODS)}."
-        )
+        why = "learns from logs: use `collect` and `train`" if settings.method in METHODS else "is no method"
+        raise SettingsError(f"{method} {why}. On line, choose from: {', '.join(ONLINE_METHODS)}.")
     if out is not None:
         check_output(out, is_policy=True)
         if log is not None and same_file(out, log):
             raise FileError(f"The policy and the log are both {out}. Give each its own file.")
-        if os.path.isfile(out) and kind_of(out) == "policy" and not any(same_file(out, one) for one in start):
-            raise FileError(f"{out} holds a policy already. Go on from it with `--from {out}`, or choose another name.")
     logs = [load_log(one) for one in start if not is_hand_written(one) and kind_of(one) == "log"]
     sources = [one for one in start if is_hand_written(one) or kind_of(one) != "log"]
     if len(sources) > 1:
         raise MismatchError(f"Learning can start from one policy, not {len(sources)}. Choose one.")
     earlier = load_policy(sources[0]) if sources and not is_hand_written(sources[0]) else None
     own = earlier if earlier and earlier.metadata.method == settings.method else None
+    if out is not None and os.path.isfile(out) and kind_of(out) == "policy":
+        _check_replaceable(out, settings.method, goes_on=bool(own) and same_file(out, sources[0]))
     simulated = address.arena if (address := sim_address(port)) else None
     plan = plan_for(settings.method, arena, simulated or (own.metadata.plan if own else None))
-    if plan and ((sources and not own) or reward):
+    if plan and ((sources and not own) or reward or settings.task.name != DEFAULT_TASK):
         raise MismatchError(
-            f"{settings.method} has a task of its own, so no other policy or reward can teach it. "
+            f"{settings.method} has a task of its own, so no other task, policy or reward can teach it. "
             "Start from its own policy or logs, or from nothing."
         )
     lesson = lesson_from(logs, settings, seed, reward, plan)[0] if logs else None
@@ -101,8 +101,8 @@ def learn(
             teacher = PilotController(pilot_for(earlier or hand_written_for(session.dialect, session.settings)), True)
         saving: list[Future[None]] = []
 
-        def snapshot() -> Policy:
-            report = TrainingReport(transitions=about.report.transitions + learner.steps)
+        def snapshot(*lacks: str) -> Policy:
+            report = TrainingReport(transitions=about.report.transitions + learner.steps, shortcomings=lacks)
             arrays = {name: array.copy() for name, array in learner.policy.arrays.items()}
             return Policy(replace(learner.policy.metadata, report=report), arrays)
 
@@ -113,7 +113,9 @@ def learn(
                 if out is not None and all(future.done() and not future.result() for future in saving):
                     saving[:] = [saver.submit(snapshot().save, out)]  # Off the loop's thread: a disk may be slow.
 
-        calibrator = None if earlier or lesson else lambda seen: _calibration_from(seen, session)
+        # An earlier run may have been stopped before it had calibrated.
+        guessed = about.calibration == nominal_calibration(session.dialect, about.period, settings.light_polarity)
+        calibrator = functools.partial(_calibration_from, session=session) if guessed else None
         setup = Setup(session.settings, seed, own, lesson, teacher, reward, calibrator, after_step)
         learner = kind(Policy(about, kind.blank(Policy(about, {}), setup)), setup)
         try:
@@ -121,10 +123,17 @@ def learn(
             tally = session.run(learner, steps, command="learn", seed=seed, plan=plan)
         finally:
             saver.shutdown()
-            policy = snapshot()
+            policy = snapshot(*learner.shortcomings())
             if out is not None and (learner.steps or lesson):
                 policy.save(out)
     return Learned(policy, tally)
+
+
+def _check_replaceable(out: FilePath, method: str, goes_on: bool) -> None:
+    if not goes_on:
+        held = read_policy(out).metadata.method
+        way_on = f"Go on from it with `--from {out}`, or choose" if held == method else "Choose"
+        raise FileError(f"{out} holds a policy of {held} already. {way_on} another name.")
 
 
 def _first_metadata(

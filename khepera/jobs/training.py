@@ -80,6 +80,9 @@ def lesson_from(
     logs: list[Log], settings: Settings, seed: int, reward: RewardFunction | None, plan: Arena | None = None
 ) -> tuple[Lesson, list[Calibration]]:
     """The logs' pooled transitions, and each log's calibration."""
+    for log in logs:
+        if plan and log.header.plan and log.header.plan.goal != plan.goal:
+            raise MismatchError(f"{log.path} is the log of a {log.header.plan.goal}, not a {plan.goal}. Leave it out.")
     usable = [usable_steps(log) for log in logs]
     adequacy.check_length(sum(map(len, logs)), sum(map(len, usable)))
     main = _main_log(logs)

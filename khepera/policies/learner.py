@@ -54,6 +54,12 @@ class Learner(Controller):
     def status(self) -> str:
         return self._progress() if self._surveyed is None else "calibrating"
 
+    def shortcomings(self) -> list[str]:
+        """Why the policy may not work yet, in words."""
+        if self._surveyed is None:
+            return self._lacks()
+        return [f"it stopped while calibrating, which takes {self.survey_steps} steps, so nothing is learned yet"]
+
     def act(self, observation: Observation) -> Speeds:
         if self._surveyed is None:
             speeds = self._learn(observation)
@@ -79,6 +85,9 @@ class Learner(Controller):
         raise NotImplementedError
 
     def _learn(self, observation: Observation) -> Speeds:
+        raise NotImplementedError
+
+    def _lacks(self) -> list[str]:
         raise NotImplementedError
 
     def _progress(self) -> str:

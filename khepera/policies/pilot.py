@@ -108,6 +108,13 @@ class Pilot:
         cues = self.senses.read(proximity, light, last_speeds)
         return self._choose(cues, light, last_speeds), cues
 
+    def claims(self, cues: Cues) -> np.ndarray:
+        """Which robots say, after the last step, that they have reached their goal or a stage of it."""
+        return cues.arrived
+
+    def status(self) -> str:
+        return ""
+
     def keep(self, robots: np.ndarray) -> None:
         """Drop all but these robots."""
         self.senses.states = self.senses.states[robots]
@@ -166,6 +173,9 @@ class PilotController(Controller):
         self._pilot = pilot
         self._stops_at_lamp = pilot.policy.metadata.goal in ("lamp", "maze", "route") and not keep_going
         type(pilot)(pilot.policy).warm_up()
+
+    def status(self) -> str:
+        return self._pilot.status()
 
     def act(self, observation: Observation) -> Speeds:
         speeds, cues = self._pilot.steer(

@@ -1,10 +1,11 @@
 """Settings, robot models and arenas: their schema, and how TOML files become them."""
 
-from khepera.settings.loading import DEFAULT_ARENA, Source, load_arena, load_settings, preset_names
+from khepera.settings.loading import DEFAULT_ARENA, DEFAULT_TASK, Source, load_arena, load_settings, preset_names
 from khepera.settings.schema import Arena, Lamp, RobotModel, Settings, Task
 
 __all__ = [
     "DEFAULT_ARENA",
+    "DEFAULT_TASK",
     "Arena",
     "Lamp",
     "RobotModel",

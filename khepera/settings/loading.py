@@ -17,7 +17,7 @@ from khepera.settings.schema import Arena, Settings
 Source = str | os.PathLike[str] | Mapping[str, Any]
 Schema = TypeVar("Schema")
 
-DEFAULT_ARENA = "corner"
+DEFAULT_ARENA, DEFAULT_TASK = "corner", "seek-lamp"
 MAX_FILE_BYTES = 1_000_000
 
 _PACKAGE = Path(__file__).parents[1]
@@ -33,7 +33,7 @@ def load_settings(*sources: Source, model: str | None = None) -> Settings:
     chosen = str(chosen).lower()
     if chosen not in preset_names("robots"):
         raise SettingsError(f"Unknown robot model '{chosen}'. Choose from: {_listed('robots')}.")
-    table = _merge(table, _parse(PRESETS / "tasks" / "seek-lamp.toml"))
+    table = _merge(table, _parse(PRESETS / "tasks" / f"{DEFAULT_TASK}.toml"))
     table["robot"] = _parse(PRESETS / "robots" / f"{chosen}.toml")["robot"]
     settings = _convert(table, Settings, "The defaults")
     for source, layer in zip(sources, layers, strict=True):
@@ -120,6 +120,9 @@ def _convert(table: dict[str, Any], schema: type[Schema], label: str) -> Schema:
             hint = " Arenas go in --arena or sim://, and settings in --config." if mixed_up else ""
             nearest = _nearest_key(re.sub(r"\[\d+]", "", key), schema)
             raise SettingsError(f"{label}: unknown key '{key}'. Did you mean '{nearest}'?{hint}") from error
+        kind = _keys(msgspec.inspect.type_info(schema)).get(re.sub(r"\[\d+]", "", place))
+        if choices := getattr(getattr(kind, "item_type", kind), "values", None):
+            problem += f" (choose from: {', '.join(map(str, choices))})"
         where = f" at '{place}'" if place else ""
         raise SettingsError(f"{label}: wrong value{where}: {problem}. Correct it and try again.") from error
 
@@ -134,11 +137,13 @@ def _nearest_key(key: str, schema: type) -> str:
     return max(_keys(msgspec.inspect.type_info(schema)), key=likeness)
 
 
-def _keys(kind: msgspec.inspect.Type) -> list[str]:
+def _keys(kind: msgspec.inspect.Type) -> dict[str, msgspec.inspect.Type]:
+    """Every dotted key below this type, with its own type."""
     if isinstance(kind, msgspec.inspect.ListType):
         return _keys(kind.item_type)
     if isinstance(kind, msgspec.inspect.UnionType):
-        return [key for option in kind.types for key in _keys(option)]
-    if not isinstance(kind, msgspec.inspect.StructType):
-        return []
-    return [key for field in kind.fields for key in (field.name, *(f"{field.name}.{k}" for k in _keys(field.type)))]
+        return {key: inner for option in kind.types for key, inner in _keys(option).items()}
+    keys: dict[str, msgspec.inspect.Type] = {}
+    for field in kind.fields if isinstance(kind, msgspec.inspect.StructType) else ():
+        keys |= {field.name: field.type} | {f"{field.name}.{key}": inner for key, inner in _keys(field.type).items()}
+    return keys

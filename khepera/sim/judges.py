@@ -1,5 +1,7 @@
 """What counts as success for each goal. Judges see the poses and contacts that no controller does."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from khepera.sim.maze import TendedMaze
@@ -16,17 +18,24 @@ UNDECIDED = -1
 _LAST_STEPS = 100
 
 
+class Step(NamedTuple):
+    """What the robots that are still running have just done."""
+
+    number: int
+    speeds: np.ndarray  # shares of the top speed
+    claims: np.ndarray  # whether each says that it has reached its goal, or a stage of it
+
+
 class Judge:
     """Follows one trial for each robot. `running` says which trials the world's remaining robots are in."""
 
     to_go: np.ndarray  # mm of the straight run that each trial is compared with
-    ends_when_announced = False  # whether a robot that says too soon that it is done has failed
 
     def __init__(self, world: World) -> None:
         self._world = world
 
-    def verdicts(self, running: np.ndarray, step: int, speeds: np.ndarray) -> np.ndarray:
-        """After a step, a cause or UNDECIDED for each robot. `speeds` are shares of the top speed."""
+    def verdicts(self, running: np.ndarray, step: Step) -> np.ndarray:
+        """After a step, a cause or UNDECIDED for each robot."""
         raise NotImplementedError
 
     def timed_out(self, running: np.ndarray) -> np.ndarray:
@@ -45,9 +54,9 @@ class ToTheLamp(Judge):
     def _short_by(self) -> np.ndarray:
         return self._world.lamp_gaps() - ARRIVAL_GAP
 
-    def verdicts(self, running: np.ndarray, step: int, speeds: np.ndarray) -> np.ndarray:
+    def verdicts(self, running: np.ndarray, step: Step) -> np.ndarray:
         world = self._world
-        if step > MAX_STEPS - _LAST_STEPS:
+        if step.number > MAX_STEPS - _LAST_STEPS:
             self._lit_steps[running] += np.ptp(world.light[:, : world.ring], axis=1) > 5 * world.bodies["light_noise"]
         return np.where(self._short_by() < 0, SUCCESS, UNDECIDED)
 
@@ -69,8 +78,8 @@ class Roaming(Judge):
         super().__init__(world)
         self._travel = np.zeros(len(world.bodies))
 
-    def verdicts(self, running: np.ndarray, step: int, speeds: np.ndarray) -> np.ndarray:
-        self._travel[running] += speeds.mean(axis=1)
+    def verdicts(self, running: np.ndarray, step: Step) -> np.ndarray:
+        self._travel[running] += step.speeds.mean(axis=1)
         return np.full(len(running), UNDECIDED)
 
     def timed_out(self, running: np.ndarray) -> np.ndarray:
@@ -81,8 +90,9 @@ class Roaming(Judge):
 
 
 class AlongWalls(Roaming):
-    def verdicts(self, running: np.ndarray, step: int, speeds: np.ndarray) -> np.ndarray:
-        return super().verdicts(running, step, speeds * (self._world.clearances() < WALL_GAP)[:, None])
+    def verdicts(self, running: np.ndarray, step: Step) -> np.ndarray:
+        alongside = self._world.clearances() < WALL_GAP
+        return super().verdicts(running, step._replace(speeds=step.speeds * alongside[:, None]))
 
 
 class ThroughTheMaze(Judge):
@@ -95,16 +105,14 @@ class ThroughTheMaze(Judge):
         gaps = self._world.goal_gaps()
         self.to_go = (gaps[np.arange(len(gaps)), self._world.branches] - ARRIVAL_GAP).clip(1)
 
-    def verdicts(self, running: np.ndarray, step: int, speeds: np.ndarray) -> np.ndarray:
+    def verdicts(self, running: np.ndarray, step: Step) -> np.ndarray:
         gaps = self._world.goal_gaps()
         outcomes = np.where(gaps.argmin(axis=1) == self._world.branches, SUCCESS, WRONG_WAY)
         return np.where(gaps.min(axis=1) < ARRIVAL_GAP, outcomes, UNDECIDED)
 
 
 class AlongTheRoute(Judge):
-    """Passing a place out of its turn neither counts nor harms. But a second round could make up any order."""
-
-    ends_when_announced = True
+    """The robot must say when it is at each place, and be right. Mere wandering passes them all, in any order."""
 
     def __init__(self, world: World) -> None:
         super().__init__(world)
@@ -115,10 +123,12 @@ class AlongTheRoute(Judge):
         legs = np.linalg.norm(np.diff(self._stops, axis=0), axis=1).sum()
         self.to_go = (world.gaps_to(self._stops)[:, 0] + legs - VISIT_GAP).clip(1)
 
-    def verdicts(self, running: np.ndarray, step: int, speeds: np.ndarray) -> np.ndarray:
+    def verdicts(self, running: np.ndarray, step: Step) -> np.ndarray:
         gaps = self._world.gaps_to(self._stops)
-        self._stages[running] += gaps[np.arange(len(gaps)), self._stages[running]] < VISIT_GAP
-        return np.where(self._stages[running] == len(self._stops), SUCCESS, UNDECIDED)
+        there = gaps[np.arange(len(gaps)), self._stages[running]] < VISIT_GAP
+        self._stages[running] += step.claims & there
+        done = self._stages[running] == len(self._stops)
+        return np.select([done, step.claims & ~there], [SUCCESS, WRONG_WAY], UNDECIDED)
 
 
 JUDGES: dict[str, type[Judge]] = {

@@ -6,12 +6,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from khepera.robot.dialects import Dialect
-from khepera.sim.judges import CONTACT, JUDGES, MAX_STEPS, SUCCESS, UNDECIDED, WRONG_WAY
+from khepera.sim.judges import CONTACT, JUDGES, MAX_STEPS, SUCCESS, UNDECIDED, Step
 from khepera.sim.world import World
 
 
 class Steering(Protocol):
     def steer(self, proximity: np.ndarray, light: np.ndarray, last_speeds: np.ndarray) -> tuple[np.ndarray, Any]: ...
+
+    def claims(self, cues: Any) -> np.ndarray: ...
 
     def keep(self, robots: np.ndarray) -> None: ...
 
@@ -42,9 +44,7 @@ def run_trials(
         world.step(speeds * dialect.pulses_per_second, period)
         if running[0] < paths:
             trail[step, running[running < paths]] = positions()[running < paths]
-        verdicts = judge.verdicts(running, step, speeds / top_speed)
-        if judge.ends_when_announced:
-            verdicts[cues.arrived & (verdicts == UNDECIDED)] = WRONG_WAY
+        verdicts = judge.verdicts(running, Step(step, speeds / top_speed, pilot.claims(cues)))
         verdicts[world.bodies["touched"]] = CONTACT
         if (ended := verdicts != UNDECIDED).any():
             causes[running[ended]] = verdicts[ended]

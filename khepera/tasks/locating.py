@@ -25,7 +25,7 @@ _SIGHT, _SIGHT_BLUR, _CONTACT = 64.0, 10.0, 25.0
 _ASKANCE = 45.0  # mm less for each unit by which the cosine between the sensor and the wall falls short of 1
 # These are low, since the errors of one step are much like those of the next.
 _TRUST_IN_WALLS, _TRUST_IN_LAMP = 0.4, 1.5
-_FOUND, _LOST = 28.0, 75.0  # mm of spread among the guesses
+_FOUND, _LOST = 32.0, 75.0  # mm of spread among the guesses
 _POOREST_FIT = 0.5
 
 
@@ -42,7 +42,7 @@ class Locator:
         self._motion = np.array([turn * prompt, turn * (1 - prompt), dialect.mm_per_second * period])
         self._guesses = np.zeros((count, _WEIGHT + 1, _GUESSES), np.float32)
         numbers = [(name, "f8") for name in ("x", "y", "heading", "spread", "fit", "last_difference")]
-        self.poses = np.zeros(count, [*numbers, ("slot", "i8"), ("draws", "i8"), ("found", "?")])
+        self.poses = np.zeros(count, [*numbers, ("slot", "i8"), ("draws", "i8"), ("vaguer_axis", "i8"), ("found", "?")])
         self.poses["slot"] = np.arange(count)
 
     def keep(self, robots: np.ndarray) -> None:
@@ -142,14 +142,17 @@ def _misfits(guesses: np.ndarray, cues: np.ndarray, box: np.ndarray, facing: np.
 
 @kernel
 def _summarise(guesses: np.ndarray, pose: Any) -> None:
-    x = y = cos = sin = squares = 0.0
+    x = y = cos = sin = xx = yy = 0.0
     for guess in range(_GUESSES):
         weight = guesses[_WEIGHT, guess]
         x, y = x + weight * guesses[_X, guess], y + weight * guesses[_Y, guess]
         cos, sin = cos + weight * guesses[_COS, guess], sin + weight * guesses[_SIN, guess]
-        squares += weight * (guesses[_X, guess] ** 2 + guesses[_Y, guess] ** 2)
+        xx, yy = xx + weight * guesses[_X, guess] ** 2, yy + weight * guesses[_Y, guess] ** 2
     pose.x, pose.y, pose.heading = x, y, math.atan2(sin, cos)
-    pose.spread = math.sqrt(max(squares - x**2 - y**2, 0.0))
+    variances = max(xx - x**2, 0.0), max(yy - y**2, 0.0)
+    if variances[1 - pose.vaguer_axis] > 2 * variances[pose.vaguer_axis]:
+        pose.vaguer_axis = 1 - pose.vaguer_axis
+    pose.spread = math.sqrt(variances[0] + variances[1])
     pose.found = pose.spread < (_LOST if pose.found else _FOUND)
 
 

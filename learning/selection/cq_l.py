@@ -15,6 +15,7 @@ import numpy as np
 
 from learning.jit import kernel
 
+SURE = 0.8  # A gate that gives one module this much has learned its stage.
 _MODULE_RATE, _GATE_RATE, _BIAS_RATE = 0.5, 0.3, 0.2
 _DEVIATION = 0.7  # of the errors that a module which fits still makes
 _SUREST = 3.0  # The gate's sums stay within this, so that it can change its mind.

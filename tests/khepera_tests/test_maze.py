@@ -6,6 +6,7 @@ from helpers import command, on_pty, unpaced
 
 import khepera
 from khepera.errors import SettingsError, TrainingError
+from khepera.settings.loading import PRESETS
 from khepera.sim.maze import world_of
 from khepera.sim.world import build_unit
 
@@ -67,6 +68,14 @@ def test_a_person_can_pay_by_key_and_teach_the_opposite_arm(learned):
     assert khepera.evaluate(contrary, trials=50).score.failures["wrong way"] >= 45
     with on_pty(arena="t-maze") as server:
         assert khepera.run(contrary, unpaced(server.port), steps=400).outcome == "met a dead end"
+
+
+def test_cues_that_look_alike_are_reported(learned, tmp_path):
+    assert not khepera.load_policy(learned / "policy").metadata.report.shortcomings
+    maze = (PRESETS / "arenas" / "t-maze.toml").read_text()
+    (tmp_path / "alike.toml").write_text(maze.replace("x = 354", "x = 246").replace("facing = 180", "facing = 0"))
+    policy = khepera.learn("rl-lstm", unpaced(f"sim://{tmp_path / 'alike.toml'}")).policy
+    assert "do not tell it which turn pays" in policy.metadata.report.shortcomings[0]
 
 
 def test_an_arena_without_a_maze_or_too_narrow_is_named(learned):

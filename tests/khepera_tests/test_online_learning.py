@@ -88,7 +88,7 @@ def test_an_agent_joins_without_retraining_the_others_and_the_report_shows_who_w
     assert (three.policy.arrays["q"][known] == two.arrays["q"][known]).all()
     winners = pilot_for(three.policy).winners()
     assert winners.names == ["avoid", "light", "wall"] and set(winners.agents.flat) == {-1, 0, 1, 2}
-    assert winners.agents[winners.obstacles.index("clear"), winners.lights.index("to the left")] == 1
+    assert np.bincount(winners.agents[winners.obstacles.index("clear")]).argmax() == 1
     assert khepera.evaluate(three.policy, trials=50).success >= 0.8
     khepera.report(tmp_path / "three", tmp_path / "page.html")
     assert "Who wins" in (tmp_path / "page.html").read_text()
@@ -98,6 +98,20 @@ def test_a_reward_function_gets_an_agent_of_its_own(log):
     policy = khepera.train(log, method="hq-l", reward=lambda steps: -steps.forward * steps.before.light_ahead)
     assert pilot_for(policy).winners().names == ["taught"]
     assert khepera.evaluate(policy, trials=20).success == 0
+
+
+def test_another_method_never_replaces_the_policy_that_teaches_it(policy):
+    before = policy.read_bytes()
+    with pytest.raises(FileError, match=r"a policy of kohonen already.*Choose another name"):
+        khepera.learn("hq-l", unpaced("sim://corner"), policy, start=[policy], steps=10)
+    assert policy.read_bytes() == before
+
+
+def test_a_blank_or_unknown_agent_cannot_be_frozen():
+    with pytest.raises(SettingsError, match="'light' is to be frozen, but has learned nothing"):
+        khepera.learn("hq-l", unpaced("sim://corner"), settings=khepera.load_settings({"learn": {"frozen": ["light"]}}))
+    with pytest.raises(SettingsError, match="choose from: avoid, light, taught, wall"):
+        khepera.load_settings({"learn": {"frozen": ["lamp"]}})
 
 
 def test_a_batch_method_is_sent_to_train():

@@ -22,6 +22,7 @@ def arena_with(folder, old, new):
 
 
 def test_it_finds_the_order_and_follows_it(learned, policy):
+    assert not khepera.load_policy(learned).metadata.report.shortcomings
     score = json.loads(command("evaluate", learned, "--arena", "waypoints", "--trials", 60, "--json").stdout)
     assert score["success"] >= 0.9 and score["hand_written"]["success"] < 0.1
     assert [rule.split()[-2] for rule in khepera.info(learned)["rules"]] == ["A", "B", "C"]
@@ -30,7 +31,7 @@ def test_it_finds_the_order_and_follows_it(learned, policy):
 
 def test_a_new_order_needs_only_the_gate(learned, tmp_path):
     arena = arena_with(tmp_path, '["A", "B", "C"]', '["c", "A ", "b"]')
-    assert khepera.evaluate(learned, arena, trials=20).success < 0.3
+    assert khepera.evaluate(learned, arena, trials=20).success == 0
     with on_pty(arena=arena, seed=0) as server:
         again = khepera.learn("cq-l", unpaced(server.port), steps=1500, start=[learned], arena=arena).policy
     assert khepera.evaluate(again, trials=30).success >= 0.9
@@ -74,8 +75,8 @@ def test_an_exploration_teaches_the_route(tmp_path):
         ('"B", "C"]', '"D"]', "'D', which is none of the places"),
         ('"B", "C"]', '"a"]', "twice in a row"),
         ('name = "B"', 'name = "a"', "a name of its own"),
-        ("x = 70,", "x = 10,", "70 mm or more from the walls"),
-        ("x = 70, y = 370", "x = 360, y = 360", "each in its own cell"),
+        ("x = 70,", "x = 10,", "'A' is within 70 mm of a wall"),
+        ("x = 70, y = 370", "x = 360, y = 360", "'A' and 'B' fall in one cell"),
         ("size = [540, 540]", "size = [5400, 540]", "must be 240 to 1339 mm"),
         ("[route]", "posts = [{ x = 9, y = 9, radius = 5 }]\n[route]", "a bare box"),
         ("order =", "ordr =", "Did you mean 'route.order'"),
@@ -84,6 +85,17 @@ def test_an_exploration_teaches_the_route(tmp_path):
 def test_a_route_that_cannot_work_is_refused_with_its_cause(tmp_path, old, new, cause):
     with pytest.raises(SettingsError, match=cause):
         khepera.learn("cq-l", unpaced(f"sim://{arena_with(tmp_path, old, new)}"))
+
+
+def test_a_short_run_says_what_it_lacks_and_the_next_one_still_calibrates(tmp_path):
+    arguments = [
+        *["learn", "--method", "cq-l", "--port", "sim://waypoints?model=khepera2", "--unpaced", "--out"],
+        tmp_path / "p",
+    ]
+    assert "Lacking: it stopped while calibrating" in command(*arguments, "--steps", 100).stderr
+    assert "never made" in command(*arguments, "--steps", 700, "--from", tmp_path / "p").stderr
+    facts = khepera.info(tmp_path / "p")
+    assert min(facts["calibration"]["floors"]) > 20 and facts["rules"][0] == "stage 1 is not learned yet"
 
 
 def test_modules_of_other_places_are_not_reused(learned, tmp_path):

@@ -49,6 +49,9 @@ class MazeLearner(Learner):
     def default_steps(self) -> int:
         return self._setup.settings.rl_lstm.steps
 
+    def _lacks(self) -> list[str]:
+        return self._memoirs.shortcomings()
+
     def _progress(self) -> str:
         return f"trials {self.trials}, paid {self.payments}"
 

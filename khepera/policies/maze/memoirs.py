@@ -28,6 +28,7 @@ from learning.states import aravq
 ENOUGH_TRIALS = 12  # The first so many turn at random.
 _LOG_REPLAYS = 30_000
 _KEPT_TRIALS = 500
+_WELL_EXPLAINED = 0.85
 _SHORTEST_REST = 1.5  # seconds
 
 
@@ -72,6 +73,22 @@ class Memoirs:
         gates, readout, rates = self._arrays["gates"], self._arrays["readout"], advantage.Rates()
         for pick in self._random.integers(len(self.trials), size=count) if self.trials else ():
             advantage.replay(gates, readout, self.trials[pick], rates)
+
+    def shortcomings(self) -> list[str]:
+        """A trial is explained if the network would repeat its first turn when it paid, and not when it did not."""
+        explained = []
+        for trial in self.trials:
+            advantages = lstm.forward(self._arrays["gates"], self._arrays["readout"], trial.inputs)[0]
+            for event in np.flatnonzero(~trial.taken.all(axis=1))[:1]:
+                explained.append(trial.taken[event, advantages[event].argmax()] == (trial.rewards[-1] > 0))
+        if len(explained) < ENOUGH_TRIALS:
+            return [f"only {len(explained)} trials had a turn in them; it takes some dozens"]
+        if np.mean(explained) < _WELL_EXPLAINED or all(trial.rewards[-1] < 0 for trial in self.trials):
+            return [
+                "the cues do not tell it which turn pays; check that they light opposite sides of the robot, that the "
+                "junction has a wall ahead, and that the right arm is paid"
+            ]
+        return []
 
     def study(self, policy: Policy, lesson: Lesson) -> None:
         runs = [run for log in lesson.logs for run in _runs_in(log, policy)]
@@ -118,5 +135,4 @@ def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
     arrays = blank_arrays(lesson.seed)
     memoirs = Memoirs(arrays, np.random.default_rng(lesson.seed))
     memoirs.study(lesson.policy, lesson)
-    few = f"only {len(memoirs.trials)} trials; record some dozens"
-    return arrays, TrainingReport(shortcomings=(few,) * (len(memoirs.trials) < ENOUGH_TRIALS))
+    return arrays, TrainingReport(shortcomings=tuple(memoirs.shortcomings()))

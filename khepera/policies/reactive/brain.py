@@ -61,7 +61,7 @@ class Brain:
             self.actions[random.integers(len(self.actions))] if random.random() < randomness else self.choose(state)[0]
         )
 
-    def enrol(self, terms: list[str]) -> None:
+    def enrol(self, terms: list[str], settings: Settings) -> None:
         """Called before each spell of learning, with the names of the reward's terms."""
 
     def signals(self, steps: Experience, terms: dict[str, np.ndarray], settings: Settings) -> np.ndarray:
@@ -90,7 +90,7 @@ class Pupil:
         self._settings = settings
         self._reward = reward
         self._replay = Replay(_REPLAY_CAPACITY)
-        brain.enrol(term_names(settings.task, reward))
+        brain.enrol(term_names(settings.task, reward), settings)
 
     def watch(self, steps: Experience, own: bool) -> None:
         transitions = self._transitions(steps)

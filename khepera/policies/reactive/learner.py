@@ -43,6 +43,11 @@ class BrainLearner(Learner):
         actions = np.round(np.array(setup.settings.task.actions) * policy.metadata.top_speed).astype(np.int32)
         return cls.pilot.blank_arrays(actions, setup.seed)
 
+    def _lacks(self) -> list[str]:
+        setup = self._setup
+        unproven = self.policy.metadata.goal == "lamp" and not (self.arrivals or setup.earlier or setup.lesson)
+        return ["it never drove to the lamp; give it more steps, or check the lamp with `khepera doctor`"] * unproven
+
     def _progress(self) -> str:
         return f"arrivals {self.arrivals}"
 

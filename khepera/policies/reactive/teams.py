@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from khepera.errors import SettingsError
 from khepera.policies.features import CELL_SHAPE, CELLS, LIGHT_NAMES, OBSTACLE_NAMES, cells_of
 from khepera.policies.pilot import Winners, nearest_actions
 from khepera.policies.reactive.brain import REVERSAL, Brain, Transitions, damped
@@ -50,7 +51,13 @@ class Team(Brain):
         claims = {name: np.zeros((CELLS, len(AGENTS))) for name in ("claims", "counts")}
         return tables | claims | {"members": np.arange(len(AGENTS)) == 0}
 
-    def enrol(self, terms: list[str]) -> None:
+    def enrol(self, terms: list[str], settings: Settings) -> None:
+        for name, view in zip(AGENTS, VIEWS, strict=True):
+            if name in settings.learn.frozen and self.arrays["visits"][view].max() < 1:
+                raise SettingsError(
+                    f"The agent '{name}' is to be frozen, but has learned nothing yet. "
+                    "Start from a policy that has it, with --from, or take it out of `learn.frozen`."
+                )
         members = [any(term in terms for term in agent.terms) for agent in AGENTS.values()]
         if any(members) and members != self.arrays["members"].tolist():
             # The agents keep their Q values. Only the competition between them starts again.

@@ -13,7 +13,7 @@ from learning.jit import kernel
 MOVES = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
 NOWHERE = -1
 MARGIN, SPACING, MOST_CELLS = 70.0, 100.0, 12  # mm from a wall to the nearest cell, mm between cells, cells a side
-_THERE, _SURE = 25.0, 48.0  # mm
+_THERE, _SURE, _ROUGHLY = 25.0, 48.0, 160.0  # mm
 _LONGEST_MOVE = 500.0  # mm at top speed
 _BLOCKED, _FREE = 0.4, 0.15  # closeness
 
@@ -33,11 +33,15 @@ class Grid:
         self.neighbours = np.where(inside, beside @ [shape[1], 1], NOWHERE)
         places = np.array([[place.x, place.y] for place in box.route.places])
         self.goals = self.nearest(places)
-        if (places < MARGIN).any() or (places > MARGIN + room).any() or len(set(self.goals)) < len(places):
-            raise SettingsError(
-                f"A route's places must be {MARGIN:g} mm or more from the walls, and each in its own cell of a "
-                f"{SPACING:g} mm grid. Move them apart, and into the box."
-            )
+        for number, place in enumerate(box.route.places):
+            if (places[number] < MARGIN).any() or (places[number] > MARGIN + room).any():
+                raise SettingsError(f"The place '{place.name}' is within {MARGIN:g} mm of a wall. Move it inwards.")
+            if (first := self.goals.tolist().index(self.goals[number])) < number:
+                raise SettingsError(
+                    f"The places '{box.route.places[first].name}' and '{place.name}' fall in one cell of the "
+                    f"{SPACING:g} mm grid. Move them apart."
+                )
+        self.names = {cell: place.name for cell, place in zip(self.goals.tolist(), box.route.places, strict=True)}
         self.points[self.goals] = places
         self.stops = self.goals[box.route.stops]
 
@@ -52,7 +56,7 @@ class Grid:
 class Walkers:
     """`count` robots. One that does not know where it is drives from wall to wall until it does."""
 
-    def __init__(self, policy: Policy, count: int) -> None:
+    def __init__(self, policy: Policy, count: int, careful: bool = True) -> None:
         about = self._about = policy.metadata
         assert about.plan
         if policy.dialect.wheel_base > MARGIN:
@@ -62,7 +66,8 @@ class Walkers:
         self.targets = np.full(count, NOWHERE)
         self._steps = np.zeros(count, int)
         self._patience = _LONGEST_MOVE / (about.top_speed * policy.dialect.mm_per_second * about.period)
-        self._is_place = np.isin(np.arange(len(self.grid.points) + 1), self.grid.goals)  # The last is NOWHERE.
+        self._is_place = np.isin(np.arange(len(self.grid.points) + 1), self.grid.goals) & careful  # and NOWHERE
+        self._middle = np.max(about.plan.corners, axis=0) / 2
         self._sectors = sectors_of(policy.dialect)
 
     def keep(self, robots: np.ndarray) -> None:
@@ -91,7 +96,11 @@ class Walkers:
     def speeds(self) -> np.ndarray:
         handedness = self._about.calibration.handedness
         offsets = (self.grid.points[self.targets] - self._positions) * (self.targets != NOWHERE)[:, None]
-        return _steer(self._states, self.locator.poses, offsets, handedness, self._about.top_speed)
+        poses = self.locator.poses
+        for robot in np.flatnonzero(~poses["found"] & (poses["spread"] < _ROUGHLY)):
+            axis = poses["vaguer_axis"][robot]  # The nearer wall across it tells the robot most.
+            offsets[robot, axis] = self._positions[robot, axis] - self._middle[axis]
+        return _steer(self._states, poses, offsets, handedness, self._about.top_speed)
 
 
 @kernel

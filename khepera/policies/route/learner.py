@@ -50,12 +50,16 @@ class RouteLearner(Learner):
         work = max(len(grid.points) / 25, 1) * max(len(grid.stops) / 3, 1) * max(8 / stride, 1)
         return round(self._setup.settings.cq_l.steps * work)
 
+    def _lacks(self) -> list[str]:
+        return self.student.shortcomings()
+
     def _progress(self) -> str:
         untried = self.student.untried
         return f"moves still to try {untried}" if untried else f"rounds {self.student.rounds}"
 
     def _calibrated(self) -> None:
-        self._senses, self._walkers = self.policy.senses(), Walkers(self.policy, 1)
+        # What is learned holds on the grid even where the robot is a little off it, so no time goes on making sure.
+        self._senses, self._walkers = self.policy.senses(), Walkers(self.policy, 1, careful=False)
 
     def _learn(self, observation: Observation) -> Speeds:
         walkers, top_speed = self._walkers, self.policy.metadata.top_speed

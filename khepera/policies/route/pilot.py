@@ -23,6 +23,13 @@ class RoutePilot(Pilot):
         )
         self.tries = self._array("tries", float, len(grid.points), len(MOVES))
         self._stages = np.zeros(count, int)
+        self._visits = 0
+
+    def claims(self, cues: Cues) -> np.ndarray:
+        return self._at_a_stop
+
+    def status(self) -> str:
+        return f"places reached {self._visits}"
 
     def keep(self, robots: np.ndarray) -> None:
         super().keep(robots)
@@ -35,15 +42,19 @@ class RoutePilot(Pilot):
         chances = [cq_l.chances(self.composer, stage) for stage in range(len(self.composer.gate))]
         return [
             f"in stage {stage}, use the module for {plan.route.places[gate.argmax()].name} ({gate.max():.0%})"
+            if gate.max() >= cq_l.SURE
+            else f"stage {stage} is not learned yet"
             for stage, gate in enumerate(chances, 1)
         ]
 
     def _choose(self, cues: Cues, light: np.ndarray, last_speeds: np.ndarray) -> np.ndarray:
         walkers, grid = self._walkers, self.grid
         robots, cells = walkers.look(cues, last_speeds)
-        cues.rows[:, ARRIVED] = 0
+        cues.rows[:, ARRIVED], self._at_a_stop = 0, np.zeros(len(last_speeds), bool)
         if len(robots):
             stages = grid.next_stages(self._stages[robots], cells)
+            self._at_a_stop[robots] = stages > self._stages[robots]
+            self._visits += int(self._at_a_stop.sum())
             cues.rows[robots, ARRIVED] = stages == len(grid.stops)
             self._stages[robots] = stages % len(grid.stops)
             actions = cq_l.best_actions(self.composer, self._stages[robots], cells)

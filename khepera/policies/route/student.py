@@ -43,6 +43,12 @@ class Student:
     def untried(self) -> int:
         return int(((self.tries == 0) & (self._grid.neighbours != NOWHERE)).sum())
 
+    def shortcomings(self) -> list[str]:
+        gates = [cq_l.chances(self.composer, stage).max() for stage in range(len(self._grid.stops))]
+        unsure = [str(stage) for stage, gate in enumerate(gates, 1) if gate < cq_l.SURE]
+        lacks = [f"{self.untried} moves between cells were never made; give it more steps"] * (self.untried > 0)
+        return lacks + [f"the gate has not learned stage {', '.join(unsure)}; give it more steps"] * bool(unsure)
+
     def choose(self, cell: int) -> int:
         possible = self._grid.neighbours[cell] != NOWHERE
         if self.untried:  # The move least tried, which soon covers the whole grid.
@@ -117,9 +123,7 @@ def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
     cells, actions = np.nonzero(student.tries)
     if missed := set(grid.stops.tolist()) - set(grid.neighbours[cells, actions].tolist()):
         raise TrainingError(
-            f"The robot never comes to {len(missed)} of the route's places in this log. "
+            f"The robot never comes to the place '{grid.names[min(missed)]}' in this log. "
             "Record for longer, and check that the arena file describes the box."
         )
-    untried = student.untried
-    lack = f"{untried} moves between cells were never made, so the robot may take detours; record for longer"
-    return policy.arrays, TrainingReport(shortcomings=(lack,) * (untried > 0))
+    return policy.arrays, TrainingReport(shortcomings=tuple(student.shortcomings()))
