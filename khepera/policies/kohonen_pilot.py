@@ -19,15 +19,8 @@ def obstacle_sensors(dialect: Dialect) -> np.ndarray:
     return np.flatnonzero(np.abs(dialect.bearings) <= 90)
 
 
-@kernel
 def map_inputs(cues: np.ndarray, sensors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    obstacle, light = np.empty((len(cues), len(sensors))), np.empty((len(cues), len(_LIGHT_COLUMNS)))
-    for row in range(len(cues)):
-        for column in range(obstacle.shape[1]):
-            obstacle[row, column] = cues[row, sensors[column]]
-        for column in range(light.shape[1]):
-            light[row, column] = cues[row, _LIGHT_COLUMNS[column]] * LIGHT_SCALES[column]
-    return obstacle, light
+    return cues.take(sensors, axis=1).astype(float, copy=False), cues.take(_LIGHT_COLUMNS, axis=1) * LIGHT_SCALES
 
 
 class KohonenPilot(Pilot):
@@ -43,7 +36,9 @@ class KohonenPilot(Pilot):
 
     def _reasons(self, obstacle: np.ndarray, light: np.ndarray, last_speeds: np.ndarray) -> Reasons:
         blends = *blend_rows(obstacle, self._obstacle), *blend_rows(light, self._light)
-        return Reasons([blends[0][:, 0], blends[2][:, 0]], _action_values(*blends, last_speeds, self.actions, self._q))
+        values = np.zeros((len(last_speeds), len(self.actions)))
+        _add_action_values(*blends, last_speeds, self.actions, self._q, values)
+        return Reasons([blends[0][:, 0], blends[2][:, 0]], values)
 
     def map_views(self) -> list[MapView]:
         obstacle, light = self.policy.arrays["obstacle_map"], self.policy.arrays["light_map"]
@@ -68,7 +63,7 @@ class KohonenPilot(Pilot):
 
 
 @kernel
-def _action_values(
+def _add_action_values(
     obstacle_units: np.ndarray,
     obstacle_weights: np.ndarray,
     light_units: np.ndarray,
@@ -76,8 +71,8 @@ def _action_values(
     last_speeds: np.ndarray,
     speeds: np.ndarray,
     q: np.ndarray,
-) -> np.ndarray:
-    values = np.zeros((len(last_speeds), len(speeds)))
+    values: np.ndarray,
+) -> None:
     for row in range(len(values)):
         last, nearest = 0, np.inf
         for action in range(len(speeds)):  # The last speeds may be nobody's action; their turn matters most.
@@ -86,10 +81,8 @@ def _action_values(
             if distance < nearest:
                 last, nearest = action, distance
         for first in range(BLEND):
-            for second in range(BLEND):
+            for second in range(BLEND if obstacle_weights[row, first] else 0):  # Open floor takes just one unit.
                 weight = obstacle_weights[row, first] * light_weights[row, second]
+                state = np.uint64(obstacle_units[row, first]), np.uint64(light_units[row, second]), np.uint64(last)
                 for action in range(len(speeds)):
-                    values[row, action] += (
-                        weight * q[obstacle_units[row, first], light_units[row, second], last, action]
-                    )
-    return values
+                    values[row, action] += weight * q[state[0], state[1], state[2], action]

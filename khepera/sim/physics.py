@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from learning.jit import kernel
+from khepera.sim.optics import LAYOUT_SIZE, RAYS, echoes, glows, lay_out, squared_gap
+from learning.jit import inner, kernel
+from learning.lanes import LANES, store
 
-RAYS = 5
 _SUBSTEPS = 5
-_NEAREST_LAMP = 5.0  # A lamp is no point: the light stops growing this near.
 
 
 def body_dtype(sensors: int) -> np.dtype:
@@ -42,7 +42,7 @@ def body_dtype(sensors: int) -> np.dtype:
     )
 
 
-@kernel
+@inner
 def _normal(body: Any) -> float:
     """Nearly Gaussian: four uniform draws out of one SplitMix64 word. Each robot has its own stream."""
     body.random += np.uint64(0x9E3779B97F4A7C15)
@@ -50,55 +50,38 @@ def _normal(body: Any) -> float:
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     word ^= word >> np.uint64(31)
-    total = 0.0
-    for shift in (0, 16, 32, 48):
-        total += (word >> np.uint64(shift)) & np.uint64(0xFFFF)
+    pairs = (word & np.uint64(0x0000FFFF0000FFFF)) + (word >> np.uint64(16) & np.uint64(0x0000FFFF0000FFFF))
+    total = np.int64((pairs & np.uint64(0xFFFFFFFF)) + (pairs >> np.uint64(32)))
     return (total / 65535.0 - 2.0) * math.sqrt(3.0)
+
+
+@inner
+def _clearance(x: float, y: float, walls: np.ndarray, posts: np.ndarray) -> float:
+    nearest_squared = math.inf
+    for wall in range(len(walls)):
+        x0, y0 = walls[wall, 0], walls[wall, 1]
+        squared = squared_gap(x - x0, y - y0, walls[wall, 2] - x0, walls[wall, 3] - y0)
+        nearest_squared = squared if squared < nearest_squared else nearest_squared
+    nearest = math.sqrt(nearest_squared)
+    for post in range(len(posts)):
+        dx, dy = x - posts[post, 0], y - posts[post, 1]
+        gap = math.sqrt(dx * dx + dy * dy) - posts[post, 2]
+        nearest = gap if gap < nearest else nearest
+    return nearest
 
 
 @kernel
 def clearance(x: float, y: float, walls: np.ndarray, posts: np.ndarray) -> float:
     """Distance from a point to the nearest surface."""
-    nearest_squared = math.inf
-    for wall in range(len(walls)):
-        along_x, along_y = walls[wall, 2] - walls[wall, 0], walls[wall, 3] - walls[wall, 1]
-        dx, dy = x - walls[wall, 0], y - walls[wall, 1]
-        share = min(1.0, max(0.0, (dx * along_x + dy * along_y) / (along_x**2 + along_y**2 + 1e-12)))
-        nearest_squared = min(nearest_squared, (dx - share * along_x) ** 2 + (dy - share * along_y) ** 2)
-    nearest = math.sqrt(nearest_squared)
-    for post in range(len(posts)):
-        centre = math.sqrt((x - posts[post, 0]) ** 2 + (y - posts[post, 1]) ** 2)
-        nearest = min(nearest, centre - posts[post, 2])
-    return nearest
+    return _clearance(x, y, walls, posts)
 
 
 @kernel
 def clearances(bodies: np.ndarray, walls: np.ndarray, posts: np.ndarray) -> np.ndarray:
     gaps = np.empty(len(bodies))
     for index in range(len(bodies)):
-        gaps[index] = clearance(bodies[index].x, bodies[index].y, walls, posts) - bodies[index].radius
+        gaps[index] = _clearance(bodies[index].x, bodies[index].y, walls, posts) - bodies[index].radius
     return gaps
-
-
-@kernel
-def _cast(x: float, y: float, dx: float, dy: float, walls: np.ndarray, posts: np.ndarray) -> float:
-    """Distance along a unit ray to the first surface."""
-    nearest = math.inf
-    for wall in range(len(walls)):
-        along_x, along_y = walls[wall, 2] - walls[wall, 0], walls[wall, 3] - walls[wall, 1]
-        to_x, to_y = walls[wall, 0] - x, walls[wall, 1] - y
-        cross = dx * along_y - dy * along_x
-        if abs(cross) > 1e-12:
-            distance = (to_x * along_y - to_y * along_x) / cross
-            if 0.0 <= distance < nearest and 0.0 <= (to_x * dy - to_y * dx) / cross <= 1.0:
-                nearest = distance
-    for post in range(len(posts)):
-        to_x, to_y = posts[post, 0] - x, posts[post, 1] - y
-        ahead = to_x * dx + to_y * dy
-        half_chord_squared = posts[post, 2] ** 2 - (to_x * dy - to_y * dx) ** 2
-        if ahead > 0.0 and half_chord_squared > 0.0:
-            nearest = min(nearest, max(0.0, ahead - math.sqrt(half_chord_squared)))
-    return nearest
 
 
 @kernel
@@ -116,7 +99,7 @@ def move(bodies: np.ndarray, speeds: np.ndarray, seconds: float, walls: np.ndarr
         catch_up = 1.0 - math.exp(-interval / max(body.lag, 1e-9))
         left_mm = body.mm_per_pulse * body.wheel_size[0] * (1.0 + body.slip * _normal(body)) * interval
         right_mm = body.mm_per_pulse * body.wheel_size[1] * (1.0 + body.slip * _normal(body)) * interval
-        room = clearance(body.x, body.y, walls, posts) - body.radius
+        room = _clearance(body.x, body.y, walls, posts) - body.radius
         body.touched = False
         for _ in range(_SUBSTEPS):
             body.speed[0] += catch_up * (left - body.speed[0])
@@ -129,7 +112,7 @@ def move(bodies: np.ndarray, speeds: np.ndarray, seconds: float, walls: np.ndarr
             y = body.y + advance * math.sin(body.heading + turn / 2.0)
             body.heading += turn
             room -= abs(advance)
-            if room < 0.0 and clearance(x, y, walls, posts) < body.radius:
+            if room < 0.0 and _clearance(x, y, walls, posts) < body.radius:
                 body.touched = True
             else:
                 body.x, body.y = x, y
@@ -137,35 +120,26 @@ def move(bodies: np.ndarray, speeds: np.ndarray, seconds: float, walls: np.ndarr
 
 @kernel
 def sense(bodies: np.ndarray, walls: np.ndarray, posts: np.ndarray, proximity: np.ndarray, light: np.ndarray) -> None:
-    """Fill in each robot's raw readings."""
-    for index in range(len(bodies)):
-        body = bodies[index]
-        cos, sin = math.cos(body.heading), math.sin(body.heading)
-        something_near = clearance(body.x, body.y, walls, posts) < body.radius + body.reach
-        for sensor in range(len(body.gain)):
-            x = body.x + body.radius * (cos * body.place[sensor, 0] - sin * body.place[sensor, 1])
-            y = body.y + body.radius * (sin * body.place[sensor, 0] + cos * body.place[sensor, 1])
+    """Fill in each robot's raw readings. All have their sensors placed and aimed like the first one's."""
+    layout, hits = np.empty(LAYOUT_SIZE, np.float32), np.empty(RAYS * LANES, np.float32)
+    echo, glow = np.empty(LANES, np.float32), np.empty(LANES, np.float32)
+    sensors = len(bodies[0].gain) if len(bodies) else 0
+    for first in range(0, sensors, LANES):
+        count = min(LANES, sensors - first)
+        lay_out(bodies[0], first, count, layout)
+        for index in range(len(bodies)):
+            body = bodies[index]
+            pose = body.x, body.y, math.cos(body.heading), math.sin(body.heading)
+            store(echo, 0, echoes(body, pose, layout, walls, posts, hits))
+            store(glow, 0, glows(body, pose, layout, walls, posts))
+            for lane in range(count):
+                sensor = np.uint64(first + lane)
+                signal = max(0.0, body.gain[sensor] * body.strength * echo[lane] - body.cutoff)
+                noise = body.noise + min(body.signal_noise, 0.2 * signal)
+                reading = min(max(body.floor[sensor] + signal + noise * _normal(body), 0.0), body.ceiling)
+                proximity[index, sensor] = np.rint(reading / body.quantum) * body.quantum
 
-            echo = 0.0
-            for ray in range(RAYS if something_near else 0):
-                ahead, aside = body.ray[sensor, ray, 0], body.ray[sensor, ray, 1]
-                distance = _cast(x, y, cos * ahead - sin * aside, sin * ahead + cos * aside, walls, posts)
-                if distance < body.reach:
-                    echo += (20.0 / (distance + body.setback)) ** body.falloff / RAYS
-            signal = max(0.0, body.gain[sensor] * body.strength * echo - body.cutoff)
-            noise = body.noise + min(body.signal_noise, 0.2 * signal)
-            reading = min(max(body.floor[sensor] + signal + noise * _normal(body), 0.0), body.ceiling)
-            proximity[index, sensor] = round(reading / body.quantum) * body.quantum
-
-            distance = max(math.sqrt((body.lamp_x - x) ** 2 + (body.lamp_y - y) ** 2), 1e-9)
-            dx, dy = (body.lamp_x - x) / distance, (body.lamp_y - y) / distance
-            ahead, aside = body.ray[sensor, RAYS // 2, 0], body.ray[sensor, RAYS // 2, 1]
-            facing = dx * (cos * ahead - sin * aside) + dy * (sin * ahead + cos * aside)
-            glow = 0.0
-            in_beam = -dx * body.beam[0] - dy * body.beam[1] >= body.beam_edge
-            if facing > 0.0 and in_beam and _cast(x, y, dx, dy, walls, posts) >= distance - 1e-6:
-                fading = (200.0 / max(distance, _NEAREST_LAMP)) ** body.light_falloff
-                glow = body.lamp_power * body.light_strength * fading * facing**body.focus
-            reading = max(body.dark[sensor] - body.light_gain[sensor] * (glow + body.room_light), body.saturated)
-            reading = min(max(reading + body.light_noise * _normal(body), 0.0), body.ceiling)
-            light[index, sensor] = round(body.ceiling - reading if body.rises else reading)
+                lit = body.lamp_power * body.light_strength * glow[lane] + body.room_light
+                reading = max(body.dark[sensor] - body.light_gain[sensor] * lit, body.saturated)
+                reading = min(max(reading + body.light_noise * _normal(body), 0.0), body.ceiling)
+                light[index, sensor] = np.rint(body.ceiling - reading if body.rises else reading)

@@ -1,5 +1,7 @@
 """Simulated robots in an arena. Several can share one world; they do not see or meet each other."""
 
+import math
+
 import numpy as np
 
 from khepera.errors import SettingsError
@@ -87,21 +89,26 @@ class World:
 
     def scatter(self, nearest: float = START_DISTANCE, farthest: float = np.inf) -> None:
         """Lift every robot to a new random pose, with its rim in this range of distances from the lamp."""
-        radius = self.bodies["radius"][0]
-        low, high = self._outline[:, :2].min(axis=0), self._outline[:, :2].max(axis=0)
-        for body in self.bodies:
+        radius, draw = float(self.bodies["radius"][0]), self._random.random
+        corners, lamp = self._outline[:, :2], self.lamp.tolist()
+        (left, bottom), (width, height) = corners.min(axis=0).tolist(), np.ptp(corners, axis=0).tolist()
+        poses = []
+        for _ in range(len(self.bodies)):
             for _ in range(_START_ATTEMPTS):
-                x, y = low + (high - low) * self._random.random(2)
-                in_range = nearest < np.hypot(x - self.lamp[0], y - self.lamp[1]) - radius < farthest
-                free = physics.clearance(x, y, self.walls, self.posts) > radius + _START_CLEARANCE
-                if in_range and free and self._encloses(x, y):
-                    body["x"], body["y"], body["heading"] = x, y, self._random.uniform(-np.pi, np.pi)
+                x, y = left + width * draw(), bottom + height * draw()
+                if (
+                    nearest < math.dist((x, y), lamp) - radius < farthest
+                    and physics.clearance(x, y, self.walls, self.posts) > radius + _START_CLEARANCE
+                    and self._encloses(x, y)
+                ):
+                    poses.append((x, y, 2 * math.pi * draw() - math.pi))
                     break
             else:
                 raise SettingsError(
                     f"The arena has no free place for the robot over {nearest:.0f} mm from the lamp. "
                     "Make it larger; its lengths are in millimetres."
                 )
+        self.bodies["x"], self.bodies["y"], self.bodies["heading"] = np.transpose(poses)
         self.sense()
 
     def step(self, pulses_per_second: np.ndarray, seconds: float) -> None:
@@ -113,7 +120,10 @@ class World:
 
     def keep(self, robots: np.ndarray) -> None:
         """Drop all but these robots."""
-        self.bodies, self.proximity, self.light = self.bodies[robots], self.proximity[robots], self.light[robots]
+        kept = np.arange(len(self.bodies))[robots]  # `take` copies whole records; indexing goes field by field.
+        self.bodies, self.proximity, self.light = (
+            array.take(kept, axis=0) for array in (self.bodies, self.proximity, self.light)
+        )
 
     def clearances(self) -> np.ndarray:
         """Distance from each rim to the nearest wall or post."""

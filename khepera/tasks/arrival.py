@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from learning.jit import kernel
+from learning.jit import inner
 
 _SHORTEST_RUN_IN, _LONGEST_APPROACH = 30.0, 600.0  # mm
 _RUN_IN_SHARE = 0.5
@@ -25,7 +25,7 @@ _PATIENCE_WHEN_NEAR, _PATIENCE = 2.0, 9.0  # seconds
 STATE = ("approach", "run_in", "headway", "waited", "since_full")
 
 
-@kernel
+@inner
 def light_level(state: Any, light: np.ndarray) -> tuple[float, float]:
     """How far the brightest sensor is from the dimmest (0) to saturation (1), and the counts between those."""
     dimmest, brightest, second = -np.inf, np.inf, np.inf
@@ -42,7 +42,7 @@ def light_level(state: Any, light: np.ndarray) -> tuple[float, float]:
     return min(dimmest - brightest, 4 * (dimmest - second)) / headroom, headroom
 
 
-@kernel
+@inner
 def has_arrived(state: Any, level: float, headroom: float, travel: float, light_ahead: float) -> bool:
     """`travel` is the last step's, in mm."""
     full, half = level >= state.arrival, level >= state.arrival / 2

@@ -10,7 +10,7 @@ from khepera.control.controller import Observation
 from khepera.robot.dialects import Dialect
 from khepera.tasks import arrival
 from khepera.tasks.calibration import Calibration, compass_weights, falling_light
-from learning.jit import kernel
+from learning.jit import inner, kernel
 
 # A row of cues is each sensor's closeness, then these.
 AHEAD, ASIDE, BRIGHTNESS, LEVEL, ARRIVED = range(-5, 0)
@@ -111,12 +111,15 @@ class Senses:
         """All three are int32 arrays with a row for each robot, or for each step of the one robot."""
         proximity = np.ascontiguousarray(proximity[:, : self._dialect.ring])
         light = np.ascontiguousarray(falling_light(light, self._dialect, self._light_falls))
-        return Cues(_read(self.states, proximity, light, last_speeds))
+        cues = np.zeros((len(proximity), proximity.shape[1] - AHEAD))
+        _read(self.states, proximity, light, last_speeds, cues)
+        return Cues(cues)
 
 
 @kernel
-def _read(states: np.ndarray, proximity: np.ndarray, light: np.ndarray, last_speeds: np.ndarray) -> np.ndarray:
-    cues = np.zeros((len(proximity), proximity.shape[1] - AHEAD))
+def _read(
+    states: np.ndarray, proximity: np.ndarray, light: np.ndarray, last_speeds: np.ndarray, cues: np.ndarray
+) -> None:
     for row in range(len(cues)):
         state = states[row % len(states)]
         difference = last_speeds[row, 1] - last_speeds[row, 0]
@@ -130,10 +133,9 @@ def _read(states: np.ndarray, proximity: np.ndarray, light: np.ndarray, last_spe
         travel = (last_speeds[row, 0] + last_speeds[row, 1]) / 2 * state.mm_per_unit
         cues[row, LEVEL], headroom = arrival.light_level(state, light[row])
         cues[row, ARRIVED] = arrival.has_arrived(state, cues[row, LEVEL], headroom, travel, cues[row, AHEAD])
-    return cues
 
 
-@kernel
+@inner
 def _meet_robot(state: Any, proximity: np.ndarray, light: np.ndarray) -> None:
     """If the first readings cannot be those of the calibrated unit, take them as this unit's floors."""
     state.started = 1.0
@@ -147,7 +149,7 @@ def _meet_robot(state: Any, proximity: np.ndarray, light: np.ndarray) -> None:
         state.floors[sensor] = min(proximity[sensor], state.floor_cap)
 
 
-@kernel
+@inner
 def _track_floors(state: Any, proximity: np.ndarray, turn: float) -> None:
     """Floors drift with the day. A reading below one, or one that a turn does not change, is no obstacle."""
     for sensor in range(len(proximity)):
@@ -161,7 +163,7 @@ def _track_floors(state: Any, proximity: np.ndarray, turn: float) -> None:
             state.floors[sensor] += 0.2 * (state.recent[sensor] - state.floors[sensor])
 
 
-@kernel
+@inner
 def _closeness(state: Any, proximity: np.ndarray, cues: np.ndarray) -> None:
     for sensor in range(len(proximity)):
         echo = proximity[sensor] - state.floors[sensor] - _DEAD_BAND * state.noise
@@ -174,7 +176,7 @@ def _closeness(state: Any, proximity: np.ndarray, cues: np.ndarray) -> None:
                 cues[sensor] = max(cues[sensor], state.stand_ins[sensor, other] * cues[other])
 
 
-@kernel
+@inner
 def _light_direction(state: Any, light: np.ndarray, turn: float, cues: np.ndarray) -> None:
     """Far from the lamp one reading is mostly noise, so the direction is averaged, and turned with the robot."""
     ahead, aside = 0.0, 0.0
@@ -182,14 +184,14 @@ def _light_direction(state: Any, light: np.ndarray, turn: float, cues: np.ndarra
         glow = (state.dark[sensor] - light[sensor]) / state.light_noise
         ahead += glow * state.compass[sensor, 0]
         aside += glow * state.compass[sensor, 1]
-    squared = ahead**2 + aside**2
-    rate = _SLOWEST_MEMORY + (1 - _SLOWEST_MEMORY) * squared / (squared + _CLEAR**2)
-    length = math.sqrt(squared + _FAINT**2)
+    squared = ahead * ahead + aside * aside
+    rate = _SLOWEST_MEMORY + (1 - _SLOWEST_MEMORY) * squared / (squared + _CLEAR * _CLEAR)
+    length = math.sqrt(squared + _FAINT * _FAINT)
     cos, sin = math.cos(turn), math.sin(turn)
     turned_ahead, turned_aside = cos * state.ahead + sin * state.aside, cos * state.aside - sin * state.ahead
     state.ahead = turned_ahead + rate * (ahead / length - turned_ahead)
     state.aside = turned_aside + rate * (aside / length - turned_aside)
-    length = math.sqrt(state.ahead**2 + state.aside**2 + _DOUBT**2)
+    length = math.sqrt(state.ahead * state.ahead + state.aside * state.aside + _DOUBT * _DOUBT)
     cues[AHEAD], cues[ASIDE] = state.ahead / length, state.aside / length
     brightness = math.log1p(20 * math.sqrt(squared) * state.light_noise / state.light_range) / 3.4
     state.brightness += max(rate, 0.3) * (brightness - state.brightness)
@@ -197,7 +199,7 @@ def _light_direction(state: Any, light: np.ndarray, turn: float, cues: np.ndarra
     _track_dark(state, light)
 
 
-@kernel
+@inner
 def _track_dark(state: Any, light: np.ndarray) -> None:
     """Sensors that face away from the lamp should agree. Other room light, or another unit, sets them apart."""
     total, count = 0.0, 0.0

@@ -12,21 +12,15 @@ from learning.states.blending import blend_rows
 
 
 @kernel
-def _moments(
-    units: np.ndarray, weights: np.ndarray, inputs: np.ndarray, targets: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    width = inputs.shape[1]
-    squares, products = np.zeros((count, width, width)), np.zeros((count, width, targets.shape[1]))
+def _add_moments(units: np.ndarray, weights: np.ndarray, columns: np.ndarray, moments: np.ndarray) -> None:
+    """For each unit, the weighted products of the first few columns with all of them."""
     for row in range(len(units)):
         for slot in range(units.shape[1]):
-            unit = units[row, slot]
-            for first in range(width):
-                weighted = weights[row, slot] * inputs[row, first]
-                for second in range(width):
-                    squares[unit, first, second] += weighted * inputs[row, second]
-                for target in range(targets.shape[1]):
-                    products[unit, first, target] += weighted * targets[row, target]
-    return squares, products
+            unit = np.uint64(units[row, slot])
+            for first in range(moments.shape[1] if weights[row, slot] else 0):
+                weighted = weights[row, slot] * columns[row, first]
+                for second in range(columns.shape[1]):
+                    moments[unit, first, second] += weighted * columns[row, second]
 
 
 def fit_lines(
@@ -36,18 +30,17 @@ def fit_lines(
 
     The ridge, in samples, draws a rarely seen unit's predictions towards zero.
     """
-    squares, products = _moments(units, weights, np.ascontiguousarray(inputs), np.ascontiguousarray(targets), count)
-    return np.linalg.solve(squares + ridge * np.eye(inputs.shape[1]), products)
+    width, columns = inputs.shape[1], np.ascontiguousarray(np.hstack([inputs, targets]), float)
+    moments = np.zeros((count, width, columns.shape[1]))
+    _add_moments(units, weights, columns, moments)
+    return np.linalg.solve(moments[..., :width] + ridge * np.eye(width), moments[..., width:])
 
 
-@kernel
 def predict(units: np.ndarray, weights: np.ndarray, inputs: np.ndarray, lines: np.ndarray) -> np.ndarray:
     """One target for each row, from (units, inputs) lines."""
     targets = np.zeros(len(units))
-    for row in range(len(units)):
-        for slot in range(units.shape[1]):
-            for column in range(inputs.shape[1]):
-                targets[row] += weights[row, slot] * inputs[row, column] * lines[units[row, slot], column]
+    for slopes, column in zip(lines.T, inputs.T, strict=True):
+        targets += np.einsum("ij,ij->i", slopes.take(units), weights) * column
     return targets
 
 
