@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from learning.batch.policy_values import WORK_VECTORS, Chain, empty_chain, follow, plus_products, refine, sweep
+from learning.batch.chains import ONE, Chain, empty_chain, follow, sum_of_products, sweep
+from learning.batch.slow_chains import Room, refine, room_for
 from learning.jit import in_order, kernel
 
 _ROUNDING = 1e-6  # Rows of single-precision probabilities sum to 1 no better than this.
-_ROUGHNESS = 0.5  # A policy is evaluated until the error is this share of what the last change of policy gained.
+_ROUGHNESS = 0.2  # A policy is evaluated until the error is this share of what changing to it gained.
 _SLOW = 0.9  # A chain mixes slowly if a sweep leaves more than this share of the error.
 _MOST_SWEEPS = 30
 _PATIENCE = 100  # backups that may fail to halve the error, before plain sweeps take over
@@ -66,7 +67,7 @@ def value_iteration(
     values, q = np.empty(states), np.empty_like(reward)
     chain, policies, work = empty_chain(slots), np.zeros((2, states), np.uint64), np.zeros((2, states))
     # No chain mixes slowly at a short horizon, and Numba compiles none of `refine` for a None.
-    room = np.empty((WORK_VECTORS, states)) if most > _SLOW else None
+    room = room_for(chain) if most > _SLOW else None
     horizons = least / (1 - least), most / (1 - most)
     bound, iterations = _solve(
         rows,
@@ -144,8 +145,8 @@ def _backup(
         state = np.uint64(states - 1 - turn if backwards else turn)
         row, best, choice = state * np.uint64(actions), -np.inf, 0
         for action in range(actions):
-            first, row = starts[row], row + np.uint64(1)
-            future = plus_products(0.0, columns, chances, first, starts[row], values) if discount else 0.0
+            first, row = starts[row], row + ONE
+            future = sum_of_products(columns, chances, first, starts[row], values) if discount else 0.0
             q[state, action] = value = rewards[state, action] + discount * future
             choice, best = action if value > best else choice, value if value > best else best
         better, change = best - q[state, greedy[state]], best - values[state]
@@ -167,7 +168,7 @@ def _solve(
     chain: Chain,
     policies: np.ndarray,
     work: np.ndarray,
-    room: np.ndarray | None,
+    room: Room | None,
     result: np.ndarray,
     q: np.ndarray,
 ) -> tuple[float, int]:

@@ -4,6 +4,7 @@ from hypothesis import given, strategies as st
 
 from learning import KohonenMap, train_map
 from learning.states.blending import blend_rows
+from learning.states.nearest import RoughSearch
 
 
 @given(st.integers(1, 300), st.integers(1, 30), st.integers(1, 6), st.integers(2, 6))
@@ -13,6 +14,29 @@ def test_winners_are_the_nearest_templates(count, inputs, rows, cols):
     trained = KohonenMap(templates)
     distances = np.linalg.norm(samples[:, None] - trained.units, axis=2)
     assert distances[np.arange(count), trained.winners(samples)] == pytest.approx(distances.min(axis=1), abs=1e-5)
+
+
+@given(st.integers(1, 200), st.integers(1, 40), st.integers(1, 30))
+def test_the_rough_search_misses_only_by_rounding(count, inputs, units):
+    random = np.random.default_rng(count)
+    samples, templates = (random.standard_normal((length, inputs), np.float32) for length in (count, units))
+    squares = ((samples[:, None] - templates) ** 2).sum(axis=2)
+    found = squares[np.arange(count), RoughSearch(templates).winners(samples)]
+    assert found == pytest.approx(squares.min(axis=1), abs=1e-4)
+
+
+@pytest.mark.parametrize("inputs", [1, 15, 16, 17, 40])
+def test_any_number_of_inputs_at_any_scale_finds_two_clusters(inputs):
+    centres = np.random.default_rng(0).normal(size=(2, inputs))
+    for scale in (1e-30, 1e30):
+        units = train_map(scale * centres.repeat(50, axis=0), 1, 2, final_width=0.3).units / scale
+        assert np.sort(units, axis=0) == pytest.approx(np.sort(centres, axis=0), abs=0.02)
+
+
+def test_the_type_of_the_numbers_does_not_matter():
+    samples = np.random.default_rng(0).integers(200, size=(500, 3))
+    maps = [train_map(samples.astype(kind), 3, 3).templates for kind in ("f8", "u1", ">f2")]
+    assert maps[1] == pytest.approx(maps[0]) and maps[2] == pytest.approx(maps[0])
 
 
 def test_a_uniform_square_gives_an_even_ordered_grid():

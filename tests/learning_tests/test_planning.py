@@ -38,6 +38,24 @@ def test_values_are_within_the_tolerance_of_the_best_of_all_policies(seed, disco
     assert solution.values == pytest.approx(exact, abs=tolerance + 1e-9)
 
 
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("discount", [0.99, 0.999])
+def test_slowly_mixing_problems_are_solved_in_few_backups(seed, discount):
+    random, states, actions, moves = np.random.default_rng(seed), 200, 3, 1 + seed % 4
+    # Corridors and rings, with loops, repeated columns and, for some, ends of episodes.
+    columns = (np.arange(states).repeat(actions * moves) + random.integers(-1, 3, states * actions * moves)) % states
+    chances = random.dirichlet(np.ones(moves), states * actions)
+    chances *= random.random((len(chances), 1)) > 0.02 * (seed % 3)
+    transitions = csr_matrix((chances.ravel(), columns, np.arange(0, chances.size + 1, moves)), (len(chances), states))
+    rewards, every = random.normal(size=(states, actions)), np.arange(states)
+    solution = value_iteration(transitions, rewards, discount)
+    dense = transitions.toarray().reshape(states, actions, states)
+    exact = np.linalg.solve(np.eye(states) - discount * dense[every, solution.policy], rewards[every, solution.policy])
+    assert (rewards + discount * dense @ exact).max(axis=1) == pytest.approx(exact, abs=1e-9, rel=0)
+    assert np.abs(solution.values - exact).max() <= solution.error_bound + 1e-9
+    assert solution.converged and solution.iterations < 100
+
+
 def test_running_out_of_iterations_is_reported():
     ring = csr_matrix(np.roll(np.eye(50), 1, axis=1))
     solution = value_iteration(ring, np.arange(50)[:, None], 0.999, max_iterations=1)
