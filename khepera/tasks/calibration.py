@@ -87,7 +87,7 @@ def calibrate(log: Log, polarity: str = "auto") -> Calibration:
     light_noise = max(light_noise, _LEAST_NOISE)
     spread = light.std(axis=0)
     dead_light = (spread < 1.3 * light_noise) & (spread < np.median(spread) / 3)
-    vectors = (-dimness - light) @ compass_weights(dialect, dead_light) / light_noise
+    vectors = _product(-dimness - light, compass_weights(dialect, dead_light)) / light_noise
     turns = turn_rates(vectors, log.speeds[recent], log.gaps[recent])
     stride = dialect.mm_per_second * log.header.period
     return Calibration(
@@ -129,6 +129,11 @@ def compass_weights(dialect: Dialect, dead: np.ndarray) -> np.ndarray:
     return weights / np.sqrt((weights**2).sum() / 2)
 
 
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """`left @ right` without BLAS, which may round a long product differently with each number of threads."""
+    return np.einsum("ij,j...->i...", left, right)
+
+
 def _resting_levels(readings: np.ndarray) -> tuple[np.ndarray, float]:
     """Each sensor's commonest low level, and the noise about it. A signal only ever adds to a reading."""
     levels, deviations = [], []
@@ -154,10 +159,10 @@ def turn_rates(vectors: np.ndarray, speeds: np.ndarray, gaps: np.ndarray) -> tup
     difference = (speeds[:, 1] - speeds[:, 0]).astype(float)
     commands = np.column_stack([difference[1:-1], difference[:-2]])
     weighted = commands * np.abs(swings)[:, None]
-    inverse = np.linalg.pinv(weighted.T @ commands)
+    inverse = np.linalg.pinv(_product(weighted.T, commands))
     angles, rates = np.angle(swings), np.zeros(2)
     for _ in range(12):  # Maximises the agreement of the predicted swings with the seen ones.
-        rates -= inverse @ (np.sin(angles + commands @ rates) @ weighted)
+        rates -= inverse @ _product(weighted.T, np.sin(angles + _product(commands, rates)))
     return float(rates[0]), float(rates[1])
 
 
@@ -172,5 +177,5 @@ def _lamp_approach(light: np.ndarray, vectors: np.ndarray, wheel_travel: np.ndar
     if usable.sum() < 30:
         return _LAMP_APPROACH
     usable &= middle >= min(0.4, np.sort(middle[usable])[-30])
-    slope = (growth[usable] @ towards[usable]) / (towards[usable] @ towards[usable])
+    slope = (growth[usable] * towards[usable]).sum() / (towards[usable] ** 2).sum()
     return float(np.log(2) / max(slope, np.log(2) / _LONGEST_APPROACH))
