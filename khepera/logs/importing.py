@@ -26,7 +26,7 @@ _KINDS = {
     "dialect": "text",
 }
 _SENSOR = re.compile(r"(prox|light)(\d{1,2})")
-_BATCH = 8192
+_BATCH = 128  # Larger batches keep the garbage collector busy.
 
 
 class _Table:

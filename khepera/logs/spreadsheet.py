@@ -79,7 +79,7 @@ class Sheet:
         self.line_numbers = np.concatenate(numbers)
         return {column: np.concatenate(values) for column, values in parts.items()}
 
-    def _rows(self, needed: int) -> Iterator[tuple[int, list[str]]]:
+    def _rows(self, needed: int) -> Iterator[tuple[int, tuple[str, ...]]]:
         width = max(at for at, name in enumerate(self.header) if name.strip()) + 1
         try:
             for cells in self._reader:
@@ -93,7 +93,7 @@ class Sheet:
                         f"the row goes on past this last column, with {len(cells)} cells for {width} names. "
                         "Give every column a name; if numbers have decimal commas, save the file with semicolons.",
                     )
-                yield line, cells + [""] * (needed - len(cells))
+                yield line, tuple(cells + [""] * (needed - len(cells)))  # The garbage collector soon ignores a tuple.
         except csv.Error as error:
             line = self._header_line + self._reader.line_num
             raise FileError(
