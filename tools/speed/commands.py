@@ -1,0 +1,124 @@
+"""The commands as users call them, as whole processes, beside `python -c "import numba"`."""
+
+import os
+import select
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from speed.measuring import heading, row, verdict
+
+KHEPERA = (sys.executable, "-m", "khepera")
+SHORT, LONG = 45_000, 450_000
+_LOAD = """
+from time import perf_counter
+from khepera import load_log
+started = perf_counter()
+load_log("log")
+print(perf_counter() - started)
+"""
+_ON_LOGS = {
+    "`train`": "train log --out policy",
+    "`train --method paper`": "train log --out paper --method paper",
+    "`replay --policy`": "replay log --policy policy",
+    "`export`": "export log --out log.csv",
+    "`import`": "import log.csv --out new",
+    "`report`, with the policy": "report log policy --out page.html",
+    "`info`": "info log",
+}
+_COLLECT, _LOAD_LOG = "`collect --unpaced`", "`load_log`, the call alone"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s" + (f", {self.megabytes} MB" if self.megabytes else "")
+
+
+class Shell:
+    """Runs processes in one folder, with a kernel cache that starts empty."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._options = {"cwd": folder, "env": os.environ | {"NUMBA_CACHE_DIR": str(folder / "kernels")}}
+
+    def start(self, *arguments: str) -> subprocess.Popen:
+        return subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **self._options)
+
+    def cost(self, *arguments: str, repeats: int) -> Cost:
+        """Of the fastest run."""
+        costs = []
+        for _ in range(repeats):
+            (self.folder / "new").unlink(missing_ok=True)  # No command replaces a log.
+            started = time.perf_counter()
+            _, status, usage = os.wait4(self.start(*arguments).pid, 0)
+            if status:
+                raise click.ClickException(f"{' '.join(arguments)} failed")
+            costs.append(
+                Cost(time.perf_counter() - started, usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10))
+            )
+        return min(costs)
+
+    def khepera(self, command: str, repeats: int = 3) -> Cost:
+        return self.cost(*KHEPERA, *command.split(), repeats=repeats)
+
+    def printed(self, code: str) -> float:
+        return float(subprocess.check_output([sys.executable, "-c", code], **self._options))
+
+
+def run(folder: Path) -> None:
+    shell = Shell(folder)
+    unit = shell.cost(sys.executable, "-c", "import numba", repeats=7).seconds
+    click.echo(f"import numba: {unit:.3f} s")
+    heading("command", "cost", "ratio to the import", "target")
+
+    def against_import(label: str, cost: Cost, most: float | None = None) -> None:
+        row(label, cost, f"{cost.seconds / unit:.2f}", verdict(f"{most}", cost.seconds <= most * unit) if most else "")
+
+    against_import("`--help`", shell.khepera("--help", 7), 0.6)
+    against_import("`stop`, to its first byte", min(_first_byte_of_stop(shell) for _ in range(7)), 0.6)
+    against_import("`demo`, first time", shell.khepera("demo", 1))
+    against_import("`demo`", shell.khepera("demo"))
+    short = _on_a_log(shell, SHORT, 3)
+    against_import(f"`train`, {SHORT:,} steps", short["`train`"], 6)
+    against_import("`evaluate`, 200 trials", shell.khepera("evaluate policy --arena posts"))
+    against_import("`evaluate`, 20,000 trials", shell.khepera("evaluate policy --arena posts --trials 20000", 1))
+
+    long = _on_a_log(shell, LONG, 2)
+    heading("command", f"{SHORT:,} steps", f"{LONG:,} steps", "ratio", "target")
+    for label, cost in long.items():
+        ratio = cost.seconds / short[label].seconds
+        targets = [verdict("11", ratio <= 11)]
+        if label == _COLLECT:
+            rate = SHORT / short[label].seconds
+            targets = [verdict("10,000 steps/s", rate >= 10_000) + f" with {rate:,.0f}"]
+        elif label == "`train`":
+            targets.append(verdict("5 s and 500 MB", cost.seconds < 5 and cost.megabytes < 500))
+        row(label, short[label], cost, f"{ratio:.1f}", "; ".join(targets))
+
+
+def _on_a_log(shell: Shell, steps: int, repeats: int) -> dict[str, Cost]:
+    costs = {_COLLECT: shell.khepera(f"collect --port sim://corner --out new --steps {steps} --unpaced", 1)}
+    (shell.folder / "new").replace(shell.folder / "log")
+    costs[_LOAD_LOG] = Cost(min(shell.printed(_LOAD) for _ in range(3)))
+    return costs | {label: shell.khepera(command, repeats) for label, command in _ON_LOGS.items()}
+
+
+def _first_byte_of_stop(shell: Shell) -> Cost:
+    robot, port = os.openpty()
+    started = time.perf_counter()
+    with shell.start(*KHEPERA, "stop", "--port", os.ttyname(port)) as process:
+        heard, _, _ = select.select([robot], [], [], 10)
+        seconds = time.perf_counter() - started
+        process.terminate()
+    os.close(robot)
+    os.close(port)
+    if not heard:
+        raise click.ClickException("`khepera stop` sent nothing.")
+    return Cost(seconds)
