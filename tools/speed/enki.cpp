@@ -5,10 +5,10 @@
 #include <enki/PhysicalEngine.h>
 #include <enki/robots/khepera/Khepera.h>
 
-#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <initializer_list>
 
 int main(int count, char **arguments) {
     auto centimetres = [&](int index) { return std::atof(arguments[index]) / 10; };
@@ -22,7 +22,7 @@ int main(int count, char **arguments) {
     auto *robot = new Enki::Khepera;
     world.addObject(robot);
 
-    const double near = 2, speed = 8, period = 0.1;
+    const double near = 3, speed = 8, period = 0.1;
     const auto started = std::chrono::steady_clock::now();
     long steps = 0, seeing = 0;
     double seconds = 0;
@@ -31,8 +31,11 @@ int main(int count, char **arguments) {
         robot->angle = Enki::normalizeAngle(steps % 628);
         for (int step = 0; step < 100; step++, steps++) {
             world.step(period);
-            const bool blocked = std::min({robot->infraredSensor1.getDist(), robot->infraredSensor2.getDist(),
-                                           robot->infraredSensor3.getDist(), robot->infraredSensor4.getDist()}) < near;
+            // A sensor's combined value can outlast the obstacle, so the reflex reads the middle rays.
+            bool blocked = false;
+            for (const auto *sensor : {&robot->infraredSensor1, &robot->infraredSensor2, &robot->infraredSensor3,
+                                       &robot->infraredSensor4})
+                blocked |= sensor->getRayDist(1) < near;
             robot->leftSpeed = blocked ? -speed : speed;
             robot->rightSpeed = speed;
             seeing += blocked;

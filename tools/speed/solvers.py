@@ -91,6 +91,12 @@ def _mdpsolver(module: Any, matrix: csr_matrix, rewards: np.ndarray) -> Iterator
         for _ in range(2 if len(rewards) > _MOST_DIRECT else 10):
             model = module.model()  # A used one would start from its last answer.
             model.mdp(discount=DISCOUNT, **problem)
-            options = {"tolerance": TOLERANCE, "update": update, "parIterLim": sweeps, "parallel": False}
+            options = {
+                "tolerance": TOLERANCE,
+                "update": update,
+                "parIterLim": sweeps,
+                "parallel": False,
+                "makeFinalCheck": False,
+            }
             times.append(timed(functools.partial(model.solve, **options))[0])
         yield min(times), f"{update}, {sweeps}", np.array(model.getValueVector())
