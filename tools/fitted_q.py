@@ -6,7 +6,7 @@ It gets the default's cues, mirrored and magnified steps, actions, rewards, reve
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
-from khepera.policies import kohonen
+from khepera.policies.maps import kohonen
 from khepera.policies.methods import METHODS, Method
 from khepera.policies.pilot import Lesson, Pilot
 from khepera.policies.policy import TrainingReport

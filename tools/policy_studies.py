@@ -16,7 +16,7 @@ from teacher import record_taught
 import khepera
 from khepera.jobs import training
 from khepera.jobs.evaluating import Score
-from khepera.policies import kohonen, kohonen_pilot
+from khepera.policies.maps import kohonen, kohonen_pilot
 from khepera.policies.methods import hand_written_beside, pilot_for
 from khepera.sim.judges import MAX_STEPS
 from khepera.tasks import rewards

@@ -1,5 +1,6 @@
 """The command line: thin shells over the public functions, which each load only when called."""
 
+import logging
 from typing import Any
 
 import click
@@ -9,6 +10,14 @@ from khepera.errors import KheperaError
 from khepera.version import VERSION
 
 INTERRUPTED = 130
+
+
+class _CompileNotice(logging.Handler):
+    """Says once what the first run is waiting for."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo("Compiling for this computer, which takes some seconds. Later runs start at once.", err=True)
+        logging.getLogger(record.name).removeHandler(self)
 
 
 class _Commands(click.Group):
@@ -30,3 +39,6 @@ class _Commands(click.Group):
 @click.version_option(VERSION, prog_name="khepera")
 def main() -> None:
     """Teach a Khepera robot to navigate: collect, train, run. Without a robot, start with `khepera demo`."""
+    compiling = logging.getLogger("learning.jit")
+    compiling.setLevel(logging.INFO)
+    compiling.addHandler(_CompileNotice())

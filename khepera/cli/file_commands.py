@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import os
-import threading
 from typing import Any
 
 import click
@@ -51,14 +50,7 @@ def train(
     """Learn a policy from one log or several."""
     overrides = [{"task": {"reward_from": reward_from}}] if reward_from else []
     settings = khepera.load_settings(*config, *overrides, model=model)
-    notice = threading.Timer(
-        3, click.echo, ["Still training. The first time, this compiles the kernels."], {"err": True}
-    )
-    notice.start()
-    try:
-        policy = khepera.train(logs, out, method=method, seed=seed, settings=settings, arena=arena)
-    finally:
-        notice.cancel()
+    policy = khepera.train(logs, out, method=method, seed=seed, settings=settings, arena=arena)
     summary = f"{text.training_summary(policy.metadata.report)}\nThe policy is {out}."
     click.echo(json.dumps(khepera.info(out)) if as_json else summary)
 

@@ -38,7 +38,7 @@ def demo(
     settings = settings or load_settings()
     explore_log, policy_file, run_log, map_picture, paths_picture = files = _new_files(make_folder(out))
 
-    say("1. Exploring sim://corner through the real driver. The first run also compiles the kernels.")
+    say("1. Exploring sim://corner through the real driver.")
     tally = collect(Connection(f"sim://corner?seed={seed}", unpaced=True), explore_log, seed=seed, settings=settings)
     say(text.run_summary(tally))
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from khepera.errors import FileError, SettingsError
 from khepera.files import POLICY_FORMAT, FilePath
-from khepera.policies import hand_written, kohonen, paper
-from khepera.policies.kohonen_pilot import KohonenPilot
+from khepera.policies import hand_written
 from khepera.policies.learner import Learner
+from khepera.policies.maps import kohonen, paper
+from khepera.policies.maps.kohonen_pilot import KohonenPilot
 from khepera.policies.maze import memoirs
 from khepera.policies.maze.learner import MazeLearner
 from khepera.policies.maze.pilot import MazePilot

@@ -73,5 +73,6 @@ def test_the_demo_runs_from_the_wheel_where_no_cache_can_be_written(installed, t
     code = f"import khepera.cli; assert khepera.__file__.startswith({str(installed)!r}); khepera.cli.main(['demo'])"
     result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+    assert result.stderr.count("Compiling for this computer") == 1
     assert "Arrived at the lamp" in result.stdout and "(100.0%)" in result.stdout
     assert (tmp_path / "khepera-demo" / "map.png").read_bytes().startswith(b"\x89PNG")

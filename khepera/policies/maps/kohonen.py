@@ -7,7 +7,7 @@ post that stands before the lamp.
 
 import numpy as np
 
-from khepera.policies.kohonen_pilot import map_inputs, obstacle_sensors
+from khepera.policies.maps.kohonen_pilot import map_inputs, obstacle_sensors
 from khepera.policies.pilot import Lesson, map_report, nearest_actions
 from khepera.policies.policy import TrainingReport
 from khepera.tasks.experience import Experience, joined

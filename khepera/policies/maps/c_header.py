@@ -7,7 +7,7 @@ import numpy as np
 
 from khepera.errors import MismatchError
 from khepera.files import FilePath, replacing
-from khepera.policies import kohonen_pilot
+from khepera.policies.maps import kohonen_pilot
 from khepera.policies.methods import pilot_for
 from khepera.policies.policy import Policy
 from khepera.tasks import arrival, senses
