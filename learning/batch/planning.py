@@ -22,6 +22,8 @@ _ROUGHNESS = 0.2  # A policy is evaluated until the error is this share of what 
 _SLOW = 0.9  # A chain mixes slowly if a sweep leaves more than this share of the error.
 _MOST_SWEEPS = 30
 _PATIENCE = 100  # backups that may fail to halve the error, before plain sweeps take over
+_EPSILON = 2.0**-52
+_NEAR_ROUNDING, _PATIENCE_NEAR_ROUNDING = 30, 8  # An error within this many roundings may shrink no further.
 
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray]  # a CSR matrix: where each row starts, the columns, the chances
 
@@ -46,6 +48,7 @@ def value_iteration(
 
     `transitions` is a SciPy sparse matrix with row `state * actions + action` and a column for each state.
     What a row lacks of 1 is the chance that the episode ends. `rewards` is (states, actions).
+    A tolerance that is finer than rounding allows ends with `converged` false, and the bound that was reached.
     """
     reward = np.ascontiguousarray(rewards, float)
     if not 0 <= discount < 1 or not tolerance > 0:
@@ -127,6 +130,14 @@ def _bounds(lowest: float, highest: float, horizons: tuple[float, float]) -> tup
 
 
 @in_order
+def _largest(values: np.ndarray) -> float:
+    largest = 0.0
+    for state in range(len(values)):
+        largest = abs(values[state]) if abs(values[state]) > largest else largest
+    return largest
+
+
+@in_order
 def _backup(
     rows: Rows,
     rewards: np.ndarray,
@@ -175,12 +186,12 @@ def _solve(
     starts, columns, chances = rows
     states, actions = rewards.shape
     greedy, followed, values, updated = policies[0], policies[1], work[0], work[1]
-    iteration, progress_at, progress, target = 0, 0, np.inf, np.inf
-    mixes_slowly, short_cuts, backwards = False, room is not None, False
+    iteration, progress_at, progress = 0, 0, np.inf
+    mixes_slowly, short_cuts, backwards, last_stretch = False, room is not None, False, False
     while True:
         iteration += 1
         # Backups in place, down the states and up again, carry news of a far reward sooner. They bound nothing.
-        in_place = mixes_slowly and target > tolerance and iteration < max_iterations
+        in_place = mixes_slowly and not last_stretch and iteration < max_iterations
         backwards = in_place and not backwards
         looks_ahead = discount if iteration > 1 else 0.0  # The first values are all 0.
         written = values if in_place else updated
@@ -188,9 +199,11 @@ def _solve(
         if backwards:
             continue
         middle, bound = _bounds(lowest, highest, horizons)
+        rounding = _EPSILON * (_largest(written) * (1 + horizons[1]) + abs(middle))
         if not in_place:
             values, updated = updated, values
-            if not bound > tolerance or iteration >= max_iterations:
+            stalled = bound < _NEAR_ROUNDING * rounding and iteration > progress_at + _PATIENCE_NEAR_ROUNDING
+            if not bound + rounding > tolerance or stalled or iteration >= max_iterations:
                 break
         if bound < progress / 2:
             progress_at, progress = iteration, bound
@@ -204,7 +217,9 @@ def _solve(
 
         gained = gain * horizons[1] / 2
         target = _ROUGHNESS * (gained if gained < bound and iteration > 1 else bound)
-        target = target if target > 0.7 * tolerance else 0.7 * tolerance
+        finest = 0.7 * tolerance if 0.7 * tolerance > rounding else rounding
+        last_stretch = target < finest or bound < _NEAR_ROUNDING * rounding
+        target = finest if target < finest else target
         slow = False
         for count in range(_MOST_SWEEPS):
             lowest, highest = sweep(chain, values, updated)
@@ -222,4 +237,4 @@ def _solve(
         result[state] = values[state] + middle
         for action in range(actions):
             q[state, action] += middle
-    return bound, iteration
+    return bound + rounding, iteration

@@ -56,6 +56,14 @@ def test_slowly_mixing_problems_are_solved_in_few_backups(seed, discount):
     assert solution.converged and solution.iterations < 100
 
 
+@pytest.mark.parametrize("discount", [0.5, 0.99])
+def test_a_tolerance_below_rounding_is_soon_given_up(discount):
+    random = np.random.default_rng(0)
+    transitions, rewards = csr_matrix(random.dirichlet(np.full(30, 0.1), 60)), random.normal(size=(30, 2))
+    solution = value_iteration(transitions, rewards, discount, 1e-20)
+    assert not solution.converged and 0 < solution.error_bound < 1e-10 and solution.iterations < 100
+
+
 def test_running_out_of_iterations_is_reported():
     ring = csr_matrix(np.roll(np.eye(50), 1, axis=1))
     solution = value_iteration(ring, np.arange(50)[:, None], 0.999, max_iterations=1)
