@@ -1,5 +1,7 @@
 """The command line: thin shells over the public functions, which each load only when called."""
 
+import atexit
+import gc
 import logging
 from typing import Any
 
@@ -39,6 +41,9 @@ class _Commands(click.Group):
 @click.version_option(VERSION, prog_name="khepera")
 def main() -> None:
     """Teach a Khepera robot to navigate: collect, train, run. Without a robot, start with `khepera demo`."""
+    # Importing Numba makes some hundred thousand objects that last. Sweeping them took a quarter of `train`.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     compiling = logging.getLogger("learning.jit")
     compiling.setLevel(logging.INFO)
     compiling.addHandler(_CompileNotice())

@@ -116,8 +116,8 @@ class Pilot:
         return ""
 
     def keep(self, robots: np.ndarray) -> None:
-        """Drop all but these robots."""
-        self.senses.states = self.senses.states[robots]
+        """Drop the robots for which this is false."""
+        self.senses.states = self.senses.states.compress(robots)
 
     def map_views(self) -> list[MapView]:
         return []
