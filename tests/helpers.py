@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import khepera
+from khepera.ports.protocol_sim import Serial
 from khepera.sim.emulator import Emulator
 from khepera.sim.serving import PtyServer
 from khepera.sim.wire import Wire
@@ -80,6 +81,13 @@ class WatchedEmulator(Emulator):
 
 def wired(*settings, **options):
     return Wire(WatchedEmulator(*settings, **options), khepera.load_settings(*settings).line)
+
+
+def in_memory(wire):
+    """A port into this wire that is several times quicker than a pty."""
+    port = Serial()
+    port.port, port.wire = "sim://", wire
+    return port
 
 
 def on_pty(*settings, **options):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import edited, on_pty, record, unpaced
+from helpers import edited, in_memory, on_pty, record, unpaced, wired
 
 import khepera
 from khepera.errors import TrainingError
@@ -46,15 +46,15 @@ def test_a_late_and_forgetful_teacher_is_enough(tmp_path):
     random, due, was, step = np.random.default_rng(0), {}, {}, iter(range(10**6))
 
     def teacher():
-        now, world = next(step), server.emulator.world
+        now, world = next(step), wire.emulator.world
         for key, happening in (("+", world.lamp_gaps()[0] < 120), ("-", world.clearances()[0] < 10)):
             if happening and not was.get(key) and random.random() > 0.2:
                 due[now + random.integers(2, 6)] = key
             was[key] = happening
         return due.pop(now, "")
 
-    with on_pty(model="khepera2") as server:
-        khepera.collect(unpaced(server.port, keys=teacher), tmp_path / "log", steps=25_000, seed=0)
+    wire = wired(model="khepera2")
+    khepera.collect(unpaced(in_memory(wire), keys=teacher), tmp_path / "log", steps=25_000, seed=0)
     policy = khepera.train(tmp_path / "log", settings=khepera.load_settings({"task": {"reward_from": "marks"}}))
     assert khepera.evaluate(policy, "posts").success > 0.9
 

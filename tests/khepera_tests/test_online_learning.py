@@ -5,19 +5,22 @@ import subprocess
 
 import numpy as np
 import pytest
-from helpers import COMMAND, command, on_pty, unpaced, wait_until
+from helpers import COMMAND, command, in_memory, unpaced, wait_until, wired
 
 import khepera
 from khepera.errors import FileError, SettingsError
 from khepera.policies.methods import METHODS, ONLINE_METHODS, pilot_for
+from khepera.sim.serving import PtyServer
 
 LAMP_METHODS = [name for name in ONLINE_METHODS if not METHODS[name].arena]
 
 
 @pytest.mark.parametrize("method", LAMP_METHODS)
 def test_each_method_learns_through_a_pty_and_its_policy_goes_everywhere(tmp_path, method):
-    with on_pty(model="khepera2") as server:
-        khepera.learn(method, unpaced(server.port), tmp_path / "policy", steps=12_000)
+    wire, policy = wired(model="khepera2"), tmp_path / "policy"
+    khepera.learn(method, unpaced(in_memory(wire)), policy, steps=11_000)
+    with PtyServer(wire) as server:
+        khepera.learn(method, unpaced(server.port), policy, steps=1000, start=[policy], seed=1)
         heading = np.array(server.emulator.poses)[:, 2]
         server.emulator.world.scatter()
         assert (
