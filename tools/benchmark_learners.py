@@ -9,6 +9,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # The runs are spread over the cores i
 
 import contextlib
 import itertools
+import multiprocessing
 import resource
 import subprocess
 import sys
@@ -30,6 +31,14 @@ from khepera.policies.learner import Learner
 from khepera.policies.methods import METHODS, ONLINE_METHODS
 
 MODELS, SEEDS = ("khepera1", "khepera2"), range(100, 105)  # No setting was chosen on these seeds.
+
+
+def keep_to_one_core() -> None:
+    """An exchange on a pty is several times quicker when both of its ends share a core."""
+    if hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        number = int(multiprocessing.current_process().name.rpartition("-")[2])
+        os.sched_setaffinity(0, {cores[number % len(cores)]})
 
 
 def arena_of(method: str) -> str:
@@ -97,7 +106,7 @@ STUDIES = {study.__name__: study for study in (scores, claims, selection, speed)
 @click.argument("chosen", nargs=-1, type=click.Choice(list(STUDIES)))
 def main(chosen: tuple[str, ...]) -> None:
     for name in chosen or STUDIES:
-        with ProcessPoolExecutor() as pool:
+        with ProcessPoolExecutor(initializer=keep_to_one_core) as pool:
             STUDIES[name](pool)
 
 

@@ -131,6 +131,7 @@ MapSide = Annotated[int, Meta(ge=2, le=10)]
 class Kohonen(Table):
     obstacle_map: tuple[MapSide, MapSide]
     light_map: tuple[MapSide, MapSide]
+    marks_light_map: tuple[MapSide, MapSide]
     discount: Discount
     far_discount: Discount
     reversal_cost: NonNegative
