@@ -16,3 +16,9 @@ def test_a_version_1_log_opens_and_replays():
 def test_a_version_1_policy_opens_and_drives_as_it_did():
     result = khepera.replay(FORMAT_1 / "run.log", FORMAT_1 / "lamp.policy")
     assert result.own_policy and result.agreed == 5
+
+
+def test_version_1_files_of_a_maze_and_a_route_keep_their_arenas():
+    assert khepera.load_log(FORMAT_1 / "maze.log").header.plan.maze.start.heading == 90
+    for name in ("maze.policy", "route.policy"):
+        assert khepera.evaluate(FORMAT_1 / name, trials=20).success >= 0.9

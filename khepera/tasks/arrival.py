@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from khepera.tasks.calibration import LONGEST_APPROACH
 from learning.jit import inner
 
-_SHORTEST_RUN_IN, _LONGEST_APPROACH = 30.0, 600.0  # mm
+_SHORTEST_RUN_IN = 30.0  # mm
 _RUN_IN_SHARE = 0.5
 _PASSING = 25.0  # mm in which the light vanishes under a lamp
 _HEADWAY, _LARGEST_SETBACK = 30.0, 150.0  # mm
@@ -58,7 +59,7 @@ def has_arrived(state: Any, level: float, headroom: float, travel: float, light_
     if full:
         state.run_in = max(state.run_in + nearer, 0.0)
     else:
-        state.approach = min(max(state.approach + nearer, 0.0), _LONGEST_APPROACH)
+        state.approach = min(max(state.approach + nearer, 0.0), LONGEST_APPROACH)
     state.headway = max(state.headway + nearer, -_LARGEST_SETBACK)
     state.waited += state.period / (_PATIENCE_WHEN_NEAR if state.run_in > 0.6 * needed else _PATIENCE)
     if state.headway > _HEADWAY:

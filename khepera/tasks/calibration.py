@@ -11,7 +11,7 @@ from khepera.robot.dialects import Dialect
 IN_VIEW = 0.04  # An echo above this share of full scale is no noise.
 _MAX_STEPS = 50_000  # More would not sharpen any estimate.
 _LEAST_NOISE = 2.5  # counts
-_LAMP_APPROACH, _LONGEST_APPROACH = 160.0, 600.0  # mm
+_LAMP_APPROACH, LONGEST_APPROACH = 160.0, 600.0  # mm
 _PROMPT_SHARE = 0.75  # of a command that acts within its own step, where the log cannot tell
 
 Scale = Annotated[float, Meta(gt=0)]
@@ -183,4 +183,4 @@ def _lamp_approach(light: np.ndarray, vectors: np.ndarray, wheel_travel: np.ndar
         return _LAMP_APPROACH
     usable &= middle >= min(0.4, np.sort(middle[usable])[-30])
     slope = (growth[usable] * towards[usable]).sum() / (towards[usable] ** 2).sum()
-    return float(np.log(2) / max(slope, np.log(2) / _LONGEST_APPROACH))
+    return float(np.log(2) / max(slope, np.log(2) / LONGEST_APPROACH))

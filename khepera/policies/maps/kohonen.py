@@ -42,12 +42,12 @@ def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
     before, after = (map_inputs(cues, sensors) for cues in (steps.cues, steps.next_cues))
 
     samples = [_mostly_in_view(before[0], random), before[1]]
-    light_shape = list(settings.light_map)
+    rows, cols = settings.light_map
     if lesson.settings.task.reward_from == "marks":
-        light_shape = list(map(min, light_shape, settings.marks_light_map))
+        rows, cols = map(min, settings.light_map, settings.marks_light_map)
     maps = [
         train_map(inputs, *shape, seed=lesson.seed, final_width=_MAP_WIDTH)
-        for inputs, shape in zip(samples, (settings.obstacle_map, light_shape), strict=True)
+        for inputs, shape in zip(samples, (settings.obstacle_map, (rows, cols)), strict=True)
     ]
     maps[0].units[maps[0].units.sum(axis=1).argmin()] = 0  # Open floor gets a unit to itself.
     blends = [blend_rows(inputs, trained.units) for inputs, trained in zip(before, maps, strict=True)]

@@ -8,6 +8,7 @@ from khepera.errors import SettingsError
 from khepera.policies.features import CELL_SHAPE, CELLS, LIGHT_NAMES, OBSTACLE_NAMES, cells_of
 from khepera.policies.pilot import Winners, nearest_actions
 from khepera.policies.reactive.brain import REVERSAL, Brain, Transitions, damped
+from khepera.robot.dialects import Dialect
 from khepera.settings import Settings
 from khepera.tasks.experience import Experience
 from learning.selection import agents, hq_l, w_learning
@@ -44,6 +45,11 @@ class Team(Brain):
     """An agent is a member if the task rewards any of its terms. `claims` is the switch's Q, or the W values."""
 
     replays = 8
+
+    def __init__(self, arrays: dict[str, np.ndarray], dialect: Dialect, top_speed: int) -> None:
+        if not arrays["members"].any():
+            raise ValueError("it has no agent")
+        super().__init__(arrays, dialect, top_speed)
 
     @staticmethod
     def blank(actions: int, random: np.random.Generator) -> dict[str, np.ndarray]:
@@ -114,8 +120,6 @@ class Team(Brain):
     def _contest(self) -> tuple[np.ndarray, np.ndarray]:
         """The members' claims and counts, which take the first columns."""
         members = int(self.arrays["members"].sum())
-        if not members:
-            raise ValueError("it has no agent")
         return self.arrays["claims"][:, :members], self.arrays["counts"][:, :members]
 
     def _suggestions(self, cells: np.ndarray) -> np.ndarray:

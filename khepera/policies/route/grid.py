@@ -97,9 +97,9 @@ class Walkers:
         handedness = self._about.calibration.handedness
         offsets = (self.grid.points[self.targets] - self._positions) * (self.targets != NOWHERE)[:, None]
         poses = self.locator.poses
-        for robot in np.flatnonzero(~poses["found"] & (poses["spread"] < _ROUGHLY)):
-            axis = poses["vaguer_axis"][robot]  # The nearer wall across it tells the robot most.
-            offsets[robot, axis] = self._positions[robot, axis] - self._middle[axis]
+        unsure = np.flatnonzero(~poses["found"] & (poses["spread"] < _ROUGHLY))
+        axes = poses["vaguer_axis"][unsure]  # The nearer wall across that axis tells a robot most.
+        offsets[unsure, axes] = self._positions[unsure, axes] - self._middle[axes]
         return _steer(self._states, poses, offsets, handedness, self._about.top_speed)
 
 
