@@ -20,7 +20,7 @@ from pathlib import Path
 import click
 
 # The commands come first, while this process is small: a child's peak memory starts from its parent's.
-SECTIONS = ("commands", "maps", "solvers", "simulator", "decision")
+SECTIONS = ("commands", "maps", "solvers", "simulator", "decision", "methods")
 
 
 def keep_to_one_core() -> None:

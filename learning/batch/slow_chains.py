@@ -10,6 +10,7 @@ import numpy as np
 
 from learning.batch.chains import ONE, Chain
 from learning.jit import in_order, inner
+from learning.vectors import dot
 
 _MOST_STEPS = 60
 
@@ -46,21 +47,21 @@ def refine(chain: Chain, values: np.ndarray, updated: np.ndarray, target: float,
     _substitute(room, lower, residual)
     for state in range(len(values)):
         solution[state], shadow[state], direction[state] = 0.0, residual[state], residual[state]
-    overlap = at_first = _dot(residual, residual)
+    overlap = at_first = dot(residual, residual)
     for _ in range(_MOST_STEPS):
         _multiply(room, lower, upper, direction, image, spare)
-        length = overlap / _dot(shadow, image)
+        length = overlap / dot(shadow, image)
         if not abs(length) < np.inf or _step(length, direction, image, solution, residual, target):
             break
         _multiply(room, lower, upper, residual, second, spare)
-        damping = _dot(second, residual) / _dot(second, second)
+        damping = dot(second, residual) / dot(second, second)
         if _step(damping, residual, second, solution, residual, target):
             break
-        last, overlap = overlap, _dot(shadow, residual)
+        last, overlap = overlap, dot(shadow, residual)
         carried = overlap / last * length / damping
         for state in range(len(values)):
             direction[state] = residual[state] + carried * (direction[state] - damping * image[state])
-    if _dot(residual, residual) < at_first:  # The method can break down, and then the sweep stands.
+    if dot(residual, residual) < at_first:  # The method can break down, and then the sweep stands.
         _substitute(room, upper, solution)
         for state in range(len(values)):
             updated[state] = values[state] + solution[state]
@@ -107,14 +108,6 @@ def _multiply(room: Room, lower: Span, upper: Span, vector: np.ndarray, product:
     _substitute(room, lower, product)
     for state in range(len(vector)):
         product[state] += spare[state]
-
-
-@inner
-def _dot(left: np.ndarray, right: np.ndarray) -> float:
-    total = 0.0
-    for index in range(len(left)):
-        total += left[index] * right[index]
-    return total
 
 
 @inner

@@ -6,7 +6,7 @@ that did better than expected. Departures: the modules learn together, from the 
 eligibility traces.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,8 +33,7 @@ def firing(inputs: np.ndarray, peaks: np.ndarray) -> np.ndarray:
     return strengths
 
 
-@dataclass
-class Module:
+class Module(NamedTuple):
     consequents: np.ndarray  # these two change in place
     critic: np.ndarray
     discount: float
@@ -44,12 +43,17 @@ class Module:
     def output(self, strengths: np.ndarray) -> np.ndarray:
         return strengths @ self.consequents
 
-    def update(self, strengths: np.ndarray, miss: float, reward: float, next_strengths: np.ndarray, own: bool) -> None:
-        """`miss` is the output taken less the one proposed. From others' outputs, only success is learned."""
-        _, surprise = criticise(self.critic, strengths, reward, next_strengths, self.discount, self.critic_rate)
-        if own or surprise > 0:
-            self.consequents += self.rate * min(max(surprise, -2.0), 2.0) * miss * strengths
-            self.consequents.clip(-1, 1, out=self.consequents)
+
+@kernel
+def update(
+    module: Module, strengths: np.ndarray, miss: float, reward: float, next_strengths: np.ndarray, own: bool
+) -> None:
+    """`miss` is the output taken less the one proposed. From others' outputs, only success is learned."""
+    _, surprise = criticise(module.critic, strengths, reward, next_strengths, module.discount, module.critic_rate)
+    if own or surprise > 0:
+        change = module.rate * min(max(surprise, -2.0), 2.0) * miss
+        for rule in range(len(strengths)):
+            module.consequents[rule] = min(max(module.consequents[rule] + change * strengths[rule], -1.0), 1.0)
 
 
 def supervise(nearness: np.ndarray, far: float, near: float) -> np.ndarray:

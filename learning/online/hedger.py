@@ -9,6 +9,7 @@ regression has a small ridge, and is kept within the range of its neighbours' va
 import numpy as np
 
 from learning.jit import kernel
+from learning.vectors import dot
 
 _REACH = 2.0  # bandwidths
 _SPACING = 0.5  # bandwidths between remembered points
@@ -20,8 +21,10 @@ def _squared_distances(points: np.ndarray, query: np.ndarray, bandwidth: float) 
     """In bandwidths."""
     squared = np.zeros(len(points))
     for point in range(len(points)):
+        total = 0.0
         for column in range(len(query)):
-            squared[point] += (points[point, column] - query[column]) ** 2 / bandwidth**2
+            total += (points[point, column] - query[column]) ** 2
+        squared[point] = total / bandwidth**2
     return squared
 
 
@@ -47,27 +50,31 @@ def predict(points: np.ndarray, targets: np.ndarray, query: np.ndarray, bandwidt
     if len(points) == 0:
         return 0.0
     squared = _squared_distances(points, query, bandwidth)
-    near = np.flatnonzero(squared < squared.min() + _REACH**2)
-    weights = np.exp(squared.min() - squared[near])
+    least = squared.min()
+    near = np.flatnonzero(squared < least + _REACH**2)
+    weights = np.exp(least - squared[near])
     average = (weights * targets[near]).sum() / weights.sum()
     size = len(query) + 1
     if len(near) < 2 * size:
         return float(average)
     # With the query as the origin, the first coefficient is the prediction.
-    rows, moments, products = np.ones((len(near), size)), _RIDGE * np.eye(size), np.zeros(size)
-    for at in range(len(near)):
-        for column in range(1, size):
-            rows[at, column] = points[near[at], column - 1] - query[column - 1]
-        for first in range(size):
-            products[first] += weights[at] * rows[at, first] * (targets[near[at]] - average)
-            for second in range(size):
-                moments[first, second] += weights[at] * rows[at, first] * rows[at, second]
+    columns, weighted = np.ones((size, len(near))), np.empty(len(near))
+    moments, products, residuals = np.empty((size, size)), np.empty(size), targets[near] - average
+    for first in range(size):
+        for at in range(len(near)):
+            if first:
+                columns[first, at] = points[near[at], first - 1] - query[first - 1]
+            weighted[at] = weights[at] * columns[first, at]
+        products[first] = dot(weighted, residuals)
+        for second in range(first + 1):
+            moments[first, second] = moments[second, first] = dot(weighted, columns[second])
+        moments[first, first] += _RIDGE
     inverse = _inverse(moments)
     for at in range(len(near)):
         leverage = 0.0
         for first in range(size):
             for second in range(size):
-                leverage += rows[at, first] * inverse[first, second] * rows[at, second]
+                leverage += columns[first, at] * inverse[first, second] * columns[second, at]
         if leverage >= inverse[0, 0]:  # A neighbour lies further out than the query, so that is inside the hull.
             regressed = average + (inverse[0] * products).sum()
             return float(min(max(regressed, targets[near].min()), targets[near].max()))

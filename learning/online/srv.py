@@ -4,13 +4,15 @@ The survey misprints (16) and (17): the factor is r - r_hat, and (17) needs the 
 rate, and s in (15) stays a little above zero, so that the unit never stops exploring for good.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from learning.jit import kernel
+from learning.vectors import add_scaled, dot
 
-@dataclass
-class Unit:
+
+class Unit(NamedTuple):
     theta: np.ndarray  # these two change in place
     phi: np.ndarray
     mean_rate: float
@@ -21,17 +23,21 @@ class Unit:
     def mean(self, inputs: np.ndarray) -> np.ndarray:
         return inputs @ self.theta  # (13)
 
-    def deviation(self, inputs: np.ndarray) -> float:
-        expected = min(max(float(inputs @ self.phi), 0.0), 1.0)  # (14)
-        return self.narrowest + (self.widest - self.narrowest) * (1 - expected)  # (15)
-
     def act(self, inputs: np.ndarray, random: np.random.Generator) -> float:
-        return random.normal(float(self.mean(inputs)), self.deviation(inputs))  # (12)
+        return random.normal(float(self.mean(inputs)), deviation(self, inputs))  # (12)
 
-    def update(self, inputs: np.ndarray, output: float, reinforcement: float, own: bool = True) -> None:
-        """`reinforcement` is from 0 to 1. From outputs that were not its `own` draws, it learns only success."""
-        surprise = reinforcement - inputs @ self.phi
-        if own or surprise > 0:
-            miss = output - self.mean(inputs)
-            self.theta += self.mean_rate * self.deviation(inputs) * surprise * miss * inputs  # (16)
-        self.phi += self.expectation_rate * surprise * inputs  # (17)
+
+@kernel
+def deviation(unit: Unit, inputs: np.ndarray) -> float:
+    expected = min(max(dot(inputs, unit.phi), 0.0), 1.0)  # (14)
+    return unit.narrowest + (unit.widest - unit.narrowest) * (1 - expected)  # (15)
+
+
+@kernel
+def update(unit: Unit, inputs: np.ndarray, output: float, reinforcement: float, own: bool = True) -> None:
+    """`reinforcement` is from 0 to 1. From outputs that were not its `own` draws, it learns only success."""
+    surprise = reinforcement - dot(inputs, unit.phi)
+    if own or surprise > 0:
+        miss = output - dot(inputs, unit.theta)
+        add_scaled(unit.theta, unit.mean_rate * deviation(unit, inputs) * surprise * miss, inputs)  # (16)
+    add_scaled(unit.phi, unit.expectation_rate * surprise, inputs)  # (17)

@@ -78,8 +78,8 @@ def test_an_srv_unit_finds_the_best_output_and_its_deviation_shrinks_as_reward_r
     for step in range(4000):
         inputs, best = np.eye(2)[step % 2], (0.8, -0.5)[step % 2]
         output = unit.act(inputs, random)
-        history.append((np.exp(-4 * (output - best) ** 2), unit.deviation(inputs)))
-        unit.update(inputs, output, history[-1][0])
+        history.append((np.exp(-4 * (output - best) ** 2), srv.deviation(unit, inputs)))
+        srv.update(unit, inputs, output, history[-1][0])
     (early_reward, early_deviation), (reward, deviation) = (
         np.mean(history[:50], axis=0),
         np.mean(history[-500:], axis=0),
@@ -111,7 +111,7 @@ def test_an_srv_unit_with_a_critic_balances_a_pole():
             upright = abs(after[2]) < 0.21
             if learning:
                 worth, _ = criticise(critic, inputs(state), 0.05 * upright, inputs(after) * upright, 0.95, 0.3)
-                unit.update(inputs(state), output, worth)
+                srv.update(unit, inputs(state), output, worth)
             if not upright:
                 return step
             state = after
@@ -134,7 +134,7 @@ def test_a_fuzzy_module_learns_each_rules_best_output():
     for step in range(3000):
         strengths, noise = np.eye(2)[step % 2], random.normal(0, 0.3)
         reward = -((module.output(strengths) + noise - (0.6, -0.4)[step % 2]) ** 2)
-        module.update(strengths, noise, reward, strengths, own=True)
+        fuzzy.update(module, strengths, noise, reward, strengths, own=True)
     assert module.consequents == pytest.approx([0.6, -0.4], abs=0.08)
 
 

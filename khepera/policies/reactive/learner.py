@@ -90,4 +90,5 @@ class BrainLearner(Learner):
         still = Observation((0,) * about.sensors, (0,) * about.sensors)
         cues = self.policy.senses().observe(still)
         self._pupil.watch(experience_between(still, cues, still, cues, about.top_speed), own=False)
-        brain.choose(brain.states(cues, np.zeros((1, 2))))
+        for randomness in (0.0, 1.0):
+            brain.explore(brain.states(cues, np.zeros((1, 2))), randomness, np.random.default_rng(0))

@@ -10,8 +10,10 @@ from khepera.robot.dialects import Dialect
 from khepera.settings import Settings
 from khepera.tasks.experience import Experience
 from khepera.tasks.rewards import danger
+from learning.jit import kernel
 from learning.online import fuzzy, srv
 from learning.online.critic import criticise
+from learning.vectors import dot
 
 _CLOSENESS = {"far": 0.0, "near": 0.3, "very near": 0.65}
 _BEARINGS = dict(zip(LIGHT_NAMES, (-170, -80, -25, 0, 25, 80, 170), strict=True))
@@ -27,6 +29,8 @@ _STEERINGS = {
 }
 _CLOSENESS_PEAKS, _BEARING_PEAKS = np.array(list(_CLOSENESS.values())), np.radians(list(_BEARINGS.values()))
 _OBSTACLE_RULES = len(_CLOSENESS) ** len(_SECTORS)
+_WORTH = (-25.0, 6.0)  # of a step, that become an SRV unit's reinforcements of 0 and 1
+_CRITIC_RATE = 0.1
 
 
 def rule_strengths(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -35,11 +39,45 @@ def rule_strengths(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return fuzzy.firing(obstacles, _CLOSENESS_PEAKS), fuzzy.firing(bearing(states).reshape(-1, 1), _BEARING_PEAKS)
 
 
+@kernel
+def _teach_unit(
+    unit: srv.Unit,
+    critic: np.ndarray,
+    inputs: np.ndarray,
+    next_inputs: np.ndarray,
+    steerings: np.ndarray,
+    rewards: np.ndarray,
+    discount: float,
+    own: bool,
+) -> None:
+    low, high = _WORTH
+    for row in range(len(inputs)):
+        worth, _ = criticise(critic, inputs[row], rewards[row], next_inputs[row], discount, _CRITIC_RATE)
+        srv.update(unit, inputs[row], steerings[row], min(max((worth - low) / (high - low), 0.0), 1.0), own)
+
+
+@kernel
+def _teach_rules(
+    avoidance: fuzzy.Module,
+    goal: fuzzy.Module,
+    strengths: tuple[np.ndarray, np.ndarray],
+    next_strengths: tuple[np.ndarray, np.ndarray],
+    shares: np.ndarray,
+    steerings: np.ndarray,
+    signals: np.ndarray,
+    own: bool,
+) -> None:
+    for row, share in enumerate(shares):
+        obstacles, light = strengths[0][row], strengths[1][row]
+        proposed = share * dot(avoidance.consequents, obstacles) + (1 - share) * dot(goal.consequents, light)
+        miss = steerings[row] - proposed
+        fuzzy.update(avoidance, obstacles, share * miss, signals[row, 0], next_strengths[0][row], own)
+        if share < 0.5:
+            fuzzy.update(goal, light, (1 - share) * miss, signals[row, 1], next_strengths[1][row], own)
+
+
 class Srv(Brain):
     """One unit steers. Its reinforcement is a critic's estimate of what the step was worth."""
-
-    _WORTH = (-25.0, 6.0)  # that become 0 and 1
-    _CRITIC_RATE = 0.1
 
     def __init__(self, arrays: dict[str, np.ndarray], dialect: Dialect, top_speed: int) -> None:
         super().__init__(arrays, dialect, top_speed)
@@ -64,14 +102,8 @@ class Srv(Brain):
 
     def update(self, steps: Transitions, own: bool, settings: Settings) -> None:
         states, speeds, signals, after = steps
-        low, high = self._WORTH
-        for inputs, (left, right), reward, next_inputs in zip(
-            self._inputs(states), speeds, signals, self._inputs(after), strict=True
-        ):
-            worth, _ = criticise(
-                self.arrays["critic"], inputs, reward, next_inputs, settings.learn.discount, self._CRITIC_RATE
-            )
-            self.unit.update(inputs, (right - left) / 2, min(max((worth - low) / (high - low), 0.0), 1.0), own)
+        inputs, critic = (self._inputs(states), self._inputs(after)), self.arrays["critic"]
+        _teach_unit(self.unit, critic, *inputs, np.diff(speeds)[:, 0] / 2, signals, settings.learn.discount, own)
         self.unit.theta.clip(-1.3, 1.3, out=self.unit.theta)  # Beyond a full spin, no draw would differ.
 
 
@@ -113,13 +145,8 @@ class Fuzzy(Brain):
     def update(self, steps: Transitions, own: bool, settings: Settings) -> None:
         states, speeds, signals, after = steps
         avoidance, goal = self._modules(settings.learn.discount)
-        (_, shares, (obstacles, light)), (next_obstacles, next_light) = self._fused(states), rule_strengths(after)
-        for row, (share, (left, right)) in enumerate(zip(shares, speeds, strict=True)):
-            proposed = share * avoidance.output(obstacles[row]) + (1 - share) * goal.output(light[row])
-            miss = (right - left) / 2 - float(proposed)
-            avoidance.update(obstacles[row], share * miss, signals[row, 0], next_obstacles[row], own)
-            if share < 0.5:
-                goal.update(light[row], (1 - share) * miss, signals[row, 1], next_light[row], own)
+        (_, shares, strengths), steerings = self._fused(states), np.diff(speeds)[:, 0] / 2
+        _teach_rules(avoidance, goal, strengths, rule_strengths(after), shares, steerings, signals, own)
 
     def in_words(self) -> list[str]:
         def named(steering: float) -> str:
