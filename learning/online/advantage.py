@@ -27,6 +27,7 @@ class Rates(NamedTuple):
     kappa: float = 0.5  # With 1 this is Q-learning. Less widens the gap between the best action and the rest.
     trace: float = 0.9  # the share of the real return in the next state's value
     learning: float = 0.02
+    span: float = 2.0  # from the worst return to the best
 
 
 @kernel
@@ -38,7 +39,9 @@ def errors_of(advantages: np.ndarray, trial: Trial, rates: Rates) -> np.ndarray:
         worth = trial.rewards[event] + rates.discount * following
         for action in range(advantages.shape[1]):
             if trial.taken[event].all():  # Nothing is learned of which is better, so the gaps stay as they are.
-                errors[event, action] = (worth - value) / advantages.shape[1]
+                # But none may be wider than (19) allows, or an action that is seldom taken could drift out of reach.
+                excess = max(value - advantages[event, action] - rates.span / rates.kappa, 0.0)
+                errors[event, action] = (worth - value + excess) / advantages.shape[1]
             elif trial.taken[event, action]:
                 errors[event, action] = value + (worth - value) / rates.kappa - advantages[event, action]  # (19)
         following = rates.trace * worth + (1 - rates.trace) * value

@@ -13,12 +13,14 @@ from learning.states import aravq
 
 INPUTS = 5  # closeness in four sectors, and the light from the side
 CELLS, MOST_MODELS, WINDOW = 6, 32, 3
-LIMITS = aravq.Limits(stability=0.15, novelty=0.45)
+LIMITS = aravq.Limits(stability=0.2, novelty=0.45)
 _WEIGHTS = np.array([0.5, 1, 1, 0.5, 2.5])  # Swaying between the walls is no event, and a faint cue is one.
+_NOISE = 0.18  # the brightness that the sensors' noise alone may give
 
 
 def inputs_of(cues: Cues, states: np.ndarray) -> np.ndarray:
-    return np.column_stack([states[:, LEFT : RIGHT + 1], cues.light_aside * cues.brightness]) * _WEIGHTS
+    cue = cues.light_aside * (cues.brightness - _NOISE).clip(0)
+    return np.column_stack([states[:, LEFT : RIGHT + 1], cue]) * _WEIGHTS
 
 
 def is_paid(cues: Cues, arrival: float) -> np.ndarray:
