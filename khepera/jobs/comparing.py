@@ -20,6 +20,7 @@ from khepera.jobs.training import train
 from khepera.logs.reader import load_log
 from khepera.policies.methods import METHODS, ONLINE_METHODS, method_named, suits
 from khepera.policies.policy import Policy
+from khepera.robot.dialects import KHEPERA
 from khepera.settings import DEFAULT_ARENA, Settings, load_arena, load_settings
 from khepera.sim.maze import world_of
 from khepera.sim.world import build_unit
@@ -55,7 +56,9 @@ def compare(
 
     A method with a task of its own runs in its own arena, unless this one has such a task.
     """
-    names, settings = [name.lower() for name in methods or METHODS], settings or load_settings()
+    settings = settings or load_settings()
+    small = settings.robot.dialect == KHEPERA.name  # No other robot fits the methods' own arenas.
+    names = [name.lower() for name in methods] or [name for name in METHODS if small or not METHODS[name].arena]
     arenas = {name: arena if suits(name, load_arena(arena)) else method_named(name).arena for name in names}
     for one in arenas.values():  # A wrong arena is refused before any long work.
         world_of(load_arena(one), build_unit(settings.robot, 0))

@@ -39,6 +39,7 @@ def map_figure(policy: Policy) -> Figure:
         figure.text(0.5, 0.5, "This method has no map.", ha="center")
         return figure
     figure, panels = _panels(views, 5)
+    figure.set_figheight(5.8)  # The caption takes room that the titles would otherwise lose.
     angles = np.radians(np.array(policy.dialect.bearings)[:, None] + np.linspace(-_WEDGE, _WEDGE, 4))
     arcs = -np.stack([np.sin(angles), np.cos(angles)], axis=-1)  # Rows run downwards.
     for axes, view in panels:
