@@ -21,6 +21,7 @@ LIBRARY_USER = """
 import sys, time, khepera
 robot = khepera.Khepera(sys.argv[1])
 robot.set_speeds(-5, 5)
+print("answered", flush=True)
 time.sleep(float(sys.argv[2]))
 """
 
@@ -89,6 +90,7 @@ def test_a_suspended_run_stops_then_goes_on_with_a_gap(server, tmp_path, name):
 def test_the_guard_ends_a_half_sent_line_and_repeats_until_answered(kind):
     with TcpServer(wired()) if kind == "tcp" else on_pty(model="khepera1" if kind == "pty" else kind) as server:
         with moving(server, sys.executable, "-c", LIBRARY_USER, server.port, 60) as process:
+            process.stdout.readline()  # Left unread, the driver's own answer would count as one of the guard's two.
             silences = iter([b""] * 4)
             server.emulator.tamper = lambda line, reply: next(silences, reply)
             server.emulator.split(b"D,9")
