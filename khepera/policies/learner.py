@@ -82,7 +82,6 @@ class Learner(Controller):
 
     def _calibrated(self) -> None:
         """Rebuild whatever depends on the policy's calibration."""
-        raise NotImplementedError
 
     def _learn(self, observation: Observation) -> Speeds:
         raise NotImplementedError

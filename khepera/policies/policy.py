@@ -76,6 +76,11 @@ class Policy:
         return dialect_named(self.metadata.dialect)
 
     @property
+    def stride(self) -> float:
+        """Millimetres in one step at the top speed."""
+        return self.metadata.top_speed * self.dialect.mm_per_second * self.metadata.period
+
+    @property
     def fingerprint(self) -> str:
         """Equal for two policies that drive alike, whatever their files are called."""
         about = self.metadata

@@ -7,6 +7,7 @@ post that stands before the lamp.
 
 import numpy as np
 
+from khepera.policies.features import SHARP_TURN
 from khepera.policies.maps.kohonen_pilot import map_inputs, obstacle_sensors
 from khepera.policies.pilot import Lesson, map_report, nearest_actions
 from khepera.policies.policy import TrainingReport
@@ -24,7 +25,6 @@ _CLEAR_SHARE = 0.04  # Most steps see nothing; left in, they would take most of 
 _MAP_WIDTH = 0.3
 _RIDGE = 1.5
 _REWARD_RIDGE = 0.05
-_SHARP_TURN = 0.3
 _TOLERANCE = 1e-3
 
 
@@ -123,7 +123,7 @@ def _reward_table(
     if task.reward_from == "marks" and task.goal == "lamp":
         # The lamp stands by walls, and the few marks that it earns must not make walls attractive.
         obstacle = np.minimum(obstacle, obstacle[maps[0].units.sum(axis=1).argmin()])
-    turns = np.sign(actions[:, 2]) * (np.abs(actions[:, 2]) > _SHARP_TURN)
+    turns = np.sign(actions[:, 2]) * (np.abs(actions[:, 2]) > SHARP_TURN)
     reversals = np.outer(turns, turns) < 0
     return obstacle[:, None, None] + light[None, :, None] - lesson.settings.kohonen.reversal_cost * reversals
 

@@ -19,7 +19,7 @@ class Corridors:
     def __init__(self, policy: Policy, count: int) -> None:
         about = policy.metadata
         self._spin = policy.dialect.turn(-about.top_speed, about.top_speed, about.period)
-        self._stride = about.top_speed * policy.dialect.mm_per_second * about.period
+        self._stride = policy.stride
         self.robots = np.zeros(count, [(name, "f8") for name in ("to_turn", "since_turn", "turns", "off_centre")])
 
     def drive(self, states: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -60,9 +60,6 @@ class MazeLearner(Learner):
         speed = self._survey_speed if self.steps < self.survey_steps / 2 else -self._survey_speed
         return -speed, speed
 
-    def _calibrated(self) -> None:
-        self._rested = 0
-
     def _learn(self, observation: Observation) -> Speeds:
         self._mark = observation.mark or self._mark
         if self._rested is None:

@@ -116,17 +116,17 @@ def opening_spin(logs: Sequence[Log]) -> Log:
 
 def _runs_in(log: Log, policy: Policy) -> Iterator[Run]:
     """A trial is a drive between two rests, with a turn in it."""
-    about = policy.metadata
+    about, all_last_speeds, sectors = policy.metadata, log.last_speeds, sectors_of(log.dialect)
     moving = np.flatnonzero(log.speeds.any(axis=1))
     drives = np.split(moving, 1 + np.flatnonzero(np.diff(moving) > _SHORTEST_REST / about.period))
     for steps, following in itertools.pairwise(drives):
         rows = slice(steps[0], steps[-1] + 2)
-        speeds, last_speeds = log.speeds[rows], np.vstack([np.zeros((1, 2), np.int32), log.speeds[rows][:-1]])
+        speeds, last_speeds = log.speeds[rows], all_last_speeds[rows]
         turned = np.cumsum(speeds.prod(axis=1) < 0) > 0
         if turned[0] or not turned[-1] or log.overrides[rows].any():
             continue
         cues = policy.senses().read(log.proximity[rows], log.light[rows], last_speeds)
-        inputs = inputs_of(cues, states_of(cues, sectors_of(log.dialect), last_speeds / about.top_speed))
+        inputs = inputs_of(cues, states_of(cues, sectors, last_speeds / about.top_speed))
         mark = log.marks[steps[0] : following[0]].sum()
         yield Run(inputs, speeds, bool(mark > 0 if mark else (is_paid(cues, about.arrival) & turned).any()))
 

@@ -65,7 +65,7 @@ class Walkers:
         self.locator = Locator(about.plan, about.calibration, policy.dialect, about.period, count)
         self.targets = np.full(count, NOWHERE)
         self._steps = np.zeros(count, int)
-        self._patience = _LONGEST_MOVE / (about.top_speed * policy.dialect.mm_per_second * about.period)
+        self._patience = _LONGEST_MOVE / policy.stride
         self._is_place = np.isin(np.arange(len(self.grid.points) + 1), self.grid.goals) & careful  # and NOWHERE
         self._middle = np.max(about.plan.corners, axis=0) / 2
         self._sectors = sectors_of(policy.dialect)

@@ -17,7 +17,7 @@ class RouteLearner(Learner):
     def __init__(self, policy: Policy, setup: Setup) -> None:
         super().__init__(policy, setup)
         self._calibrated()
-        self.student = Student(policy, self._walkers.grid, self._random)
+        self.student = Student(policy, self._random)
         if setup.lesson:
             self.student.study(policy, setup.lesson)
         self.student.compile()
@@ -45,9 +45,8 @@ class RouteLearner(Learner):
     @property
     def default_steps(self) -> int:
         """More for a larger box, a longer route or a slower robot."""
-        about, grid = self.policy.metadata, self._walkers.grid
-        stride = about.top_speed * self.policy.dialect.mm_per_second * about.period
-        work = max(len(grid.points) / 25, 1) * max(len(grid.stops) / 3, 1) * max(8 / stride, 1)
+        grid = self._walkers.grid
+        work = max(len(grid.points) / 25, 1) * max(len(grid.stops) / 3, 1) * max(8 / self.policy.stride, 1)
         return round(self._setup.settings.cq_l.steps * work)
 
     def _lacks(self) -> list[str]:

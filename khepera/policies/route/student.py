@@ -31,11 +31,11 @@ def blank_arrays(grid: Grid) -> dict[str, np.ndarray]:
 class Student:
     """Chooses moves on the grid, and teaches a policy's arrays from them."""
 
-    def __init__(self, policy: Policy, grid: Grid, random: np.random.Generator) -> None:
+    def __init__(self, policy: Policy, random: np.random.Generator) -> None:
         pilot = RoutePilot(policy)
         self.composer, self.tries = pilot.composer, pilot.tries
         self.stage = self.rounds = 0
-        self._grid, self._random = grid, random
+        self._grid, self._random = pilot.grid, random
         self._memory = Replay(_KEPT_MOVES)
         self._module: int | None = None
 
@@ -68,8 +68,9 @@ class Student:
             self.rounds += next_stage == len(self._grid.stops)
             self.stage = next_stage % len(self._grid.stops)
         self.tries[cell, action] += 1
+        moves = self._known_moves()
         for _ in range(_SWEEPS):
-            cq_l.learn_elements(self.composer, self._grid.goals, self._known_moves())
+            cq_l.learn_elements(self.composer, self._grid.goals, moves)
 
     def study(self, policy: Policy, lesson: Lesson) -> None:
         """A log shows what each move does. Whether it would have ended a stage follows from where it led."""
@@ -118,7 +119,7 @@ def train(lesson: Lesson) -> tuple[dict[str, np.ndarray], TrainingReport]:
     assert lesson.policy.metadata.plan
     grid = Grid(lesson.policy.metadata.plan)
     policy = Policy(lesson.policy.metadata, blank_arrays(grid))
-    student = Student(policy, grid, np.random.default_rng(lesson.seed))
+    student = Student(policy, np.random.default_rng(lesson.seed))
     student.study(policy, lesson)
     cells, actions = np.nonzero(student.tries)
     if missed := set(grid.stops.tolist()) - set(grid.neighbours[cells, actions].tolist()):
