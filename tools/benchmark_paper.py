@@ -28,13 +28,15 @@ from khepera.sim.world import World, build_unit
 from khepera.tasks.dataset import Dataset, dataset_of
 
 ARENA = khepera.load_arena("corner")
-WALL = 0.3  # closeness; a unit with more shows a wall
+WALL = 0.5  # a unit with a larger proximity input shows a wall
+SPINS = [[1, 1], [-1, 1], [1, -1]]
 CANDIDATES = {  # each is tried in place of its default
-    "light_scale": (0.35, 0.7, 1.5),
+    "actions": (SPINS, [[1, 1], [-0.6, 1], [1, -0.6]]),
+    "light_scale": (0.3, 0.8),
     "light_knee": (0.1, 10),
-    "map_rate": ([0.15, 0.01], [0.6, 0.003], [0.9, 0.03]),
-    "neighbour_share": (0.3, 1),
-    "radial_width": (0.25, 0.8),
+    "map_rate": ([0.3, 0.01], [0.9, 0.003], [0.9, 0.03]),
+    "neighbour_share": (0.3, 0.6),
+    "radial_width": (0.3, 1.2),
     "discount": (0.7, 0.99),
 }
 
@@ -68,18 +70,27 @@ def record(folder: Path, seed: int, model: str, world: type[World]) -> Recorded:
 
 def walls_and_corners(agent: Paper) -> tuple[int, int]:
     """The units that show a wall, and those that show one on both sides."""
-    near, layout = agent.arrays["map"].reshape(-1, 2 * agent.dialect.ring), agent.dialect.layout
+    near, layout = agent.map_views()[0].proximity.reshape(-1, agent.dialect.ring), agent.dialect.layout
     left, right = (near[:, list(side)].max(axis=1) > WALL / 2 for side in (layout.left, layout.right))
-    return int((near[:, : agent.dialect.ring].max(axis=1) > WALL).sum()), int((left & right).sum())
+    return int((near.max(axis=1) > WALL).sum()), int((left & right).sum())
 
 
 def score(logs: list[Recorded], label: str) -> None:
     rows = []
     for log in logs:
         agent = log.trained({})
-        agents = agent, log.trained({"paper": {"maps": 1}}), agent.untrained(), agent.randomised(log.seed)
+        changed = (log.trained({"paper": change}) for change in ({"maps": 1}, {"actions": SPINS}))
+        agents = agent, *changed, agent.untrained(), agent.randomised(log.seed)
         rows.append([100 * log.success(one, 200) for one in agents] + [*walls_and_corners(agent)])
-    names = "success, %", "with one map", "untrained", "random Q values", "units with a wall", "on both sides"
+    names = (
+        "success, %",
+        "with one map",
+        "with spins",
+        "untrained",
+        "random Q values",
+        "units with a wall",
+        "on both sides",
+    )
     print(f"{label}, {len(logs)} logs")
     for name, values in zip(names, np.transpose(rows), strict=True):
         print(f"  {name}: mean {values.mean():.1f}, from {values.min():g} to {values.max():g}", flush=True)
@@ -97,7 +108,7 @@ def search(logs: list[Recorded]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("study", choices=["score", "search"])
-    parser.add_argument("--logs", type=int, default=20, help="to score; a third as many are made with the tables")
+    parser.add_argument("--logs", type=int, default=20, help="to score, in the simulator and again with the tables")
     parser.add_argument("--tables", type=Path)
     parser.add_argument("--keep", type=Path, help="a folder in which the logs are kept for the next time")
     arguments = parser.parse_args()
@@ -110,7 +121,7 @@ def main() -> None:
         seeds = range(HELD_OUT, HELD_OUT + arguments.logs)
         score([record(folder, seed, MODELS[seed % 2], World) for seed in seeds], "The simulator")
         if tables:
-            score([record(folder, seed, MODELS[0], tables) for seed in seeds[::3]], "Real sensor tables")
+            score([record(folder, seed, MODELS[0], tables) for seed in seeds], "Real sensor tables")
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ def paper_figures(agent: Paper, evaluation: Evaluation) -> list[tuple[str, str, 
         ),
         (
             "Figure 3: steps on the map",
-            "How far the winning unit moves from one step to the next, over the first 1,000 steps and the last.",
+            "How far the winning unit moves in each of 1,000 steps, on the young map and on the final one.",
             partial(map_figures.step_histogram_figure, views),
         ),
         (

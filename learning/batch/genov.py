@@ -11,12 +11,14 @@ Numbers in brackets are the paper's equations. Departures:
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from learning._numba.lanes import LANES, aligned_zeros, load, spread, store
 from learning.jit import kernel
-from learning.states.kohonen import KohonenMap, checked_samples, step_histogram
+from learning.states.kohonen import KohonenMap, step_histogram
 
 HISTOGRAM_STEPS = 1000
+_FIRST_STEPS = 100  # after which the map counts as just begun
+_NEVER_WINS = 1e15  # the template of a lane that has no unit
 _START_SPREAD = 0.01  # of each input's deviation
 
 
@@ -24,11 +26,11 @@ _START_SPREAD = 0.01  # of each input's deviation
 class OnlineMap:
     map: KohonenMap
     activity: np.ndarray  # (rows, cols), from (4)
-    step_histograms: np.ndarray  # over the first steps, and over the last
+    step_histograms: np.ndarray  # of the log's first steps, on the map when just begun and when finished
 
 
 def train_online_map(
-    samples: ArrayLike,
+    samples: np.ndarray,
     rows: int,
     cols: int,
     *,
@@ -38,48 +40,78 @@ def train_online_map(
     activity_rate: float,
     seed: int = 0,
 ) -> OnlineMap:
-    """Show the samples in their recorded order, round and round, while the rate falls geometrically."""
-    data = np.ascontiguousarray(checked_samples(samples), float)
-    noise = np.random.default_rng(seed).normal(size=(rows, cols, data.shape[1]))
-    templates = data.mean(axis=0) + _START_SPREAD * data.std(axis=0) * noise
-    activity = np.zeros((rows, cols))
-    schedule = np.geomspace(*rates, max(steps, len(data)))
-    winners = _organise(data, templates, activity, schedule, neighbour_share, activity_rate)
-    stages = winners[: HISTOGRAM_STEPS + 1], winners[-HISTOGRAM_STEPS - 1 :]
-    histograms = [step_histogram(stage[:-1], stage[1:], rows, cols) for stage in stages]
-    return OnlineMap(KohonenMap(templates), activity, np.array(histograms))
+    """Show rows that are drawn at random, while the rate falls geometrically.
+
+    In their recorded order the map would fit only the last minutes of a log, and forget walls that those do not show.
+    """
+    random = np.random.default_rng(seed)
+    order = random.integers(len(samples), size=steps)
+    first = samples[order[:HISTOGRAM_STEPS]]
+    templates = first.mean(axis=0) + _START_SPREAD * first.std(axis=0) * random.normal(size=(rows, cols, len(first.T)))
+    schedule, histograms = np.geomspace(*rates, steps), []
+    for stage in (slice(_FIRST_STEPS), slice(_FIRST_STEPS, None)):
+        templates, winners = organise(samples, order[stage], templates, schedule[stage], neighbour_share)
+        visited = KohonenMap(templates).quick_winners(samples[: HISTOGRAM_STEPS + 1])
+        histograms.append(step_histogram(visited[:-1], visited[1:], rows, cols))
+    return OnlineMap(
+        KohonenMap(templates), activity(winners, rows * cols, activity_rate).reshape(rows, cols), np.array(histograms)
+    )
+
+
+def activity(winners: np.ndarray, units: int, rate: float) -> np.ndarray:
+    """(4), after all these wins: each adds `rate` to its unit, and fades with every later step."""
+    return np.bincount(winners, rate * (1 - rate) ** np.arange(len(winners))[::-1], units)
+
+
+def organise(
+    samples: np.ndarray, order: np.ndarray, templates: np.ndarray, rates: np.ndarray, neighbour_share: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Show these rows, each at its rate. Returns the templates after that, and the winner of each step."""
+    rows, cols, inputs = templates.shape
+    units = rows * cols
+    width = -(-units // LANES) * LANES
+    across = aligned_zeros(inputs * width).reshape(inputs, width)
+    across[:, :units], across[:, units:] = templates.reshape(units, inputs).T, _NEVER_WINS
+    grid = np.indices((rows, cols), np.int16).reshape(2, -1)
+    pulls = aligned_zeros(units * width).reshape(units, width)
+    pulls[:, :units] = neighbour_share * (np.abs(grid[:, :, None] - grid[:, None]).max(axis=0) == 1) + np.eye(units)
+    winners = np.empty(len(order), np.int64)
+    samples = np.ascontiguousarray(samples, np.float32)
+    _organise(samples, order, across, pulls, rates.astype(np.float32), aligned_zeros(width), winners)
+    return across[:, :units].T.reshape(templates.shape).astype(float), winners
 
 
 @kernel
 def _organise(
     samples: np.ndarray,
-    templates: np.ndarray,
-    activity: np.ndarray,
+    order: np.ndarray,
+    across: np.ndarray,
+    pulls: np.ndarray,
     rates: np.ndarray,
-    neighbour_share: float,
-    activity_rate: float,
-) -> np.ndarray:
-    rows, cols, inputs = templates.shape
-    winners = np.zeros(len(rates), np.int64)
-    for step in range(len(rates)):
-        sample = samples[step % len(samples)]
-        win_row, win_col, nearest = 0, 0, np.inf
-        for row in range(rows):
-            for col in range(cols):
-                distance = 0.0
-                for column in range(inputs):
-                    distance += (templates[row, col, column] - sample[column]) ** 2
-                if distance < nearest:
-                    win_row, win_col, nearest = row, col, distance
-                activity[row, col] *= 1 - activity_rate  # (4)
-        activity[win_row, win_col] += activity_rate
-        winners[step] = win_row * cols + win_col
-        for row in range(max(win_row - 1, 0), min(win_row + 2, rows)):
-            for col in range(max(win_col - 1, 0), min(win_col + 2, cols)):
-                rate = rates[step] * (1.0 if row == win_row and col == win_col else neighbour_share)
-                for column in range(inputs):
-                    templates[row, col, column] += rate * (sample[column] - templates[row, col, column])
-    return winners
+    distances: np.ndarray,
+    winners: np.ndarray,
+) -> None:
+    """The units lie across the vector lanes. One pass over them makes a step's update and the next step's search."""
+    inputs, width = across.shape
+    winner, last, rate = 0, 0, np.float32(0)
+    for step in range(len(order) + 1):
+        row = order[min(step, len(order) - 1)]
+        for first in range(0, width, LANES):
+            pull, distance = rate * load(pulls, winner * width + first), spread(np.float32(0))
+            for column in range(inputs):
+                template = load(across, column * width + first)
+                template = template + pull * (samples[np.uint64(last), column] - template)
+                store(across, column * width + first, template)
+                offset = samples[np.uint64(row), column] - template
+                distance = distance + offset * offset
+            store(distances, first, distance)
+        if step < len(order):
+            # Positive floats sort as their bits do, and the least of integers is found in vectors.
+            bits, least = distances.view(np.int32), np.int64(1 << 62)
+            for unit in range(width):
+                least = min(least, (np.int64(bits[unit]) << 16) + unit)
+            winner = winners[step] = least & 0xFFFF
+            last, rate = row, rates[step]
 
 
 @kernel
@@ -164,8 +196,8 @@ def policy_values(
     `choices` has a row for each policy, with the action that it would have taken at each step of the log.
     """
     size, action_count = max(states.max(), successors.max()) + 1, max(actions.max(), choices.max()) + 1
-    counts = np.zeros((size, action_count, size))
-    np.add.at(counts, (states, actions, successors), 1)
+    moves = (states * action_count + actions) * size + successors
+    counts = np.bincount(moves, minlength=size * action_count * size).reshape(size, action_count, size)
     model = counts / counts.sum(axis=2, keepdims=True).clip(1)
     mean_rewards = np.bincount(successors, rewards, size) / np.bincount(successors, minlength=size).clip(1)
     earned = []

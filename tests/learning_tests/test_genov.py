@@ -7,12 +7,26 @@ from learning.batch import genov
 
 
 def test_one_update_moves_the_winner_and_its_neighbours_only():
-    templates = np.arange(25.0).reshape(5, 5, 1)
-    before, activity = templates.copy(), np.ones((5, 5))
-    genov._organise(np.array([[12.2]]), templates, activity, np.array([0.5]), 1.0, 0.1)
-    before[1:4, 1:4] += 0.5 * (12.2 - before[1:4, 1:4])
-    assert templates == pytest.approx(before)
-    assert activity[2, 2] == pytest.approx(1.0) and activity[0, 0] == pytest.approx(0.9)
+    expected = np.arange(25.0).reshape(5, 5, 1)
+    templates, winners = genov.organise(np.array([[12.2]]), np.array([0]), expected, np.array([0.5]), 1.0)
+    expected[1:4, 1:4] += 0.5 * (12.2 - expected[1:4, 1:4])
+    assert templates == pytest.approx(expected) and winners.tolist() == [12]
+
+
+def test_many_updates_agree_with_the_rule_as_printed():
+    random = np.random.default_rng(0)
+    samples, expected, rates = random.random((200, 3)), random.random((3, 7, 3)), np.geomspace(0.5, 0.05, 200)
+    templates, winners = genov.organise(samples, np.arange(200), expected, rates, 0.4)
+    activity = np.zeros(21)
+    for sample, rate, winner in zip(samples, rates, winners, strict=True):
+        assert winner == np.square(expected - sample).sum(axis=2).argmin()
+        row, col = divmod(winner, 7)
+        pulls = np.zeros((3, 7, 1))
+        pulls[max(row - 1, 0) : row + 2, max(col - 1, 0) : col + 2], pulls[row, col] = 0.4 * rate, rate
+        expected += pulls * (sample - expected)
+        activity = 0.9 * activity + 0.1 * (np.arange(21) == winner)
+    assert templates == pytest.approx(expected, abs=1e-5)
+    assert genov.activity(winners, 21, 0.1) == pytest.approx(activity)
 
 
 def test_a_random_walk_gives_even_activity_and_short_steps():

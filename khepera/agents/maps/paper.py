@@ -17,24 +17,32 @@ from khepera.tasks.dataset import Dataset
 from khepera.tasks.experience import Experience
 from learning import KohonenMap, train_map
 from learning.batch import genov
+from learning.states.nearest import RoughSearch
 
 _TOLERANCE = 1e-6  # of the Q values; with a sparse reward, actions far from the lamp differ by little more
 _MAX_SWEEPS = 100_000  # enough for the largest discount that the settings allow
 _FACING = 0.7  # the cosine of 45 degrees
-_STEADY_LIGHT = "steady_light"  # a fact; a policy without it has a map of the raw light readings
+_SHAPED_INPUTS = "shaped_inputs"  # a fact; a policy without it has a map of the plain closeness and the raw light
 _FINE_MAP, _FAR_DISCOUNT = (16, 16), 0.998  # for comparing policies: finer than any, and looking a minute ahead
 
 
 class _Steps(NamedTuple):
-    inputs: np.ndarray
-    next_inputs: np.ndarray
+    inputs: np.ndarray  # before each step, and then after those steps that no other follows
+    following: np.ndarray  # for each step, the row of its next input
     actions: np.ndarray
     known: np.ndarray  # true where the step is like one of the actions
     rewards: np.ndarray
     turns: np.ndarray  # for each action
 
-    def states(self, trained: KohonenMap) -> list[np.ndarray]:
-        return [trained.winners(inputs).astype(np.int64) for inputs in (self.inputs, self.next_inputs)]
+    def states(self, trained: KohonenMap) -> tuple[np.ndarray, np.ndarray]:
+        winners = RoughSearch(trained.units.astype(np.float32)).winners(self.inputs).astype(np.int64)
+        return winners[: len(self.following)], winners[self.following]
+
+
+class _Attempt(NamedTuple):
+    arrays: dict[str, np.ndarray]
+    report: TrainingReport
+    chosen: np.ndarray  # (2, steps): the policy's action before each step, and after it
 
 
 class Paper(MapAgent):
@@ -52,20 +60,22 @@ class Paper(MapAgent):
     def fit(self, dataset: Dataset) -> TrainingReport:
         """A map may come out folded, and its policy then dithers. So several are trained, and the log picks one."""
         options, steps = self.options, dataset.transitions
-        self.facts[_STEADY_LIGHT], self._scaling = True, [options.light_scale, options.light_knee]
+        self.facts[_SHAPED_INPUTS], self._scaling = True, [options.light_scale, options.light_knee]
         inputs, next_inputs = self._inputs(steps.before, steps.light), self._inputs(steps.after, steps.next_light)
         speeds = self.task.wheel_speeds(np.array(options.actions))
         taken, known = nearest_actions(steps.speeds, speeds / self.top_speed)
         if not known.any():
             raise TrainingError("The log never tries the actions in `paper.actions`. Record with `--config genov`.")
-        data = _Steps(inputs, next_inputs, taken, known, self.rewards(steps), speeds[:, 1] - speeds[:, 0])
+        data = _Steps(
+            *_shared_rows(inputs, next_inputs), taken, known, self.rewards(steps), speeds[:, 1] - speeds[:, 0]
+        )
         seeds = self.random.integers(2**31, size=options.maps).tolist()
         attempts = [self._attempt(data, seed) for seed in seeds]
-        arrays, report = attempts[_best_of([arrays for arrays, _ in attempts], data) if len(seeds) > 1 else 0]
+        arrays, report, _ = attempts[_best_of([one.chosen for one in attempts], data) if len(seeds) > 1 else 0]
         self.load(arrays | {"light_scaling": np.array(self._scaling), "actions": speeds})
         return replace(report, maps=(map_report("sensor", self._map, inputs),))
 
-    def _attempt(self, data: _Steps, seed: int) -> tuple[dict[str, np.ndarray], TrainingReport]:
+    def _attempt(self, data: _Steps, seed: int) -> _Attempt:
         options, known = self.options, data.known
         rows, cols = options.map
         online = genov.train_online_map(
@@ -101,29 +111,30 @@ class Paper(MapAgent):
             "rewards": rewards,
         }
         coverage = float((counts > 0).mean())
-        return arrays, TrainingReport(
-            coverage=coverage, iterations=sweeps, error_bound=bound, converged=bound <= _TOLERANCE
-        )
+        report = TrainingReport(coverage=coverage, iterations=sweeps, error_bound=bound, converged=bound <= _TOLERANCE)
+        best = _untried_last(q, counts).argmax(axis=1).astype(np.int8)
+        return _Attempt(arrays, report, np.array([best[states], best[next_states]]))
 
     def _inputs(self, cues: Cues, light: np.ndarray) -> np.ndarray:
         """One input for each proximity sensor and one for each light sensor. The paper does not give their scales."""
         light = falling_light(light, self.dialect, self.metadata.calibration.light_falls)
         (scale, knee), glow = self._scaling, light.max(axis=1, keepdims=True) - light
         strongest = glow.max(axis=1, keepdims=True)
-        if self.facts.get(_STEADY_LIGHT):  # Far from the lamp raw readings are mostly noise, which would fill the map.
+        closeness = cues.closeness
+        if self.facts.get(_SHAPED_INPUTS):
+            closeness = np.sqrt(closeness)  # A wall then gets units of its own while there is still room to turn.
+            # Far from the lamp raw readings are mostly noise, which would fill the map.
             bearings = np.radians(self.dialect.bearings)
             facing = np.outer(cues.light_ahead, np.cos(bearings)) + np.outer(cues.light_aside, np.sin(bearings))
             glow = strongest * facing.clip(0)
-        return np.hstack([cues.closeness, scale * glow / (knee + strongest)])
+        return np.hstack([closeness, scale * glow / (knee + strongest)])
 
     def load(self, arrays: dict[str, np.ndarray]) -> None:
         super().load(arrays)
         self._map = KohonenMap(self.checked("map", float, None, None, 2 * self.dialect.ring))
         self._scaling = self.checked("light_scaling", float, 2).clip(1e-9).tolist()
         shape = len(self._map.units), len(self.actions)
-        q = self.checked("q", float, *shape)
-        # An action that was never tried in a state counts as worse than all the others there.
-        self._q = np.where(self.checked("counts", np.int64, *shape) > 0, q, q.min(axis=1, keepdims=True) - _TOLERANCE)
+        self._q = _untried_last(self.checked("q", float, *shape), self.checked("counts", np.int64, *shape))
 
     def map_views(self) -> list[MapView]:
         proximity, light = np.split(self._map.templates, 2, axis=2)
@@ -136,18 +147,28 @@ class Paper(MapAgent):
         return ActionValues(self._q[winners], [winners])
 
 
-def _best_of(attempts: list[dict[str, np.ndarray]], data: _Steps) -> int:
-    """By the log alone: the best sum of ranks for what the policy earns, how little it dithers, and the map's fit."""
-    choices, reversals, errors = [], [], []
-    for arrays in attempts:
-        trained = KohonenMap(arrays["map"])
-        states, next_states = data.states(trained)
-        chosen, following = arrays["q"].argmax(axis=1).take([states, next_states])
-        obeyed = data.known & (chosen == data.actions)
-        choices.append(chosen[data.known])
-        reversals.append(np.sum(obeyed & (data.turns[chosen] * data.turns[following] < 0)) / max(obeyed.sum(), 1))
-        errors.append(np.square(data.inputs - trained.units[states]).mean())
+def _untried_last(q: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """An action that was never tried in a state counts as worse than all the others there."""
+    return np.where(counts > 0, q, q.min(axis=1, keepdims=True) - _TOLERANCE)
+
+
+def _shared_rows(inputs: np.ndarray, next_inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Most steps end where the next begins, so each map need find that winner only once."""
+    last = np.append((next_inputs[:-1] != inputs[1:]).any(axis=1), True)
+    following = np.where(last, len(inputs) + last.cumsum() - 1, np.arange(len(inputs)) + 1)
+    return np.vstack([inputs, next_inputs[last]], dtype=np.float32), following
+
+
+def _best_of(policies: list[np.ndarray], data: _Steps) -> int:
+    """By the log alone: the best sum of ranks for what a policy earns, its dithering, and its charging at walls."""
+    reversals, charges, punished = [], [], data.rewards < 0
+    for chosen, following in policies:
+        obeyed, turns = data.known & (chosen == data.actions), data.turns[chosen]
+        undone = obeyed & (turns * data.turns[following] < 0)
+        reversals.append(undone.sum() / max(obeyed.sum(), 1))
+        # Turning to and fro also takes the robot on. The log shows that only where it drew the policy's action.
+        charges.append((turns[punished] == 0).sum() + len(data.turns) * undone[punished].sum())
     states, next_states = data.states(train_map(data.inputs, *_FINE_MAP))
     moves = (column[data.known] for column in (states, data.actions, next_states, data.rewards))
-    earned = genov.policy_values(np.array(choices), _FAR_DISCOUNT, *moves)
-    return int(np.argsort(np.argsort(np.vstack([-earned, reversals, errors]), kind="stable")).sum(axis=0).argmin())
+    earned = genov.policy_values(np.array(policies)[:, 0, data.known], _FAR_DISCOUNT, *moves)
+    return int(np.argsort(np.argsort(np.vstack([-earned, reversals, charges]), kind="stable")).sum(axis=0).argmin())
