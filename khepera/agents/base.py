@@ -75,6 +75,10 @@ class Agent(ABC):
         """The states of a `Batch`: closeness in four sectors, the light's cosine and sine, and the last turn."""
         return states_of(cues, self._sectors, last_speeds)
 
+    def wheel_drift(self) -> float | None:
+        """As `Controller.drift`, if training has measured it."""
+        return None
+
     # Learning
 
     def update(self, batch: Batch) -> None:

@@ -81,7 +81,7 @@ class AgentController(Controller):
         if not isinstance(agent, ControllerAgent):  # A controller does its slow set-up when it is made.
             rehearsal(agent)
         self.runner = Runner(agent)
-        self.destination, self.drift = agent.task.destination, getattr(agent, "drift", None)
+        self.destination, self.drift = agent.task.destination, agent.wheel_drift()
         self._keep_going = keep_going
         self._status = ""
 

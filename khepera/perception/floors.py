@@ -1,14 +1,14 @@
-"""Follows each proximity sensor's floor: what it reads with nothing in view.
+"""Follows each proximity sensor's floor: what it reads with nothing in view."""
 
-The functions are plain Python, so that recording needs no compiler. `senses` compiles the same ones into its kernel.
-"""
-
-from operator import sub
 from typing import Any
+
+import numpy as np
 
 from khepera.perception.calibration import Calibration, nominal_calibration
 from khepera.perception.observation import Observation
+from khepera.perception.state import for_any_ring, state_of
 from khepera.robot.dialects import Dialect
+from learning.jit import in_order, inner, kernel
 
 STEADY_TURN = 1.2  # radians; wider than a sensor's cone, so that whatever it faced has left its view
 _LONG_TURN = 3.5  # radians; more than the way round a wall's end, so that even a high reading is then a floor
@@ -32,10 +32,11 @@ def floor_state(calibration: Calibration, dialect: Dialect) -> dict[str, Any]:
     }
 
 
-def follow_common_rise(state: Any, proximity: Any) -> None:
+@inner
+def _follow_common_rise(state: Any, proximity: np.ndarray) -> None:
     """Warmth or daylight lifts all the floors together, which no wall does."""
     rise = state.full_scale
-    for sensor in range(len(state.floors)):
+    for sensor in range(len(proximity)):
         if not state.dead[sensor]:
             rise = min(rise, proximity[sensor] - state.floors[sensor])
             if rise < _COMMON_RISE * state.full_scale:
@@ -43,30 +44,32 @@ def follow_common_rise(state: Any, proximity: Any) -> None:
     highest = _HIGHEST * state.full_scale
     if rise < highest:
         state.floor_cap = min(state.floor_cap + rise, highest)
-        for sensor in range(len(state.floors) if state.started else 0):
+        for sensor in range(len(proximity) if state.started else 0):
             state.floors[sensor] = min(state.floors[sensor] + rise, highest)
 
 
-def meet_robot(state: Any, proximity: Any) -> None:
+@inner
+def _meet_robot(state: Any, proximity: np.ndarray) -> None:
     """If the first readings cannot be those of the calibrated unit, take them as this unit's floors."""
     state.started = 1.0
     matches, below = 0, False
-    for sensor in range(len(state.floors)):
+    for sensor in range(len(proximity)):
         deviations = (proximity[sensor] - state.floors[sensor]) / state.noise
         matches += abs(deviations) < 4 and not state.dead[sensor]
         below |= deviations < -5
         state.recent[sensor] = proximity[sensor]
-    for sensor in range(len(state.floors) if below or matches == 0 else 0):
+    for sensor in range(len(proximity) if below or matches == 0 else 0):
         state.floors[sensor] = min(proximity[sensor], state.floor_cap)
 
 
-def track_floors(state: Any, proximity: Any, turn: float) -> None:
+@inner
+def track_floors(state: Any, proximity: np.ndarray, turn: float) -> None:
     """Floors drift with the day. A reading below one, or one that a turn does not change, is no obstacle."""
-    follow_common_rise(state, proximity)
+    _follow_common_rise(state, proximity)
     if not state.started:
-        meet_robot(state, proximity)
+        _meet_robot(state, proximity)
     floors, recent, turned, margin = state.floors, state.recent, state.steady_turn, 3 * state.noise
-    for sensor in range(len(floors)):
+    for sensor in range(len(proximity)):
         reading = proximity[sensor]
         steady = abs(reading - recent[sensor]) < margin
         turned[sensor] = turned[sensor] + turn if steady else 0.0
@@ -82,30 +85,49 @@ def track_floors(state: Any, proximity: Any, turn: float) -> None:
 class FloorTracker:
     """For one robot, step by step. It needs no calibration."""
 
-    floors: list[float]
-    recent: list[float]
-    steady_turn: list[float]
-    full_scale: float
-
     def __init__(self, dialect: Dialect, period: float) -> None:
-        calibration = nominal_calibration(dialect, period)
-        for name, value in floor_state(calibration, dialect).items():
-            setattr(self, name, value)
+        fields = floor_state(nominal_calibration(dialect, period), dialect) | {"echoes": [0.0] * dialect.ring}
+        self.states = state_of(for_any_ring(fields))
+        self._echoes = self.states["echoes"][0, : dialect.ring]
         self._turn_per_unit = dialect.turn(0, 1, period)
-        self._first_cap: float | None = USUAL_CAP * dialect.full_scale
+        self._proximity = np.zeros(dialect.ring, np.int32)
+        _track(self.states.copy(), self._proximity, 0.0)  # It compiles now, not while the wheels turn.
 
     def echoes(self, seen: Observation) -> list[float]:
         """Take in one step, and return the counts by which each sensor of the ring is above its floor."""
-        if self._first_cap:  # Too high a guess is put right within a few steps, and too low a one only by turning.
-            self.floors = [min(reading, self._first_cap) for reading in seen.proximity[: len(self.floors)]]
-            self._first_cap = None
-        track_floors(self, seen.proximity, self._turn_per_unit * (seen.speeds[1] - seen.speeds[0]))
-        return list(map(sub, seen.proximity, self.floors))
+        self._proximity[:] = seen.proximity[: len(self._proximity)]
+        _track(self.states, self._proximity, self._turn_per_unit * (seen.speeds[1] - seen.speeds[0]))
+        return self.latest()
 
-    def risen(self, earlier: list[float], share: float) -> list[int]:
-        """The sensors whose floors are surely this share of full scale above these. One may just face a wall."""
-        high = [sensor for sensor, rise in enumerate(map(sub, self.recent, earlier)) if rise > share * self.full_scale]
-        if len(high) == len(earlier):
-            return high
-        resting = (sensor for sensor in high if self.recent[sensor] - self.floors[sensor] < share * self.full_scale)
-        return [sensor for sensor in resting if abs(self.steady_turn[sensor]) > _LONG_TURN]
+    def latest(self) -> list[float]:
+        echoes: list[float] = self._echoes.tolist()
+        return echoes
+
+
+@kernel
+def _track(states: np.ndarray, proximity: np.ndarray, turn: float) -> None:
+    find_echoes(states[0], proximity, turn)
+
+
+@in_order
+def find_echoes(state: Any, proximity: np.ndarray, turn: float) -> None:
+    """One step of a `FloorTracker`."""
+    if not state.started:  # Too high a guess is put right within a few steps, and too low a one only by turning.
+        for sensor in range(len(proximity)):
+            state.floors[sensor] = min(proximity[sensor], state.floor_cap)
+    track_floors(state, proximity, turn)
+    for sensor in range(len(proximity)):
+        state.echoes[sensor] = proximity[sensor] - state.floors[sensor]
+
+
+@in_order
+def risen(state: Any, earlier: np.ndarray, share: float) -> tuple[int, int]:
+    """How many floors are surely this share of full scale above these, and a sensor that has one."""
+    high, resting, which = 0, 0, 0
+    for sensor in range(len(earlier)):
+        if state.recent[sensor] - earlier[sensor] > share * state.full_scale:
+            high += 1
+            at_rest = state.recent[sensor] - state.floors[sensor] < share * state.full_scale
+            if at_rest and abs(state.steady_turn[sensor]) > _LONG_TURN:  # Otherwise it may just face a wall.
+                resting, which = resting + 1, sensor
+    return high if high == len(earlier) else resting, which

@@ -7,20 +7,24 @@ from typing import Any
 import numpy as np
 
 from khepera.logs.reader import Log
+from khepera.perception import motion, stuck
 from khepera.perception.calibration import Calibration
-from khepera.perception.floors import FloorTracker
-from khepera.perception.light import LightMeter
-from khepera.perception.motion import Pinning, Stillness
+from khepera.perception.floors import FloorTracker, find_echoes, risen
+from khepera.perception.light import LightMeter, make_falling, measure_light, ranked
 from khepera.perception.observation import Observation
-from khepera.perception.stuck import StuckLight, StuckProximity, StuckSensors
+from khepera.perception.state import for_any_ring, state_of
 from khepera.robot.dialects import Dialect
+from learning.jit import in_order, kernel
 
 _FROZEN_SECONDS, _FROZEN_BLANK_SECONDS = 3.5, 12.0  # of driving; an escape from a wall is over within the first
 _HELD_SECONDS, _HELD_EVIDENCE = 20.0, 2.5  # before a run ends, so that a person may carry the robot across the table
 SUNLIGHT = 0.35  # of the range from dark to saturated; with less than this left, no lamp counts as reached
 _SUNLIGHT_SECONDS = 5.0  # longer than it takes to pass under a lamp
 _DRIFT = 0.1  # of full scale; two units of one model differ by less in most sensors
-_BATCH = 4096
+
+# The places in a state's `found`. The first three hold the step at which their fault began.
+_IS_FROZEN, _IS_HELD, _IS_SUNLIT, _HELD_TOO_LONG, _DRIFTED = range(5)
+_NOTHING, _SEVERAL = -1, -2
 
 FROZEN = "The sensors are frozen: the robot keeps answering with the same readings. Switch it off and on again."
 _HELD = (
@@ -55,92 +59,179 @@ class Health:
         self.faults: list[Fault] = []  # those of the latest step
         self.echoes = [0.0] * dialect.ring  # counts above each floor, at the latest step
         self.meter = LightMeter(dialect, polarity)
-        self._dialect, self._period, self._needs_light = dialect, period, needs_light
-        self._trained_floors = calibration.floors if calibration and any(calibration.floors) else None
-        self._turn_per_unit = dialect.turn(0, 1, period)
+        self._dialect, self._needs_light = dialect, needs_light
         self._floors = FloorTracker(dialect, period)
-        self._stuck_proximity, self._stuck_light = StuckProximity(dialect, period), StuckLight(dialect, period)
-        self._stillness, self._pinning = Stillness(dialect), Pinning(dialect)
-        self._last = Observation((), ())
-        self._step = self._changed_at = self._shaded_at = 0
-        self._frozen_seconds = self._held_seconds = 0.0
+        fields = {
+            "ring": dialect.ring,
+            "period": float(period),
+            "turn_per_unit": dialect.turn(0, 1, period),
+            "is_trained": bool(calibration and any(calibration.floors)),
+            "trained_floors": np.array(calibration.floors if calibration else self.echoes, float),
+            "proximity": stuck.stuck_state(dialect, "proximity"),
+            "light": stuck.stuck_state(dialect, "light"),
+            "stillness": motion.stillness_state(dialect),
+            "pinning": motion.pinning_state(dialect),
+            "last_proximity": [_NOTHING] * dialect.sensors,
+            "last_light": [_NOTHING] * dialect.sensors,
+            **dict.fromkeys(("step", "changed_at", "shaded_at"), 0),
+            **dict.fromkeys(("frozen_seconds", "held_seconds"), 0.0),
+            "news": False,  # whether the latest step's faults differ from those before
+        }
+        own = state_of(for_any_ring(fields) | {"found": [_NOTHING] * (_DRIFTED + 1)})
+        self._states = own, self._floors.states, self.meter.states
+        self._step = np.zeros(2 * dialect.sensors + 2, np.int32)
+        proximity, light, speeds = np.split(self._step[None], [dialect.sensors, 2 * dialect.sensors], axis=1)
+        self._rows = proximity, light, speeds
+        _check(*self._states, *self._rows, 1)  # It compiles now, not while the wheels turn.
 
     def check(self, seen: Observation) -> Observation:
         """Take in one step, bring `faults` up to date, and return the step with its stuck sensors replaced."""
-        self.faults = []
-        left, right = seen.speeds
-        turn, travel = (right - left) * self._turn_per_unit, (right + left) / 2 * self._turn_per_unit
-        repeated = seen.light == self._last.light and seen.proximity == self._last.proximity
-        self._last = seen
-        self.echoes = self._floors.echoes(seen)
-        seen = self._without_stuck_sensors(seen, *((0.0, 0.0) if repeated else (turn, travel)))
-        self.meter.read(seen.light)
-        self._stillness.update(self.echoes, seen.light[: self._dialect.ring], self._step, turn, travel)
-        self._pinning.update(self.echoes, self._step, turn, travel)
-        self._check_frozen(repeated, moving=bool(left or right))
-        if not repeated:
-            self._check_held(moving=bool(left or right))
-        self._check_sunlight(seen)
-        self._check_drift()
-        self._step += 1
+        self._step[:] = *seen.proximity, *seen.light, *seen.speeds
+        unchanged, repaired = _check(*self._states, *self._rows, 0)
+        self.echoes = self._floors.latest()
+        self.meter.show()
+        if not unchanged:
+            self.faults = list(self._named())
+        if repaired:
+            return seen._replace(proximity=tuple(self._rows[0][0].tolist()), light=tuple(self._rows[1][0].tolist()))
         return seen
 
-    def _without_stuck_sensors(self, seen: Observation, turn: float, travel: float) -> Observation:
-        proximity, light = self._stuck_proximity, self._stuck_light
-        proximity.watch(seen.proximity, self.echoes, self._step, turn, travel)
-        light.watch(self.meter.falling(seen.light), self._step, turn, travel)
-        if proximity.replaced:
-            self._name_stuck(proximity)
-            seen = seen._replace(proximity=proximity.repair(seen.proximity, self.echoes))
-        if light.replaced:
-            self._name_stuck(light)
-            seen = seen._replace(light=light.repair(seen.light))
-        return seen
+    def spells(self, proximity: np.ndarray, light: np.ndarray, speeds: np.ndarray) -> Iterator[tuple[range, Fault]]:
+        """Take in int32 rows, replace their stuck sensors in place, and give each fault with the rows that have it."""
+        first = -1
+        while first < len(speeds):
+            stop, _ = _check(*self._states, proximity, light, speeds, first + 1)
+            yield from ((range(first, stop), fault) for fault in self.faults)
+            self.faults, first = list(self._named()), stop
 
-    def _name_stuck(self, sensors: StuckSensors) -> None:
-        kind, proven = sensors.kind.capitalize(), sorted(sensors.proven)
-        if sensors.beyond_repair and (sensors.kind == "proximity" or self._needs_light):
+    def _named(self) -> Iterator[Fault]:
+        state = self._states[0][0]
+        for kind in ("proximity", "light"):
+            yield from self._stuck(kind, state[kind])
+        frozen, held, sunlit, held_too_long, drifted = state["found"].tolist()
+        if frozen != _NOTHING:
+            yield Fault(FROZEN, frozen, fatal=True)
+        if held != _NOTHING:
+            yield Fault(_HELD, held, fatal=held_too_long != _NOTHING)
+        if sunlit != _NOTHING:
+            yield Fault(SUNLIT, sunlit, spoils=self._needs_light, fatal=self._needs_light)
+        if drifted != _NOTHING:
+            which = "sensors" if drifted == _SEVERAL else f"sensor {drifted}"
+            message = f"The floor of proximity {which} has drifted up since training. The run allows for it."
+            yield Fault(message, int(state["step"]) - 1, spoils=False)
+
+    def _stuck(self, kind: str, state: np.void) -> Iterator[Fault]:
+        proven, name = stuck.proven(state, self._dialect), f"{kind.capitalize()} sensor"
+        if stuck.is_beyond_repair(state, self._dialect) and (kind == "proximity" or self._needs_light):
             message = (
-                f"{kind} sensor {', '.join(map(str, proven))}: stuck, and too few others are left to stand in. "
+                f"{name} {', '.join(map(str, proven))}: stuck, and too few others are left to stand in. "
                 "Clean the sensors, and check them with `khepera doctor`."
             )
-            self.faults.append(Fault(message, max(sensors.suspects[one].since for one in proven), fatal=True))
+            yield Fault(message, max(proven.values()), fatal=True)
             return
-        for sensor in proven:
-            message = f"{kind} sensor {sensor} is stuck, so its neighbours stand in. Clean it, or have it repaired."
-            self.faults.append(Fault(message, sensors.suspects[sensor].since, spoils=False))
+        for sensor, since in proven.items():
+            message = f"{name} {sensor} is stuck, so its neighbours stand in. Clean it, or have it repaired."
+            yield Fault(message, since, spoils=False)
 
-    def _check_frozen(self, repeated: bool, moving: bool) -> None:
-        if not repeated:
-            self._frozen_seconds, self._changed_at = 0.0, self._step
-            return
-        self._frozen_seconds += moving * self._period
-        blank = len(set(self._last.light)) == 1 and not self._stillness.sees_something  # as quiet sensors in the dark
-        if self._frozen_seconds > (_FROZEN_BLANK_SECONDS if blank else _FROZEN_SECONDS):
-            self.faults.append(Fault(FROZEN, self._changed_at, fatal=True))
 
-    def _check_held(self, moving: bool) -> None:
-        sign = self._stillness if self._stillness.evidence >= self._pinning.evidence else self._pinning
-        if sign.evidence < 1:
-            self._held_seconds = 0.0
-            return
-        self._held_seconds += moving * self._period
-        fatal = self._held_seconds > _HELD_SECONDS and sign.evidence > _HELD_EVIDENCE
-        self.faults.append(Fault(_HELD, sign.since, fatal=fatal))
+@kernel
+def _check(
+    states: np.ndarray,
+    floor_states: np.ndarray,
+    meter_states: np.ndarray,
+    all_proximity: np.ndarray,
+    all_light: np.ndarray,
+    speeds: np.ndarray,
+    first: int,
+) -> tuple[int, bool]:
+    """Go on from the row `first` until one changes the faults. Return it, and whether any reading was replaced."""
+    state, floors, meter, repaired = states[0], floor_states[0], meter_states[0], False
+    ring = state.ring
+    echoes, falling = floors.echoes[:ring], meter.falling[:ring]
+    for row in range(first, len(speeds)):
+        proximity, light, step = all_proximity[row][:ring], all_light[row][:ring], state.step
+        left, right = speeds[row, 0], speeds[row, 1]
+        turn, travel = (right - left) * state.turn_per_unit, (right + left) / 2 * state.turn_per_unit
+        repeated = _is_repeated(state, all_proximity[row], all_light[row])
+        find_echoes(floors, proximity, turn)
 
-    def _check_sunlight(self, seen: Observation) -> None:
-        meter = self.meter
-        headroom = sorted(meter.falling(seen.light))[-2] - self._dialect.brightest  # The dimmest may be dead.
-        if meter.falls is None or headroom > SUNLIGHT * meter.light_range:
-            self._shaded_at = self._step + 1
-        elif (self._step - self._shaded_at) * self._period > _SUNLIGHT_SECONDS:
-            self.faults.append(Fault(SUNLIT, self._shaded_at, spoils=self._needs_light, fatal=self._needs_light))
+        make_falling(meter, light)
+        seen_turn, seen_travel = (0.0, 0.0) if repeated else (turn, travel)
+        stuck.follow(state.proximity, proximity)
+        stuck.follow(state.light, falling)
+        stuck.watch_proximity(state.proximity, proximity, echoes, step, seen_turn, seen_travel)
+        stuck.watch_light(state.light, falling, step, seen_turn, seen_travel, state.period)
+        replaces_proximity, proximity_news = stuck.judge(state.proximity, ring)
+        replaces_light, light_news = stuck.judge(state.light, ring)
+        if replaces_proximity | replaces_light:
+            stuck.repair_proximity(state.proximity, proximity, echoes)
+            stuck.repair_light(state.light, light)
+            repaired = True
+        state.news = proximity_news | light_news
 
-    def _check_drift(self) -> None:
-        if self._trained_floors and (drifted := self._floors.risen(self._trained_floors, _DRIFT)):
-            which = f"sensor {drifted[0]}" if len(drifted) == 1 else "sensors"
-            message = f"The floor of proximity {which} has drifted up since training. The run allows for it."
-            self.faults.append(Fault(message, self._step, spoils=False))
+        measure_light(meter, light)
+        motion.watch_stillness(state.stillness, echoes, light, step, turn, travel)
+        motion.watch_pinning(state.pinning, echoes, step, turn, travel)
+        driven = state.period if left != 0 or right != 0 else 0.0
+        _check_frozen(state, repeated, driven, all_light.shape[1])
+        _check_held(state, repeated, driven)
+        _check_sunlight(state, meter, falling)
+        if state.is_trained:
+            count, sensor = risen(floors, state.trained_floors[:ring], _DRIFT)
+            _note(state, _DRIFTED, count > 0, sensor if count == 1 else _SEVERAL)
+        state.step += 1
+        if state.news:
+            return row, repaired
+    return len(speeds), repaired
+
+
+@in_order
+def _note(state: Any, place: int, is_found: bool, value: int) -> None:
+    found = value if is_found else _NOTHING
+    state.news |= state.found[place] != found
+    state.found[place] = found
+
+
+@in_order
+def _is_repeated(state: Any, proximity: np.ndarray, light: np.ndarray) -> bool:
+    repeated = True
+    for sensor in range(len(light)):
+        repeated &= (proximity[sensor] == state.last_proximity[sensor]) & (light[sensor] == state.last_light[sensor])
+        state.last_proximity[sensor], state.last_light[sensor] = proximity[sensor], light[sensor]
+    return repeated
+
+
+@in_order
+def _check_frozen(state: Any, repeated: bool, driven: float, sensors: int) -> None:
+    """`driven` is the step's seconds, or 0 if the wheels stood."""
+    blank = not state.stillness.sees_something  # as quiet sensors are in the dark
+    if repeated:
+        state.frozen_seconds += driven
+        for sensor in range(sensors):
+            blank &= state.last_light[sensor] == state.last_light[0]
+    else:
+        state.frozen_seconds, state.changed_at = 0.0, state.step
+    patience = _FROZEN_BLANK_SECONDS if blank else _FROZEN_SECONDS
+    _note(state, _IS_FROZEN, state.frozen_seconds > patience, state.changed_at)
+
+
+@in_order
+def _check_held(state: Any, repeated: bool, driven: float) -> None:
+    still, pinned = state.stillness, state.pinning
+    evidence = max(still.evidence, pinned.evidence)
+    if not repeated:
+        state.held_seconds = state.held_seconds + driven if evidence >= 1 else 0.0
+    is_held = evidence >= 1 and not repeated
+    _note(state, _IS_HELD, is_held, still.since if still.evidence >= pinned.evidence else pinned.since)
+    _note(state, _HELD_TOO_LONG, is_held and state.held_seconds > _HELD_SECONDS and evidence > _HELD_EVIDENCE, 1)
+
+
+@in_order
+def _check_sunlight(state: Any, meter: Any, light: np.ndarray) -> None:
+    headroom = ranked(light, len(light) - 2) - meter.brightest  # The dimmest may be dead.
+    if not meter.knows_polarity or headroom > SUNLIGHT * meter.light_range:
+        state.shaded_at = state.step + 1
+    _note(state, _IS_SUNLIT, (state.step - state.shaded_at) * state.period > _SUNLIGHT_SECONDS, state.shaded_at)
 
 
 @dataclass(frozen=True)
@@ -150,29 +241,21 @@ class Examination:
     findings: list[str]
 
 
-def _rows(array: np.ndarray) -> Iterator[Any]:
-    """As tuples of Python's numbers, which are quicker one by one, and a batch at a time to spare memory."""
-    for first in range(0, len(array), _BATCH):
-        yield from map(tuple, array[first : first + _BATCH].tolist())
-
-
 def examine(log: Log, *, polarity: str = "auto", needs_light: bool = False) -> Examination:
     """What `Health` finds in a log, with hindsight: a fault spoils the steps before it was noticed, too."""
     health = Health(log.dialect, log.header.period, polarity=polarity, needs_light=needs_light)
     proximity, light, spoiled = log.proximity.copy(), log.light.copy(), np.zeros(len(log), bool)
     steps: dict[str, int] = {}  # by message
     noted: dict[str, int] = {}  # the step after the last one that each message has been counted for
-    for step, row in enumerate(zip(*map(_rows, (log.proximity, log.light, log.last_speeds)), strict=True)):
-        seen = Observation(*row)
-        if (repaired := health.check(seen)) is not seen:
-            proximity[step], light[step] = repaired.proximity, repaired.light
-        for fault in health.faults:
-            if fault.message == FROZEN and not log.header.has_light:  # On open floor, such a log does not change.
-                continue
-            first = max(fault.since, noted.get(fault.message, 0))
-            if fault.spoils or (fault.message != SUNLIT and first < step):  # A stuck sensor was not yet replaced.
-                spoiled[first : step + 1] = True
-            steps[fault.message], noted[fault.message] = steps.get(fault.message, 0) + step + 1 - first, step + 1
+    for rows, fault in health.spells(proximity, light, log.last_speeds):
+        if fault.message == FROZEN and not log.header.has_light:  # On open floor, such a log does not change.
+            continue
+        first = max(fault.since, noted.get(fault.message, 0))
+        if fault.spoils:
+            spoiled[first : rows.stop] = True
+        elif fault.message != SUNLIT and first < rows.start:  # A stuck sensor was not yet replaced.
+            spoiled[first : rows.start + 1] = True
+        steps[fault.message], noted[fault.message] = steps.get(fault.message, 0) + rows.stop - first, rows.stop
     if not steps:
         return Examination(log, spoiled, [])
     gaps = log.gaps | spoiled

@@ -1,17 +1,15 @@
-"""How bright the lamp is and where it lies, from one step's readings.
-
-`light_level` is plain Python, so that recording needs no compiler. `senses` compiles it into its kernel.
-"""
+"""How bright the lamp is and where it lies, from one step's readings."""
 
 import math
 from collections.abc import Sequence
-from operator import mul
 from typing import Any
 
 import numpy as np
 
 from khepera.perception.calibration import Calibration, compass_weights, nominal_calibration
+from khepera.perception.state import for_any_ring, state_of
 from khepera.robot.dialects import Dialect
+from learning.jit import in_order, inner, kernel
 
 CLEAR_CONTRAST = 0.08  # of the range from dark to saturated; noise alone spreads a ring over about 0.03
 _POLARITY_EVIDENCE = 0.3  # of that range, summed over steps; a few steps in clear light give it
@@ -29,7 +27,8 @@ def light_state(calibration: Calibration, dialect: Dialect) -> dict[str, Any]:
     }
 
 
-def light_level(state: Any, light: Any) -> tuple[float, float]:
+@inner
+def light_level(state: Any, light: np.ndarray) -> tuple[float, float]:
     """How far the brightest sensor is from the dimmest (0) to saturation (1), and the counts between those."""
     dimmest, brightest, second = -math.inf, math.inf, math.inf
     for sensor in range(len(light)):
@@ -54,44 +53,98 @@ def light_level(state: Any, light: Any) -> tuple[float, float]:
 class LightMeter:
     """For one robot, step by step. It needs no calibration. `polarity` is the setting `light_polarity`."""
 
-    light_range: float
-
     def __init__(self, dialect: Dialect, polarity: str = "auto") -> None:
-        for name, value in light_state(nominal_calibration(dialect, 1.0), dialect).items():
-            setattr(self, name, value)
-        # Whether readings fall with brightness; None until a lamp has shown it.
-        self.falls = dialect.light_falls if polarity == "auto" else polarity == "falls"
         self.level = 0.0  # as `Cues.level`
         self.bearing: float | None = None  # of the lamp, in radians to the left; None where it does not stand out
-        self.glow = 0j  # a noisy vector (ahead, left) towards even a faint lamp, as a share of `light_range`
-        self._compass = [complex(*weights) for weights in compass_weights(dialect, np.zeros(dialect.ring, bool))]
-        self._skew = 0.0
-        self._dialect = dialect
-        self._cosines = [math.cos(math.radians(bearing)) for bearing in dialect.bearings]
-        self._sines = [math.sin(math.radians(bearing)) for bearing in dialect.bearings]
+        self.glow = 0j  # a noisy vector (ahead, left) towards even a faint lamp, as a share of the light's range
+        falls = dialect.light_falls if polarity == "auto" else polarity == "falls"
+        compass = compass_weights(dialect, np.zeros(dialect.ring, bool))
+        fields = {
+            **light_state(nominal_calibration(dialect, 1.0), dialect),
+            "knows_polarity": falls is not None,  # If not, a lamp will show it.
+            "rises": falls is False,
+            "skew": 0.0,
+            "full_scale": dialect.full_scale,
+            "falling": np.zeros(dialect.ring, np.int32),
+            "compass_ahead": compass[:, 0],
+            "compass_aside": compass[:, 1],
+            "cosines": [math.cos(math.radians(bearing)) for bearing in dialect.bearings],
+            "sines": [math.sin(math.radians(bearing)) for bearing in dialect.bearings],
+        }
+        self.states = state_of(for_any_ring(fields) | {"shown": np.zeros(4)})
+        self._shown = self.states["shown"][0]
+        self._light = np.zeros(dialect.ring, np.int32)
+        _read(self.states.copy(), self._light)  # It compiles now, not while the wheels turn.
 
     def read(self, light: Sequence[int]) -> None:
         """Take in one step's raw readings."""
-        if self.falls is None:
-            self._learn_polarity(sorted(light[: len(self._sines)]))
-        light = self.falling(light)
-        self.level, headroom = light_level(self, light)
-        self.bearing, self.glow = None, -sum(map(mul, light, self._compass)) / self.light_range
-        if self.falls is not None and self.level * headroom > CLEAR_CONTRAST * self.light_range:
-            dimmest = max(light)
-            glow = [(dimmest - reading) ** 2 for reading in light]
-            self.bearing = math.atan2(sum(map(mul, glow, self._sines)), sum(map(mul, glow, self._cosines)))
+        self._light[:] = light[: len(self._light)]
+        _read(self.states, self._light)
+        self.show()
 
-    def falling(self, light: Sequence[int]) -> Sequence[int]:
-        """The ring's readings, such that low is bright. A second call turns them back."""
-        ring = light[: len(self._sines)]
-        return [self._dialect.full_scale - reading for reading in ring] if self.falls is False else ring
+    def show(self) -> None:
+        """Bring the attributes up to date with `states`."""
+        self.level, bearing, ahead, aside = self._shown.tolist()
+        self.bearing, self.glow = None if bearing == math.inf else bearing, complex(ahead, aside)
 
-    def _learn_polarity(self, ordered: list[int]) -> None:
-        """A lamp lights a few sensors and leaves the rest alike. The extremes are left out, as one may be stuck."""
-        inner = ordered[1:-1] if len(ordered) > 4 else ordered
-        if inner[-1] - inner[0] > CLEAR_CONTRAST * self.light_range:
-            middle = (inner[len(inner) // 2] + inner[(len(inner) - 1) // 2]) / 2
-            self._skew += (middle - sum(inner) / len(inner)) / self.light_range
-            if abs(self._skew) > _POLARITY_EVIDENCE:
-                self.falls = self._skew > 0
+
+@kernel
+def _read(states: np.ndarray, light: np.ndarray) -> None:
+    measure_light(states[0], light)
+
+
+@in_order
+def measure_light(state: Any, raw: np.ndarray) -> None:
+    """One step of a `LightMeter`."""
+    if not state.knows_polarity:
+        _learn_polarity(state, raw)
+    light = state.falling[: len(raw)]
+    make_falling(state, raw)
+    level, headroom = light_level(state, light)
+    dimmest, ahead, aside, cosine, sine = ranked(light, len(light) - 1), 0.0, 0.0, 0.0, 0.0
+    for sensor in range(len(light)):
+        ahead -= light[sensor] * state.compass_ahead[sensor]
+        aside -= light[sensor] * state.compass_aside[sensor]
+        glow = float(dimmest - light[sensor])
+        cosine += glow * glow * state.cosines[sensor]
+        sine += glow * glow * state.sines[sensor]
+    stands_out = state.knows_polarity and level * headroom > CLEAR_CONTRAST * state.light_range
+    state.shown[0], state.shown[1] = level, math.atan2(sine, cosine) if stands_out else math.inf
+    state.shown[2], state.shown[3] = ahead / state.light_range, aside / state.light_range
+
+
+@in_order
+def make_falling(state: Any, raw: np.ndarray) -> None:
+    """Put the ring's readings into `state.falling`, such that low is bright."""
+    for sensor in range(len(raw)):
+        state.falling[sensor] = state.full_scale - raw[sensor] if state.rises else raw[sensor]
+
+
+@inner
+def ranked(light: np.ndarray, rank: int) -> int:
+    """`sorted(light)[rank]`, without making an array."""
+    for reading in light:
+        below = not_above = 0
+        for sensor in range(len(light)):
+            below += light[sensor] < reading
+            not_above += light[sensor] <= reading
+        if below <= rank < not_above:
+            return int(reading)
+    return 0
+
+
+@in_order
+def _learn_polarity(state: Any, light: np.ndarray) -> None:
+    """A lamp lights a few sensors and leaves the rest alike. The extremes are left out, as one may be stuck."""
+    count = len(light)
+    first, last = (1, count - 2) if count > 4 else (0, count - 1)
+    lowest = highest = middle = total = 0.0
+    for rank in range(first, last + 1):
+        highest = ranked(light, rank)
+        lowest = highest if rank == first else lowest
+        middle += highest * (int(rank == count // 2) + int(rank == (count - 1) // 2)) / 2
+        total += highest
+    if highest - lowest > CLEAR_CONTRAST * state.light_range:
+        state.skew += (middle - total / (last + 1 - first)) / state.light_range
+        if abs(state.skew) > _POLARITY_EVIDENCE:
+            state.knows_polarity, state.rises = True, state.skew < 0

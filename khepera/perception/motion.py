@@ -4,10 +4,13 @@ Turns are in radians and travel in wheel bases, both as commanded.
 """
 
 import math
-from collections.abc import Sequence
-from operator import sub
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
 
 from khepera.robot.dialects import Dialect
+from learning.jit import in_order
 
 # What must change a reading, if the robot really does it.
 _LIT_PIVOT, _WALL_PIVOT = 2.5, 7.0  # on the spot; a corner looks much the same through half a turn
@@ -23,107 +26,121 @@ _PUSHES = 14  # in vain; an escape comes after half as many, and shows whether t
 _PULLS = 3  # of those, away from the wall; a robot that slides along one only ever pushes
 
 
+@dataclass
 class Reach:
     """How far apart the ends of a commanded way lie."""
 
-    def __init__(self) -> None:
-        self.way = self.farthest = 0.0
-        self._heading = self._x = self._y = 0.0
-
-    def add(self, turn: float, travel: float) -> None:
-        self._heading += turn
-        self._x += travel * math.cos(self._heading)
-        self._y += travel * math.sin(self._heading)
-        self.farthest = max(self.farthest, math.hypot(self._x, self._y))
-        self.way += abs(travel)
+    way: float = 0.0
+    farthest: float = 0.0
+    heading: float = 0.0
+    x: float = 0.0
+    y: float = 0.0
 
 
-class Stillness:
+@in_order
+def extend(reach: Reach, turn: float, travel: float) -> None:
+    reach.heading += turn
+    reach.x += travel * math.cos(reach.heading)
+    reach.y += travel * math.sin(reach.heading)
+    reach.farthest = max(reach.farthest, math.sqrt(reach.x * reach.x + reach.y * reach.y))
+    reach.way += abs(travel)
+
+
+def stillness_state(dialect: Dialect) -> dict[str, Any]:
+    """What `watch_stillness` starts from."""
+    return {
+        "since": 0,  # the step
+        "evidence": 0.0,  # 1 is proof
+        "span": float(dialect.darkest - dialect.brightest),
+        "full_scale": float(dialect.full_scale),
+        # What it saw then, and what it has been told to do since.
+        "echoes": [0.0] * dialect.ring,
+        "light": [-float(dialect.full_scale)] * dialect.ring,
+        **dict.fromkeys(("lit", "sees_something", "changed"), False),
+        **dict.fromkeys(("pivot", "leftmost", "rightmost"), 0.0),
+        **asdict(Reach()),
+    }
+
+
+@in_order
+def watch_stillness(state: Any, echoes: np.ndarray, light: np.ndarray, step: int, turn: float, travel: float) -> None:
     """A robot that is lifted or wedged sees the same, whatever its wheels do."""
-
-    def __init__(self, dialect: Dialect) -> None:
-        self._span, self._full_scale = dialect.darkest - dialect.brightest, dialect.full_scale
-        self._restart([0.0] * dialect.ring, [-dialect.full_scale] * dialect.ring, 0)
-
-    def _restart(self, echoes: list[float], light: Sequence[int], step: int) -> None:
-        self.since = step
-        self.evidence = 0.0  # 1 is proof
-        self._echoes, self._light, self._changed = echoes, light, False
-        self._lit = max(light) - min(light) > _LIT * self._span
-        self._near = max(echoes) > _STRONG_ECHO * self._full_scale
-        self._reach = Reach()
-        self._pivot = self._leftmost = self._rightmost = 0.0
-
-    def update(self, echoes: list[float], light: Sequence[int], step: int, turn: float, travel: float) -> None:
-        changed = self._differs(echoes, light)
-        if changed and (self._changed or not step):  # Once may be noise.
-            self._restart(echoes, light, step)
-            return
-        self._changed = changed
-        self._reach.add(turn, travel)
-        if abs(turn) >= 2 * abs(travel):  # A curve round the lamp or a post changes nothing.
-            self._pivot += turn
-            self._leftmost, self._rightmost = max(self._leftmost, self._pivot), min(self._rightmost, self._pivot)
-        reach = self._reach.farthest
-        self.evidence = max(
-            self.sees_something * (self._leftmost - self._rightmost) / (_LIT_PIVOT if self._lit else _WALL_PIVOT),
-            reach / (_LIT_REACH if self._lit else _BLIND_REACH),
-            (reach > _SMALL_CIRCLE) * self._reach.way / _BLIND_WAY,
-        )
-
-    @property
-    def sees_something(self) -> bool:
-        return self._lit or self._near
-
-    def _differs(self, echoes: list[float], light: Sequence[int]) -> bool:
-        if max(map(abs, map(sub, light, self._light))) > _LIGHT_CHANGE * self._span:
-            return True
-        least = _ECHO_CHANGE * self._full_scale
-        return max(map(abs, map(sub, echoes, self._echoes))) > least and any(
-            abs(now - then) > least + _ECHO_NOISE * max(now, then)
-            for now, then in zip(echoes, self._echoes, strict=True)
-        )
+    changed = False
+    for sensor in range(len(echoes)):
+        now, then = echoes[sensor], state.echoes[sensor]
+        changed |= abs(light[sensor] - state.light[sensor]) > _LIGHT_CHANGE * state.span
+        changed |= abs(now - then) > _ECHO_CHANGE * state.full_scale + _ECHO_NOISE * max(max(now, then), 0.0)
+    if changed and (state.changed or not step):  # Once may be noise.
+        _restart(state, echoes, light, step)
+        return
+    state.changed = changed
+    extend(state, turn, travel)
+    if abs(turn) >= 2 * abs(travel):  # A curve round the lamp or a post changes nothing.
+        state.pivot += turn
+        state.leftmost, state.rightmost = max(state.leftmost, state.pivot), min(state.rightmost, state.pivot)
+    state.evidence = max(
+        state.sees_something * (state.leftmost - state.rightmost) / (_LIT_PIVOT if state.lit else _WALL_PIVOT),
+        state.farthest / (_LIT_REACH if state.lit else _BLIND_REACH),
+        (state.farthest > _SMALL_CIRCLE) * state.way / _BLIND_WAY,
+    )
 
 
-class Pinning:
+@in_order
+def _restart(state: Any, echoes: np.ndarray, light: np.ndarray, step: int) -> None:
+    lowest, highest, strongest = math.inf, -math.inf, 0.0
+    for sensor in range(len(echoes)):
+        state.echoes[sensor], state.light[sensor] = echoes[sensor], light[sensor]
+        lowest, highest = min(lowest, state.light[sensor]), max(highest, state.light[sensor])
+        strongest = max(strongest, echoes[sensor])
+    state.since, state.changed, state.lit = step, False, highest - lowest > _LIT * state.span
+    state.sees_something = state.lit or strongest > _STRONG_ECHO * state.full_scale
+    state.evidence = state.pivot = state.leftmost = state.rightmost = 0.0
+    state.way = state.farthest = state.heading = state.x = state.y = 0.0
+
+
+def pinning_state(dialect: Dialect) -> dict[str, Any]:
+    """What `watch_pinning` starts from."""
+    return {
+        "front": [sensor in dialect.layout.front for sensor in range(dialect.ring)],
+        "rear": [sensor in dialect.layout.rear for sensor in range(dialect.ring)],
+        "strong": _STRONG_ECHO * dialect.full_scale,
+        "in_view": _ECHO_CHANGE * dialect.full_scale,
+        **dict.fromkeys(("since", "pushes", "pulls", "straight_steps", "unseen_steps"), 0),
+        **dict.fromkeys(("evidence", "travel", "first_echo"), 0.0),
+    }
+
+
+@in_order
+def watch_pinning(state: Any, echoes: np.ndarray, step: int, turn: float, travel: float) -> None:
     """A robot that is pinned against a wall may still turn, but driving neither nears the wall nor leaves it."""
-
-    def __init__(self, dialect: Dialect) -> None:
-        self.since = 0
-        self._front, self._rear = dialect.layout.front, dialect.layout.rear
-        self._strong, self._in_view = _STRONG_ECHO * dialect.full_scale, _ECHO_CHANGE * dialect.full_scale
-        self._pushes = self._pulls = self._straight_steps = self._unseen_steps = 0
-        self._travel = self._first_echo = 0.0
-
-    @property
-    def evidence(self) -> float:
-        return min(self._pushes / _PUSHES, self._pulls / _PULLS)
-
-    def update(self, echoes: list[float], step: int, turn: float, travel: float) -> None:
-        # Some headings show a wall to no sensor, so only driving on with nothing in view proves the robot free.
-        if abs(turn) > abs(travel) / 2 or travel * self._travel < 0 or not travel:
-            self._travel, self._straight_steps = 0.0, 0
+    # Some headings show a wall to no sensor, so only driving on with nothing in view proves the robot free.
+    if abs(turn) > abs(travel) / 2 or travel * state.travel < 0 or not travel:
+        state.travel, state.straight_steps = 0.0, 0
+        return
+    strongest = ahead = behind = -math.inf
+    for sensor in range(len(echoes)):
+        strongest = max(strongest, echoes[sensor])
+        ahead = max(ahead, echoes[sensor]) if state.front[sensor] else ahead
+        behind = max(behind, echoes[sensor]) if state.rear[sensor] else behind
+    if not state.pushes and strongest < state.strong:
+        state.straight_steps = 0
+        return
+    echo = max(ahead, behind)
+    state.straight_steps += 1
+    if state.straight_steps > 1:  # At the first, the wheels have only just taken up the command.
+        state.travel += travel
+        if abs(state.travel) < _PUSH:
             return
-        if not self._pushes and max(echoes) < self._strong:
-            self._straight_steps = 0
-            return
-        ahead, behind = (max((echoes[sensor] for sensor in end), default=0.0) for end in (self._front, self._rear))
-        echo = max(ahead, behind)
-        self._straight_steps += 1
-        if self._straight_steps == 1:  # The wheels have only now taken up the command.
-            self._first_echo, self._travel = echo, math.copysign(1e-9, travel)
-            return
-        self._travel += travel
-        if abs(self._travel) >= _PUSH:
-            weaker, stronger = sorted((echo, self._first_echo))
-            if stronger > self._strong and stronger < _SAME_ECHO * weaker:
-                if not self._pushes:
-                    self.since, self._pulls = step, 0
-                self._pulls += (behind - ahead) * travel > 0
-                self._pushes, self._unseen_steps = self._pushes + 1, 0
-            elif stronger > self._strong and stronger > _SAME_ECHO**2 * weaker:
-                self._pushes = 0
-            else:
-                self._unseen_steps += max(echoes) < self._in_view
-                self._pushes *= self._unseen_steps < _PUSHES
-            self._first_echo, self._travel = echo, math.copysign(1e-9, travel)
+        weaker, stronger = min(echo, state.first_echo), max(echo, state.first_echo)
+        if stronger > state.strong and stronger < _SAME_ECHO * weaker:
+            if not state.pushes:
+                state.since, state.pulls = step, 0
+            state.pulls += (behind - ahead) * travel > 0
+            state.pushes, state.unseen_steps = state.pushes + 1, 0
+        elif stronger > state.strong and stronger > _SAME_ECHO * _SAME_ECHO * weaker:
+            state.pushes = 0
+        else:
+            state.unseen_steps += strongest < state.in_view
+            state.pushes *= state.unseen_steps < _PUSHES
+        state.evidence = min(state.pushes / _PUSHES, state.pulls / _PULLS)
+    state.first_echo, state.travel = echo, math.copysign(1e-9, travel)

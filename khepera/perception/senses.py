@@ -8,15 +8,10 @@ import numpy as np
 
 from khepera.perception import arrival
 from khepera.perception.calibration import Calibration, compass_weights, falling_light
-from khepera.perception.floors import (
-    STEADY_TURN as STEADY_TURN,
-    floor_state,
-    follow_common_rise,
-    meet_robot,
-    track_floors,
-)
+from khepera.perception.floors import floor_state, track_floors
 from khepera.perception.light import light_level, light_state
 from khepera.perception.observation import Observation
+from khepera.perception.state import state_of
 from khepera.robot.dialects import Dialect
 from learning.jit import inner, kernel
 
@@ -31,9 +26,6 @@ _FAINT, _CLEAR = 3.0, 11.5  # noise deviations: light that counts half, and ligh
 _DOUBT = 0.06  # An averaged direction shorter than this is mostly noise, and fades out.
 _DARK_RATE = 0.02  # for each step; slow, so that a reflection in passing does not shift a dark level
 _NEIGHBOURS, _TWINS = 50, 25  # degrees between sensors whose views overlap, and that see nearly the same
-
-for _plain in (follow_common_rise, meet_robot, track_floors, light_level):
-    inner(_plain)
 
 
 @dataclass(frozen=True)
@@ -109,9 +101,7 @@ class Senses:
             **dict.fromkeys(("last_difference", "ahead", "aside", "brightness"), 0.0),
         }
         self._dialect, self._light_falls = dialect, calibration.light_falls
-        self.states = np.zeros(count, [(name, "f8", np.shape(value)) for name, value in fields.items()])
-        for name, value in fields.items():
-            self.states[name] = value
+        self.states = state_of({name: np.asarray(value, float) for name, value in fields.items()}, count)
 
     def observe(self, seen: Observation) -> Cues:
         """One step of the one robot."""

@@ -32,10 +32,6 @@ _SHARP_TURN = 0.04  # radians in a step; a gentler one is lost in the noise of t
 _SURE_SWING = 1.2  # radians by which the lamp has swung one way rather than the other
 
 
-def _wrapped(angle: float) -> float:
-    return (angle + math.pi) % math.tau - math.pi
-
-
 class Winding:
     """For one robot, step by step. In the dark it counts the commands, and the drift that it has seen before."""
 
@@ -105,7 +101,7 @@ class Winding:
         before, self._last_bearing = self._last_bearing, bearing
         lasting, self._last_turn = turn * self._last_turn > _SHARP_TURN**2, turn
         if lasting and not gap and bearing is not None and before is not None:
-            swing = _wrapped(before - bearing) * math.copysign(1, turn)
+            swing = math.remainder(before - bearing, math.tau) * math.copysign(1, turn)
             if abs(swing) < 2 * abs(turn):  # More is a shadow's edge, or the lamp passing overhead.
                 self._swing = min(max(self._swing + swing, -2 * _SURE_SWING), 2 * _SURE_SWING)
             if abs(self._swing) > _SURE_SWING:
@@ -126,7 +122,7 @@ class Winding:
             self._covariance[_LAMP, _LAMP] += _CIRCLING_DOUBT * self._sideways**4
         self._circled += self._passing - self._circled * abs(self._travel) / _CIRCLING_MEMORY
         if bearing is not None:
-            surprise = _wrapped(bearing - self._state[_LAMP] + self._state[_HEADING])
+            surprise = math.remainder(bearing - self._state[_LAMP] + self._state[_HEADING], math.tau)
             if abs(surprise) > 1.2:  # The robot has been carried, or has passed under the lamp.
                 self._covariance[_LAMP, _LAMP] += surprise**2
             self._correct(np.array([1.0, -1.0, 0.0, 0.0]), surprise, _BEARING_VARIANCE)
@@ -143,7 +139,8 @@ class Winding:
         elif travel := abs(self._travel):
             self._lit_travel += travel
             if self._lit_travel > _CIRCLING_MEMORY / 3:
-                self._correct(np.array([1.0, 0.0, 0.0, 0.0]), _wrapped(self._home - lamp), _HOME_VARIANCE / travel)
+                surprise = math.remainder(self._home - lamp, math.tau)
+                self._correct(np.array([1.0, 0.0, 0.0, 0.0]), surprise, _HOME_VARIANCE / travel)
 
     def _correct(self, observed: np.ndarray, surprise: float, variance: float) -> None:
         spread = self._covariance @ observed

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from khepera.errors import RobotError
 from khepera.perception.calibration import Calibration
 from khepera.perception.light import LightMeter
-from khepera.perception.motion import Reach
+from khepera.perception.motion import Reach, extend
 from khepera.perception.observation import Observation
 from khepera.robot.dialects import Dialect
 
@@ -62,7 +62,7 @@ class Progress:
 
     def _check_way(self, seen: Observation) -> None:
         left, right = seen.speeds
-        self._spot.add((right - left) * self._turn_per_unit, (right + left) / 2 * self._turn_per_unit)
+        extend(self._spot, (right - left) * self._turn_per_unit, (right + left) / 2 * self._turn_per_unit)
         if self._spot.farthest > _SAME_SPOT:
             self._spot, self._left_spot_at = Reach(), self._steps
         dark = f" It has seen no light. {_LAMP_ADVICE}" * (self._expectations.needs_light and self._lit_at is None)

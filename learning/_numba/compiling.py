@@ -8,7 +8,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import caching, event
+from numba.core import caching, codegen, compiler, event
 from numba.extending import register_jitable
 
 _COMMON_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -83,5 +83,25 @@ def _with_attributes(value: Any) -> Any:
     return value.view(np.recarray) if type(value) is np.ndarray and value.dtype.names else value
 
 
+class _PartLibrary(codegen.JITCodeLibrary):
+    """A part only ever runs as a copy within a kernel, which is optimised as a whole. So the part itself is neither
+    optimised nor turned into machine code, and that saves a sixth of the compiling."""
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for own, shared in zip(self._final_module.functions, self._shared_module.functions, strict=True):
+            if not own.is_declaration:
+                if own.linkage.name == "external":
+                    shared.linkage = "linkonce_odr"
+                own.linkage = "available_externally"  # LLVM emits no code for these.
+
+
+class _PartCompiler(compiler.Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _PartLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
 def inlined(function: Callable[..., Any], fastmath: set[str]) -> Any:
-    return register_jitable(_nrt=False, forceinline=True, fastmath=fastmath, **_COMMON_OPTIONS)(function)
+    options = {"_nrt": False, "forceinline": True, "fastmath": fastmath, "pipeline_class": _PartCompiler}
+    return register_jitable(**options, **_COMMON_OPTIONS)(function)

@@ -63,9 +63,7 @@ class Kohonen(ReflexAgent):
             if goal:
                 self._head_for([complex(*goal)])
 
-    @property
-    def drift(self) -> float | None:
-        """Of the wheels, as `Controller.drift` has it."""
+    def wheel_drift(self) -> float | None:
         survey = self.atlas and self.atlas.survey
         return survey.gauges.command_sense * survey.bend * self.dialect.wheel_base if survey else None
 

@@ -1,0 +1,30 @@
+"""A kernel's memory between steps: a NumPy record, whose fields it reads and writes as attributes."""
+
+from typing import Any
+
+import numpy as np
+
+_ROOM = 16  # sensors; all rings up to this size share one type of record, and so one compiled kernel
+
+
+def state_of(fields: dict[str, Any], count: int = 1) -> np.ndarray:
+    """`count` records with these first values, which also give the types. A dictionary is a record within."""
+    values = {name: state_of(one)[0] if isinstance(one, dict) else np.asarray(one) for name, one in fields.items()}
+    states = np.zeros(count, np.dtype([(name, one.dtype, one.shape) for name, one in values.items()], align=True))
+    for name, value in values.items():
+        states[name] = value
+    return states
+
+
+def for_any_ring(fields: dict[str, Any]) -> dict[str, Any]:
+    """With spare room in the arrays, each of whose axes is by sensor."""
+
+    def padded(value: np.ndarray) -> np.ndarray:
+        kind = np.int8 if value.dtype == bool and value.ndim else value.dtype  # Numba has no bool arrays in records.
+        roomy = np.zeros([size + -size % _ROOM for size in value.shape], kind)
+        roomy[tuple(map(slice, value.shape))] = value
+        return roomy
+
+    return {
+        name: for_any_ring(one) if isinstance(one, dict) else padded(np.asarray(one)) for name, one in fields.items()
+    }
