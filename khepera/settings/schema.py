@@ -150,6 +150,7 @@ class HqL(Table):
 
 class WLearning(HqL):
     slowest_rate: Rate
+    avoid_strength: Positive
 
 
 class RlLstm(Table):

@@ -55,6 +55,7 @@ TERMS: dict[str, Callable[[Experience, Dialect, float], np.ndarray]] = {
     "lamp": lambda steps, dialect, arrival: steps.after.level >= arrival,
     "marks": lambda steps, dialect, arrival: steps.marks,
 }
+FOR_OBSTACLES = ("obstacle", "charge", "bump")
 
 
 def checked_rewards(function: RewardFunction, steps: Experience) -> np.ndarray:

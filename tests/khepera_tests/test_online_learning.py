@@ -74,7 +74,6 @@ def test_the_nulls_leave_the_agent_as_it_is_and_keep_to_each_arrays_range(traine
     assert not khepera.load_agent("hand-written").learned_arrays()
 
 
-@pytest.mark.xfail(reason="The critic undervalues driving at obstacles, which the explorer seldom does.")
 def test_fuzzy_follows_the_tasks_reward_at_obstacles_too(log, trained):
     reckless = {"task": {"reward": {"obstacle": 0, "charge": 0}}}
     policies = trained("fuzzy"), khepera.train(log, method="fuzzy", settings=khepera.load_settings(reckless))

@@ -6,8 +6,11 @@ import numpy as np
 
 from khepera.agents.base import Agent
 from khepera.agents.interface import Observations, State
+from khepera.agents.maps.fitting import without_wall_following
+from khepera.agents.policy import TrainingReport
 from khepera.agents.reactive.variations import VARIABLE_TERMS, varied
 from khepera.perception.features import SHARP_TURN
+from khepera.tasks.dataset import Dataset
 from khepera.tasks.experience import Experience
 
 REVERSAL = "reversal"  # the name of the cost for reversing a turn, among the terms of the reward
@@ -42,6 +45,9 @@ class ReactiveAgent(Agent):
     def _coarse_rows(self) -> dict[str, np.ndarray]:
         """The first release told fewer situations apart. For each row of these arrays, the row that it had then."""
         return {}
+
+    def fit(self, dataset: Dataset) -> TrainingReport | None:
+        return super().fit(without_wall_following(dataset))
 
     def recalled(self, steps: Experience) -> Experience:
         can_vary = self.task.weights.keys() <= VARIABLE_TERMS

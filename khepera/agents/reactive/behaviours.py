@@ -21,7 +21,7 @@ from khepera.perception.features import (
 )
 from khepera.settings import schema
 from khepera.tasks.experience import Experience
-from khepera.tasks.rewards import danger
+from khepera.tasks.rewards import FOR_OBSTACLES, danger
 from learning.selection import maes_brooks, mataric
 
 BEHAVIOURS = ("wander", "home", "flee", "avoid")
@@ -33,7 +33,6 @@ _PIVOT = 0.5  # `home` and `flee` always move on, so that only `avoid` is safe a
 _URGENCY = np.array([1.2, 3, 3, 1.2])  # `avoid`'s steering for each unit of closeness: it spins where "near" is ahead
 _GENTLEST = 0.3  # `avoid` always turns, so by itself it goes in circles.
 _AHEAD = 0.01  # danger: a closeness of about 0.2 in front
-_FOR_OBSTACLES = ("obstacle", "charge", "bump")  # terms of the reward
 
 # The events of `maes-brooks`.
 _PAID, _PUNISHED = 0.5, -1.0  # rewards; a step straight at the light earns about 1
@@ -130,7 +129,7 @@ class Mataric(Selector):
     def rewards(self, steps: Experience) -> np.ndarray:
         """Being near an obstacle says nothing of the behaviour, but getting clear of it does."""
         learn, terms = self.settings.learn, self.task.reward_terms(steps)
-        left_out = ("obstacle",) if learn.heterogeneous_rewards else _FOR_OBSTACLES
+        left_out = ("obstacle",) if learn.heterogeneous_rewards else FOR_OBSTACLES
         gain = sum((values for name, values in terms.items() if name not in left_out), np.zeros(len(steps)))
         estimators = np.array([self.options.turning_weight, self.options.clearing_weight])
         weights = np.append(estimators * learn.progress_estimators, 1)
@@ -168,12 +167,12 @@ class MaesBrooks(Selector):
         return np.hstack([nearness[:, None] >= np.arange(1, len(_NEARNESS)), light[:, None] == np.arange(len(_LIGHT))])
 
     def _behaviours(self, states: np.ndarray) -> np.ndarray:
-        needs, conditions = self.arrays["preconditions"], self._conditions(states)
-        chosen = maes_brooks.select(needs, self.arrays["performance"], conditions, self._least_relevance)
+        learned, conditions = (self.arrays["preconditions"], self.arrays["performance"]), self._conditions(states)
+        chosen = maes_brooks.select(*learned, conditions, self._least_relevance)
         if not self.arrays["graded"][0]:
             return np.where(chosen < 0, BEHAVIOURS.index("avoid"), chosen)
         # A robot that stood still would stay in the same conditions for ever.
-        return np.where(chosen < 0, maes_brooks.least_harmful(needs, self.arrays["monitors"], conditions), chosen)
+        return np.where(chosen < 0, maes_brooks.least_harmful(*learned, self.arrays["monitors"], conditions), chosen)
 
     @property
     def _least_relevance(self) -> float:
@@ -182,7 +181,7 @@ class MaesBrooks(Selector):
     def rewards(self, steps: Experience) -> np.ndarray:
         """Whether something good happened, and whether something bad did."""
         turning, moved = self._turning(steps), steps.forward > _MOVING
-        earned = sum(values for name, values in self.task.reward_terms(steps).items() if name not in _FOR_OBSTACLES)
+        earned = sum(values for name, values in self.task.reward_terms(steps).items() if name not in FOR_OBSTACLES)
         ran_at_something = moved & (danger(steps.after, self.dialect) > _AHEAD)
         good = ((earned > _PAID) | (turning > _TOWARDS) | (self._clearing(steps) > _CLEARED)) & ~ran_at_something
         strayed = ((earned < _PUNISHED) | (moved & (turning < _AWAY))) & ~good

@@ -9,6 +9,7 @@ from khepera.agents.interface import Batch, Observations, State
 from khepera.agents.reactive.base import ReactiveAgent, steering_of
 from khepera.perception.features import LAST_TURN, LIGHT_NAMES, RIGHT, bearing, wheels_for
 from khepera.settings import schema
+from khepera.tasks.rewards import FOR_OBSTACLES
 from learning.jit import kernel
 from learning.online import critic, fuzzy, srv
 from learning.online.critic import Critic, merit
@@ -31,7 +32,7 @@ _CLOSENESS_PEAKS, _BEARING_PEAKS = np.array(list(_CLOSENESS.values())), np.radia
 _OBSTACLE_RULES = len(_CLOSENESS) ** len(_SECTORS)
 _JUDGED_PEAKS = np.array([0.0, 0.3, 0.6, 0.9])  # The critic also tells a wall alongside from one about to be hit.
 _JUDGED_RULES = len(_JUDGED_PEAKS) ** len(_SECTORS)
-_UNTRIED = -10.0  # about the value of a bump, so that a steering has to prove itself
+_WORST_UNKNOWN = -10.0  # for marks and reward functions, whose size cannot be read off the settings
 _STRONGEST = 2.0  # A rule that is blended with gentler ones needs more than 1 to bring about a spin.
 
 
@@ -68,8 +69,14 @@ class Steering(ReactiveAgent):
 
     def initial_arrays(self) -> dict[str, np.ndarray]:
         values = np.zeros((_JUDGED_RULES + len(_BEARINGS) + 2, len(_STEERINGS)))
-        values[1:_JUDGED_RULES] = _UNTRIED
+        values[1:_JUDGED_RULES] = self._worst_reward  # Near an obstacle, a steering has to prove itself.
         return super().initial_arrays() | {"values": values}
+
+    @property
+    def _worst_reward(self) -> float:
+        if self.task.uses_marks or self.task.reward_function:
+            return _WORST_UNKNOWN
+        return sum(min(self.task.weights.get(term, 0), 0) for term in FOR_OBSTACLES)
 
     def load(self, arrays: dict[str, np.ndarray]) -> None:
         super().load({"values": self.initial_arrays()["values"]} | arrays)  # The first release had another critic.

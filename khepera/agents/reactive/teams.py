@@ -13,6 +13,7 @@ from khepera.perception.features import CELL_SHAPE, CELLS, LIGHT_NAMES, OBSTACLE
 from khepera.perception.senses import Cues
 from khepera.settings import schema
 from khepera.tasks.experience import Experience
+from khepera.tasks.rewards import FOR_OBSTACLES
 from learning.selection import agents, hq_l, w_learning
 
 
@@ -22,7 +23,7 @@ class Member(NamedTuple):
 
 
 MEMBERS = {
-    "avoid": Member(("obstacle", "charge", "bump", "advance"), (0, 1, 2, 4)),
+    "avoid": Member((*FOR_OBSTACLES, "advance"), (0, 1, 2, 4)),
     "light": Member(("approach", "brightening", "lamp"), (3, 4)),
     "wall": Member(("wall", "shelter"), (0, 1, 2, 4)),
     "taught": Member(("marks", "function"), (0, 1, 2, 3, 4)),
@@ -158,6 +159,12 @@ class WLearning(Team):
     name = "w-learning"
     Options = schema.WLearning
     _claim = "W value"
+
+    def rewards(self, steps: Experience) -> np.ndarray:
+        """An agent's rewards set its strength in the contest, and leave its own choices as they are."""
+        rewards = super().rewards(steps)
+        rewards[:, 0] *= self.options.avoid_strength
+        return rewards
 
     def _compete(
         self, cells: np.ndarray, actions: np.ndarray, rewards: np.ndarray, next_cells: np.ndarray, discount: float

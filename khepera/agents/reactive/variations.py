@@ -18,6 +18,7 @@ _LAST_SPEEDS = np.array([[1.0, 1.0], [-1.0, 1.0], [1.0, -1.0]])  # one for each 
 _EMPHASIS = 5  # A step with something in view is drawn so many times as often as one on open floor.
 _DIMMED_SHARE = 0.1  # A bare box has no shadows, but posts do.
 _NEARER_SHARE, _MOST_NEARER = 0.5, 3.0  # The explorer backs off early, but a run may start almost touching a wall.
+_NARROWER_SHARE, _NARROW_VIEW = 0.3, 90  # A bare box has only walls, but a post fills at most so many degrees.
 
 
 def varied(steps: Experience, dialect: Dialect, random: np.random.Generator) -> Experience:
@@ -27,9 +28,18 @@ def varied(steps: Experience, dialect: Dialect, random: np.random.Generator) -> 
     drawn = both.take(random.choice(len(both), count, p=weights / weights.sum()))
     turned = np.exp(2j * np.pi * random.random(count)) * np.minimum(random.random(count) / _DIMMED_SHARE, 1)
     nearer = np.where(random.random((count, 1)) < _NEARER_SHARE, random.uniform(1, _MOST_NEARER, (count, 1)), 1)
+    nearer = nearer * _narrowed(drawn.before.closeness, dialect, random)
     for cues in (drawn.before, drawn.after):
         light = (cues.light_ahead + 1j * cues.light_aside) * turned
         cues.rows[:, AHEAD], cues.rows[:, ASIDE] = light.real, light.imag
         cues.closeness[:] = np.minimum(cues.closeness * nearer, np.maximum(cues.closeness, 1))
     drawn.last_speeds[:] = random.choice(_LAST_SPEEDS, count)
     return drawn
+
+
+def _narrowed(closeness: np.ndarray, dialect: Dialect, random: np.random.Generator) -> np.ndarray:
+    """False for the sensors that would miss the obstacle if it were narrow."""
+    bearings = np.array(dialect.bearings)
+    centres = bearings[closeness.argmax(axis=1), None] + random.uniform(-1, 1, (len(closeness), 1)) * _NARROW_VIEW / 2
+    beside = np.abs((bearings - centres + 180) % 360 - 180) > _NARROW_VIEW / 2
+    return ~(beside & (random.random((len(closeness), 1)) < _NARROWER_SHARE))
