@@ -11,7 +11,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import Any
 
 from khepera.agents.loading import Driver
-from khepera.api.experiments import runs, workers
+from khepera.api.experiments import pool, runs, workers
 from khepera.api.experiments.plan import Setup, setups_of
 from khepera.api.experiments.runs import Order
 from khepera.api.experiments.store import Store, digest_of
@@ -71,9 +71,9 @@ def compare(
         for baselines in [firsts.setdefault(kind, at) == at and not setup.score_in.arena.goal]
         for seed in range(seeds)
     ]
-    count = _FOREIGN_WORKERS if executor else min(processes or workers.all_cores(), len(orders))
-    with contextlib.nullcontext(executor) if executor else workers.own_executor(count) as pool:
-        done = _Schedule(orders, given, Store(resume, given), pool, count, on_progress).finish()
+    count = _FOREIGN_WORKERS if executor else min(processes or pool.all_cores(), len(orders))
+    with contextlib.nullcontext(executor) if executor else pool.own_executor(count) as chosen:
+        done = _Schedule(orders, given, Store(resume, given), chosen, count, on_progress).finish()
     if all(run.note for run in done):
         raise TrainingError(done[0].note)
 

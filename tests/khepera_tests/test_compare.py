@@ -12,7 +12,7 @@ from helpers import COMMAND, command, default_signals, record, wait_until
 
 import khepera
 from khepera.api.comparing import write_runs
-from khepera.api.experiments import runs, workers
+from khepera.api.experiments import pool, runs
 from khepera.api.experiments.plan import Place
 from khepera.cli.comparing import _varied
 from khepera.errors import SettingsError, TrainingError
@@ -124,7 +124,7 @@ def test_several_pools_run_an_agent_that_no_process_could_import(monkeypatch):
         def act(self, observations, state):
             return np.tile([10, 10 - self.options.turn], (len(observations.speeds), 1))
 
-    monkeypatch.setattr(workers, "_POOL_SIZE", 1)
+    monkeypatch.setattr(pool, "_POOL_SIZE", 1)
     plan = {"vary": {"agents.Spinner.turn": [0, 20]}, **SMALL}
     result = khepera.compare(Spinner, processes=2, **plan)
     assert result.runs == khepera.compare(Spinner, **plan).runs
