@@ -51,8 +51,8 @@ class Runner:
 
     def _completed(self, answer: Decision | np.ndarray, observations: Observations) -> Decision:
         """With whole speeds, and with the task's word on what the agent left open."""
-        decision = answer if isinstance(answer, Decision) else Decision(answer)
-        speeds, shape = np.asarray(decision.speeds), observations.speeds.shape
+        given, done, reached, *words = answer if isinstance(answer, Decision) else (answer, None, None)
+        speeds, shape = np.asarray(given), observations.speeds.shape
         if speeds.dtype != np.int32 or speeds.shape != shape:
             if speeds.shape != shape or speeds.dtype.kind not in "iuf" or not np.isfinite(speeds).all():
                 raise MismatchError(
@@ -61,8 +61,8 @@ class Runner:
                 )
             limit = self.agent.dialect.max_speed
             speeds = np.rint(speeds * min(limit / max(np.abs(speeds).max(), 1), 1)).astype(np.int32)
-        done = self.agent.task.is_done(observations.cues) if decision.done is None else decision.done
-        return Decision(speeds, done, done if decision.reached is None else decision.reached, *decision[3:])
+        done = self.agent.task.is_done(observations.cues) if done is None else done
+        return Decision(speeds, done, done if reached is None else reached, *words)
 
 
 def rehearsal(agent: Agent) -> tuple[Runner, Observation]:

@@ -17,6 +17,7 @@ TRAVEL_SHARE = 0.5  # of a straight run at top speed, for the tasks that have no
 CAUSES = ("success", "contact", "dithering", "lost in the dark", "wrong way")
 SUCCESS, CONTACT, DITHERING, LOST, WRONG_WAY = range(len(CAUSES))
 UNDECIDED = -1
+_SUCCESS_IF = np.array([UNDECIDED, SUCCESS])  # Taking from this is quicker than `np.where`.
 _LAST_STEPS = 100  # Whether these had light tells dithering from being lost.
 
 
@@ -24,7 +25,8 @@ class Step(NamedTuple):
     """What the robots that are still running have just done."""
 
     number: int
-    speeds: np.ndarray  # shares of the top speed
+    speeds: np.ndarray  # in the robot's units
+    top_speed: int
     claims: np.ndarray  # whether each says that it has reached its goal, or a stage of it
 
 
@@ -65,7 +67,7 @@ class ToTheLamp(Judge):
         world = self._world
         if step.number > self.max_steps - _LAST_STEPS:
             self._lit_steps[running] += np.ptp(world.light[:, : world.ring], axis=1) > 5 * world.bodies["light_noise"]
-        return np.where(self._short_by() < 0, SUCCESS, UNDECIDED)
+        return _SUCCESS_IF.take(self._short_by() < 0)
 
     def timed_out(self, running: np.ndarray) -> np.ndarray:
         return np.where(self._lit_steps[running] < _LAST_STEPS / 2, LOST, DITHERING)
@@ -89,7 +91,7 @@ class Roaming(Judge):
         self._travel = np.zeros(len(world.bodies))
 
     def verdicts(self, running: np.ndarray, step: Step) -> np.ndarray:
-        self._travel[running] += step.speeds.mean(axis=1)
+        self._travel[running] += (step.speeds / step.top_speed).mean(axis=1)
         return np.full(len(running), UNDECIDED)
 
     def timed_out(self, running: np.ndarray) -> np.ndarray:

@@ -57,19 +57,19 @@ def run_trials(agent: Agent, world: World, paths: int = 0) -> Trials:
         counters = np.rint(world.bodies["counter"]).astype(np.int32)
         decision = runner.act(runner.perceive(world.proximity, world.light, speeds, counters))
         speeds = decision.speeds
-        if np.abs(speeds).max() > top_speed:  # As the loop does on a robot.
+        if np.count_nonzero(np.abs(speeds) > top_speed):  # As the loop does on a robot.
             speeds = np.array([held_to((left, right), top_speed) for left, right in speeds.tolist()], np.int32)
         world.step(speeds * dialect.pulses_per_second, period)
-        if running[0] < paths:
+        if paths and running[0] < paths:
             trail[step, running[running < paths]] = world.positions[running < paths]
-        verdicts = judge.verdicts(running, Step(step, speeds / top_speed, np.asarray(decision.reached)))
+        verdicts = judge.verdicts(running, Step(step, speeds, top_speed, np.asarray(decision.reached)))
         verdicts[world.bodies["touched"]] = CONTACT
-        if (ended := verdicts != UNDECIDED).any():
-            causes[running[ended]] = verdicts[ended]
+        if np.count_nonzero(going := verdicts == UNDECIDED) < len(running):  # Counting is quicker than `all`.
+            causes[running] = verdicts
             steps[running[verdicts == SUCCESS]] = step
-            running, speeds = running[~ended], speeds[~ended]
-            world.keep(~ended)
-            runner.keep(~ended)
+            running, speeds = running[going], speeds.compress(going, axis=0)
+            world.keep(going)
+            runner.keep(going)
             if not len(running):
                 break
     causes[running] = judge.timed_out(running)

@@ -17,6 +17,8 @@ from khepera.robot.dialects import Dialect
 # The filter's state: the lamp's direction in the room, the robot's heading, the wheels' drift in radians for each
 # wheel base of travel, and a factor on the guess of the lamp's nearness.
 _LAMP, _HEADING, _DRIFT, _NEARNESS = range(4)
+_NO_MOTION = np.eye(4)
+_DIRECTION, _BEARING = _NO_MOTION[_LAMP], _NO_MOTION[_LAMP] - _NO_MOTION[_HEADING]  # the lamp's, as sums of the state
 _FIRST_DEVIATIONS = (10.0, 0.0, 0.04, 0.4)  # Wheels differ by a few percent, and lamps by more.
 _FULL_LEVEL_RANGE = 150.0  # mm from the lamp at which a level of 1 is typical
 _STRETCH = 0.7  # wheel bases of wheel travel between updates; nearer readings share their errors
@@ -110,7 +112,7 @@ class Winding:
                     self._restart(self._heading)
 
     def _filter(self, bearing: float | None) -> None:
-        motion = np.eye(4)
+        motion = _NO_MOTION.copy()
         motion[_HEADING, _DRIFT], motion[_LAMP, _NEARNESS] = self._travel, self._passing
         self._state = motion @ self._state
         self._state[_HEADING] += self._turn
@@ -125,7 +127,7 @@ class Winding:
             surprise = math.remainder(bearing - self._state[_LAMP] + self._state[_HEADING], math.tau)
             if abs(surprise) > 1.2:  # The robot has been carried, or has passed under the lamp.
                 self._covariance[_LAMP, _LAMP] += surprise**2
-            self._correct(np.array([1.0, -1.0, 0.0, 0.0]), surprise, _BEARING_VARIANCE)
+            self._correct(_BEARING, surprise, _BEARING_VARIANCE)
             self._hold_lamp_still()
         self.way += self._wheel_travel
         self._heading = float(self._state[_HEADING])
@@ -140,7 +142,7 @@ class Winding:
             self._lit_travel += travel
             if self._lit_travel > _CIRCLING_MEMORY / 3:
                 surprise = math.remainder(self._home - lamp, math.tau)
-                self._correct(np.array([1.0, 0.0, 0.0, 0.0]), surprise, _HOME_VARIANCE / travel)
+                self._correct(_DIRECTION, surprise, _HOME_VARIANCE / travel)
 
     def _correct(self, observed: np.ndarray, surprise: float, variance: float) -> None:
         spread = self._covariance @ observed

@@ -1,6 +1,5 @@
 """A simulated robot behind the real protocol: bytes in, bytes out."""
 
-import re
 import time
 from collections import deque
 from collections.abc import Callable
@@ -13,7 +12,6 @@ from khepera.sim.firmware import firmware_for
 from khepera.sim.maze import world_of
 from khepera.sim.world import World, build_unit
 
-_LINE_ENDS = re.compile(rb"[\r\n]")
 _MAX_LINE = 256  # bytes; far beyond any command
 _MAX_CATCH_UP = 6000  # periods; a computer that wakes from sleep need not replay the night
 _REFRESH = 0.005  # seconds for which a reading stays as it is, as on the quickest of the robots
@@ -76,9 +74,9 @@ class Emulator:
 
     def split(self, data: bytes) -> list[bytes]:
         """The commands that these bytes complete."""
-        *lines, unread = _LINE_ENDS.split(self._unread + data)
+        *lines, unread = (self._unread + data).replace(b"\r", b"\n").split(b"\n")
         self._unread = unread[:_MAX_LINE]
-        commands = [line for line in lines if line]
+        commands = list(filter(None, lines))
         if commands and self.firmware.loses_queued_commands:
             self._unread, commands = b"", commands[:1]
         return commands

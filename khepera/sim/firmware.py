@@ -1,5 +1,6 @@
 """The robots' side of each protocol. It is written apart from the dialects, so that each checks the other."""
 
+import functools
 import re
 from collections.abc import Callable, Iterable
 from typing import Protocol
@@ -11,8 +12,8 @@ from khepera.robot.dialects import Dialect, Khepera1, Khepera3, Khepera4
 from khepera.settings import RobotModel
 from khepera.sim.world import World
 
-# For each letter, the range of each argument and what to do. What that returns is the reply's values.
-Commands = dict[bytes, tuple[list[range], Callable[..., Iterable[object] | None]]]
+Action = Callable[..., Iterable[object] | None]  # It returns the reply's values.
+Commands = dict[bytes, tuple[list[range], Action]]  # for each letter, the range of each argument and what to do
 
 _BYTE, _WORD = range(1 << 8), range(1 << 16)
 _ON_TARGET = 2  # pulses
@@ -61,8 +62,17 @@ class Firmware:
     def __init__(self, robot: Hardware) -> None:
         self._robot = robot
         self._commands = self._table()
+        self._understood = functools.lru_cache(maxsize=256)(self._parsed)  # A run repeats a few commands.
 
     def answer(self, line: bytes) -> bytes:
+        understood = self._understood(line)
+        if isinstance(understood, bytes):
+            return understood
+        letter, act, numbers = understood
+        return self._reply(letter, act(*numbers))
+
+    def _parsed(self, line: bytes) -> bytes | tuple[bytes, Action, list[int]]:
+        """The letter, what to do and its arguments, or else the reply that turns the command down."""
         letter, *arguments = line.split(b",")
         if letter not in self._commands:
             return self.unknown
@@ -75,7 +85,7 @@ class Firmware:
             return self.refusal
         if not all(map(range.__contains__, limits, numbers)):
             return self.refusal
-        return self._reply(letter, act(*numbers))
+        return letter, act, numbers
 
     def _reply(self, letter: bytes, values: Iterable[object] | None) -> bytes:
         return (",".join([letter.decode().lower(), *map(str, values or ())]) + self.ending).encode()

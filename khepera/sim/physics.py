@@ -164,6 +164,14 @@ def move(bodies: np.ndarray, speeds: np.ndarray, seconds: float, grid: Nearby) -
 
 
 @kernel
+def gaps_to(bodies: np.ndarray, x: float, y: float, gaps: np.ndarray) -> None:
+    """Fill in the distance from each rim to the point. Judges ask at every step, where NumPy's calls would add up."""
+    for index in range(len(bodies)):
+        dx, dy = bodies[index]["x"] - x, bodies[index]["y"] - y
+        gaps[index] = math.sqrt(dx * dx + dy * dy) - bodies[index]["radius"]
+
+
+@kernel
 def sense(bodies: np.ndarray, grid: Nearby, proximity: np.ndarray, light: np.ndarray) -> None:
     """Fill in each robot's raw readings. All have their sensors placed and aimed like the first one's."""
     layout, hits = np.empty(LAYOUT_SIZE, np.float32), np.empty(RAYS * LANES, np.float32)

@@ -1,5 +1,6 @@
 """Simulated robots in an arena. Several can share one world; they do not see or meet each other."""
 
+import functools
 import math
 
 import numpy as np
@@ -161,11 +162,11 @@ class World:
     def positions(self) -> np.ndarray:
         return np.column_stack([self.bodies["x"], self.bodies["y"]])
 
-    @property
+    @functools.cached_property
     def lamp(self) -> np.ndarray:
         if not self.arena.lamps:
             raise SettingsError("This task needs a lamp, and the arena has none. Add `lamp = { x = ..., y = ... }`.")
-        return np.array([self.arena.lamps[0].x, self.arena.lamps[0].y])
+        return np.array([self.arena.lamps[0].x, self.arena.lamps[0].y], float)
 
     def clearances(self) -> np.ndarray:
         """Distance from each rim to the nearest surface."""
@@ -173,9 +174,9 @@ class World:
 
     def lamp_gaps(self) -> np.ndarray:
         """Distance from each rim to the lamp."""
-        x, y = self.lamp.tolist()
-        dx, dy = self.bodies["x"] - x, self.bodies["y"] - y
-        return np.sqrt(dx * dx + dy * dy) - self.radius  # Judges ask at every step, and `hypot` is slower.
+        (x, y), gaps = self.lamp.tolist(), np.empty(len(self.bodies))
+        physics.gaps_to(self.bodies, x, y, gaps)
+        return gaps
 
     def ways_to(self, point: ArrayLike, gap: float) -> np.ndarray:
         """The length of each robot's shortest way to where its rim is `gap` from the point; infinite if it has none."""
