@@ -206,14 +206,17 @@ def on_a_table(log: Path, table: dict, seed: int, steps: int, reckless: bool, **
 
 def edges(folder: Path) -> None:
     """Two runs on each table, for each row."""
+    late = {"robot": {"wheels": {"delayed": True}}}
     rows: dict[str, tuple[int, bool, dict]] = {
         "explorer": (10_000, False, {}),
+        "explorer, commands a step late": (10_000, False, late),
         "explorer, without the rule": (300, False, {"edges": False}),
-        "reckless": (4_000, True, {}),
+        "reckless": (10_000, True, {}),
         "reckless, 800 mm/s, 20 ms": (4_000, True, {"top_speed": 800, "period": 0.02}),
         "reckless, 800 mm/s, 1 s": (1_500, True, {"top_speed": 800, "period": 1}),
-        "reckless, commands a step late": (1_000, True, {"robot": {"wheels": {"delayed": True}}}),
-        "the same, at 40 mm/s": (2_000, True, {"robot": {"wheels": {"delayed": True}}, "top_speed": 40}),
+        "reckless, commands a step late": (10_000, True, late),
+        "the same, 800 mm/s, 20 ms": (4_000, True, late | {"top_speed": 800, "period": 0.02}),
+        "the same, 800 mm/s, 1 s": (1_500, True, late | {"top_speed": 800, "period": 1}),
     }
     for name, (steps, reckless, changes) in rows.items():
         tables = enumerate(2 * list(TABLES.values()))

@@ -12,10 +12,13 @@ from khepera.errors import RobotError
 from khepera.perception.health import Health
 from khepera.perception.observation import STOP, Observation, Speeds
 from khepera.robot.dialects import Dialect
+from khepera.runtime.promptness import Promptness
 from khepera.runtime.rules import Rule, held_to
 
 # The front sensors see an edge 12 mm before the caster reaches it. A step may use 8, and braking takes the rest.
 _LONGEST_STEP, _FASTEST = 8.0, 80.0  # mm, and mm/s
+# Wheels that show less than a third of a command in its own step need longer: up to two steps, and then the braking.
+_PROMPT_SHARE, _LONGEST_LATE_STEP = 1 / 3, 5.0
 _SLOWEST = 8.0  # mm/s, the least that `top_speed` can be
 _PROMPT = 0.03  # seconds from a reading to the command that answers it; a slower line gets half the speed
 _DROP = 0.054  # of full scale; a sensor with nothing below reads about half of this
@@ -63,6 +66,7 @@ class Edges(Rule):
         # The latest moves, and whether each is sure to have started from ground on which the robot can turn.
         self._trail: deque[tuple[Speeds, bool]] = deque()
         self._waited = 0.0
+        self._promptness = Promptness(dialect, period)
         self.forget_place()
 
     def forget_place(self) -> None:
@@ -77,6 +81,7 @@ class Edges(Rule):
     def apply(self, observation: Observation, speeds: Speeds) -> Speeds | None:
         over = drops(observation.proximity[self._dialect.ring :], self._dialect)
         self.notice = ""
+        self._promptness.take_in(observation)
         self._follow(observation, any(over))
         if all(over) or (any(over) and self._run_up > 0) or self._turned_over_edge > math.tau:
             safe = self._wait(speeds)  # It is lifted, or was put down at an edge, or has a blind sensor.
@@ -118,14 +123,26 @@ class Edges(Rule):
         if self._run_up > 0 and (left + right > 0 or left != right):  # Slowly, since here it can stop but not return.
             return held_to((self._top, self._top), max(min(self._top // 2, round(max(abs(left), abs(right)))), 1))
         if self._to_leave > 0 and speeds != STOP:
-            return self._top, self._top
+            return self._able_to_stop((self._top, self._top))
         backwards = -(left + right) / 2 * self._mm
         astray = abs(self._askew + self._dialect.turn(left, right, self._period)) * self._behind
         if backwards > 0 and (backwards > self._behind or astray > _ASTRAY):
             self.notice = "No sensor looks at the floor behind the robot, so it reverses only the way that it came."
             spin = int((right - left) / 2)
             return -spin, spin
-        return speeds
+        return self._able_to_stop(speeds)
+
+    def _able_to_stop(self, speeds: Speeds) -> Speeds:
+        """The wheels count as late until they have been seen to be prompt."""
+        forwards, share = sum(speeds) / 2 * self._mm, self._promptness.share
+        if forwards <= _LONGEST_LATE_STEP or (share or 0) >= _PROMPT_SHARE:
+            return speeds
+        if share is not None:
+            self.notice = (
+                f"The wheels obey late, so the robot keeps to {_LONGEST_LATE_STEP / self._period:.0f} mm/s, from which "
+                "it can stop at the edge of a table. If it has walls all round, set `edges = false`."
+            )
+        return held_to(speeds, int(max(speeds) * _LONGEST_LATE_STEP / forwards))
 
     def _meet_edge(self, over: list[bool]) -> None:
         self.notice = "The robot has met an edge, and turns away. If that is only a black mark, set `edges = false`."

@@ -74,6 +74,16 @@ def test_a_controller_cannot_drive_it_off_forwards_at_any_angle(period, top_spee
         assert not table.fallen and "met an edge" in " ".join(tally.notices)
 
 
+@pytest.mark.parametrize("delayed", [False, True])
+def test_only_wheels_that_obey_late_are_slowed_and_they_stop_in_time(delayed):
+    for x in range(440, 448):  # The edge comes at each part of a step.
+        table = Table((x, 250, 0), {"robot": {"wheels": {"delayed": delayed}}})
+        tally = table.drive(30, (FAST, FAST))
+        longest = np.diff([pose[0] for pose in table.emulator.poses]).max()
+        assert not table.fallen and "met an edge" in " ".join(tally.notices)
+        assert ("obey late" in " ".join(tally.notices)) == (longest < 7) == delayed
+
+
 @pytest.mark.parametrize(
     "moves",
     [
