@@ -223,7 +223,11 @@ def test_without_a_map_there_are_no_places(reflexes, server, tmp_path):
 
 def test_a_dark_box_looks_the_same_both_ways_so_no_place_is_promised(tmp_path):
     wire = wired(arena={"size": [500, 350]})
-    khepera.collect(unpaced(in_memory(wire)), tmp_path / "log", steps=1500, seed=0)
+    in_a_corner = unpaced(in_memory(wire), keys=lambda: "+" * bool(np.hypot(*wire.emulator.world.positions[0]) < 130))
+    khepera.collect(in_a_corner, tmp_path / "log", steps=1500, seed=0)
+    marked = khepera.train(tmp_path / "log", settings=khepera.load_settings({"task": {"reward_from": "marks"}}))
+    assert any("place of the + marks" in lack for lack in marked.metadata.report.shortcomings)
+    assert khepera.load_agent(marked).atlas.survey.goal is None
     policy = khepera.train(tmp_path / "log")
     assert any("looks the same" in lack for lack in policy.metadata.report.shortcomings)
     with pytest.raises(MismatchError, match=r"looks the same.*add a lamp or a block"):

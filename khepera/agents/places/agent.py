@@ -38,7 +38,8 @@ class Kohonen(ReflexAgent):
     name = "kohonen"
     learned = ("q",)
     atlas: Atlas | None = None
-    _navigator: Navigator | None = None
+    _goals: Sequence[complex] = ()
+    _sent = False  # whether `go_to` chose those, and not the policy
 
     def fit(self, dataset: Dataset) -> TrainingReport:
         surveyed = survey(dataset, self.task, self.settings.places.names) if self.settings.places.learn else Surveyed()
@@ -54,9 +55,11 @@ class Kohonen(ReflexAgent):
 
     def load(self, arrays: dict[str, np.ndarray]) -> None:
         super().load(arrays)
-        self.atlas, self._navigator = Atlas.of(self), None
+        self.atlas = Atlas.of(self)
+        self._head_for([])
         if self.atlas:
             self._steering = steering.load_steering(self)
+            self._same_actions = np.array_equal(self.actions, self._steering.actions)  # A report draws only one set.
             goal = self.atlas.survey.goal
             if goal and goal != self.atlas.survey.lamp:
                 self.task = GoTo(self.task, [complex(*goal)], ["the marked place"])
@@ -103,17 +106,24 @@ class Kohonen(ReflexAgent):
             raise MismatchError(f"The robot cannot tell where it is: {AMBIGUOUS}.")
         self.task = GoTo(self.task, [point for point, _ in found], [label for _, label in found])
         self._head_for(self.task.points)
+        self._sent = True
         return self.task.points
 
     def _head_for(self, goals: list[complex]) -> None:
+        self._goals = goals
+        vars(self).pop("_navigator", None)
+
+    @cached_property
+    def _navigator(self) -> Navigator:
+        """Solves the routes, which only driving needs."""
         assert self.atlas
         odometer = Odometer(self.atlas.survey.gauges, self.metadata.calibration, self.dialect, self.metadata.period)
-        self._navigator = Navigator(self.atlas, odometer, goals, wide=self.task.seeks_lamp)
+        return Navigator(self.atlas, odometer, self._goals, wide=self.task.seeks_lamp)
 
     def with_policy(self, policy: Policy) -> Self:
         other = super().with_policy(policy)
-        if isinstance(self.task, GoTo) and other.atlas:
-            other.go_to([(point.real, point.imag) for point in self.task.points])
+        if self._sent and other.atlas:
+            other.go_to([(point.real, point.imag) for point in self._goals])
         return other
 
     def null_with(self, arrays: dict[str, np.ndarray]) -> Self:
@@ -122,18 +132,17 @@ class Kohonen(ReflexAgent):
         return self.with_policy(Policy(replace(self.metadata, facts={}), kept))
 
     def initial_state(self, count: int) -> State:
-        return self._navigator.start(count) if self._navigator else None
+        return self._navigator.start(count) if self._goals else None
 
     def keep(self, state: State, robots: np.ndarray) -> State:
         return state and state[robots]
 
     def act(self, observations: Observations, state: Whereabouts | None) -> Decision | np.ndarray:
-        if not (state and self._navigator):
+        if not state:
             return super().act(observations, state)
-        doubted = self._navigator.doubts_map(state)[0]
         there = self._navigator.step(observations, state)
         if not isinstance(self.task, GoTo):
-            return self._to_lamp(observations, state, self._navigator, doubted)
+            return self._to_lamp(observations, state)
         stage = int(state.stage[0])
         done = there & (state.stage == self.task.stops - 1)
         self._navigator.set_out(state, there)
@@ -142,23 +151,32 @@ class Kohonen(ReflexAgent):
         notice = f"Reached {label}." if there[0] and not done[0] else ""
         return Decision(speeds, done, there, status=f"to {label}, {_whereabouts(state)}", notice=notice)
 
-    def _to_lamp(self, seen: Observations, where: Whereabouts, navigator: Navigator, doubted: bool) -> Decision:
+    def _to_lamp(self, seen: Observations, where: Whereabouts) -> Decision:
         """Where the light itself shows the way, it does so better than a map that may be out of date."""
-        cues, light = seen.cues, seen.cues.light_ahead + 1j * seen.cues.light_aside
+        navigator, cues, light = self._navigator, seen.cues, seen.cues.light_ahead + 1j * seen.cues.light_aside
         near = (navigator.way_left(where) < _NEAR) & (cues.level > _BRIGHT)
         agrees = (light * where.bearings.conj()).real > _SAME_WAY * np.abs(light)
-        doubts = navigator.doubts_map(where)
+        doubted, doubts = where.doubts, navigator.doubts_map(where)
+        where.doubts = doubts
         # The rules of arrival count on a robot that stays with the light, even when it vanishes overhead.
         where.homing[near | (cues.level >= self.metadata.arrival)] = _HOMING
         by_light = (where.homing > 0) | ((agrees | doubts) & (np.abs(light) > _SOME_LIGHT) & (where.detour <= 0))
         navigator.set_out(where, cues.arrived)
-        speeds = self._steer(seen, where, np.where(by_light, light, where.bearings))
-        if by_light.any() and not self.task.pays_late:  # A sparse reward teaches the task's own reflexes too little.
-            own = self.reflexes.values(cues, seen.speeds)
-            speeds[by_light] = self.actions[own.q.argmax(axis=1)][by_light]
-            where.values = own if by_light[0] and np.array_equal(self.actions, self._steering.actions) else where.values
+        speeds = self._choose(seen, where, np.where(by_light, light, where.bearings), by_light)
         status = "by its reflexes" if doubts[0] else _whereabouts(where)
-        return Decision(speeds, status=status, notice=_ANOTHER_ARENA * bool(doubts[0] and not doubted))
+        return Decision(speeds, status=status, notice=_ANOTHER_ARENA * bool(doubts[0] and not doubted[0]))
+
+    def _choose(self, seen: Observations, where: Whereabouts, bearings: np.ndarray, by_light: np.ndarray) -> np.ndarray:
+        """The task's own reflexes follow the light, unless a sparse reward has taught them too little."""
+        if self.task.pays_late or not by_light.any():
+            return self._steer(seen, where, bearings)
+        own = self.reflexes.values(seen.cues, seen.speeds)
+        speeds, shows_own = self.actions[own.q.argmax(axis=1)], by_light[0] and self._same_actions
+        if not (shows_own and by_light.all()):
+            speeds = np.where(by_light[:, None], speeds, self._steer(seen, where, bearings))
+        if shows_own:
+            where.values = own
+        return speeds
 
     def picture(self, state: Whereabouts | None) -> list[str]:
         return self._text_plan.lines(state.belief) if state else []

@@ -60,6 +60,8 @@ class Atlas:
         x, y, variance = agent.checked("place_light", np.float32, 3, *ground.shape)
         place_map = PlaceMap(survey.cell, ground, x + 1j * y, variance.clip(1))
         ring = survey.gauges.ring(agent.dialect)
+        if not place_map.room_for(ring.radius).any():
+            raise ValueError("the map has no room for the robot")
         tips = agent.checked("place_tips", np.float32, agent.dialect.ring, 3)
         return cls(survey, place_map, ring, tips, agent.checked("place_path", np.float32, None, 5))
 

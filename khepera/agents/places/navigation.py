@@ -1,5 +1,6 @@
 """Where each robot is in the atlas, which way it should go from there, and whether the atlas can be trusted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -44,6 +45,7 @@ class Whereabouts:
     checking: np.ndarray  # true while it follows a wall, having come to its goal before it had settled
     refreshed: np.ndarray  # true once it has done that for vagueness, on the way to this goal
     lingered: np.ndarray  # for which it has been close to its goal
+    doubts: np.ndarray  # what `doubts_map` last said, if it was asked
     values: ActionValues | None = None  # of the steering reflexes, at the last step
 
     def __getitem__(self, robots: np.ndarray) -> "Whereabouts":
@@ -53,7 +55,7 @@ class Whereabouts:
 class Navigator:
     """Leads robots to some goals in turn. A `wide` goal is the floor round a lamp, which must then be lit."""
 
-    def __init__(self, atlas: Atlas, odometer: Odometer, goals: list[complex], wide: bool) -> None:
+    def __init__(self, atlas: Atlas, odometer: Odometer, goals: Sequence[complex], wide: bool) -> None:
         self._atlas, self._odometer, self._probe = atlas, odometer, atlas.ring.probe
         self._localiser = Localiser(atlas.map, atlas.ring, atlas.tips, lamp_may_be_off=not wide)
         self._routes = [atlas.places.route_to(goal, _WIDE * self._probe * wide) for goal in goals]
@@ -81,6 +83,7 @@ class Navigator:
             lingered=zeros * 0.0,
             checking=zeros > 0,
             refreshed=zeros > 0,
+            doubts=zeros > 0,
         )
 
     def step(self, seen: Observations, where: Whereabouts) -> np.ndarray:

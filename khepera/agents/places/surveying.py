@@ -155,6 +155,9 @@ def _goal(
         if not atlas.survey.lamp and any(calibration.saw_light for calibration in calibrations):
             result.shortcomings.append(f"the robot never came near a lamp on the map, {_REFLEXES}")
         return atlas.survey.lamp
+    if atlas.map.is_ambiguous:
+        result.shortcomings.append(f"the robot cannot tell the place of the + marks from one like it, {_REFLEXES}")
+        return None
     delay = round(np.mean(MARK_DELAY) / recordings[0].log.header.period)
     presses = [(one, max(row - delay, 0)) for one in recordings for row in np.flatnonzero(one.log.marks > 0)]
     points = np.array([_position(atlas, *press) for press in presses[:_MOST_PRESSES]], complex)
