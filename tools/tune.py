@@ -32,7 +32,7 @@ SEARCHED = {
     "srv": "learn.discount srv.mean_rate srv.critic_rate srv.tolerance",
     "fuzzy": "learn.discount fuzzy.rate fuzzy.noise fuzzy.critic_rate fuzzy.tolerance",
     "hq-l": "learn.discount learn.reversal_cost",
-    "w-learning": "learn.discount learn.reversal_cost w_learning.slowest_rate",
+    "w-learning": "learn.discount learn.reversal_cost w_learning.slowest_rate w_learning.avoid_strength",
     "maes-brooks": "maes_brooks.strong maes_brooks.harmful maes_brooks.evidence",
 }
 MARGIN = 0.01  # of success; a smaller lead is noise

@@ -93,7 +93,7 @@ def _organise(
 ) -> None:
     """The units lie across the vector lanes. One pass over them makes a step's update and the next step's search."""
     inputs, width = across.shape
-    winner, last, rate = 0, 0, np.float32(0)
+    winner, last, rate = np.int64(0), 0, np.float32(0)
     for step in range(len(order) + 1):
         row = order[min(step, len(order) - 1)]
         for first in range(0, width, LANES):

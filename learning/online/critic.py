@@ -10,12 +10,15 @@ import numpy as np
 
 from learning.jit import inner, kernel
 
+_SETTLING, _SLOWEST = 60.0, 0.02  # the visits that halve a weight's rate, and the least share of it that is left
+
 
 class Critic(NamedTuple):
     weights: np.ndarray  # (inputs, outputs), changed in place
+    visits: np.ndarray  # like the weights: how much use each has had
     outputs: np.ndarray  # rising
     discount: float
-    rate: float
+    rate: float  # of a weight that has not been used yet
     tolerance: float  # An output that is worth this much less than the best has a merit of 1 / e.
 
 
@@ -38,6 +41,14 @@ def _between(outputs: np.ndarray, output: float) -> tuple[int, float]:
     return low, min(max((output - outputs[low]) / (outputs[low + 1] - outputs[low]), 0.0), 1.0)
 
 
+@inner
+def _move(critic: Critic, column: int, output: int, change: float, part: float) -> None:
+    """A weight that is used often slows down, and so averages the noise away. A rare one stays quick."""
+    critic.visits[column, output] += abs(part)
+    pace = max(_SETTLING / (_SETTLING + critic.visits[column, output]), _SLOWEST)
+    critic.weights[column, output] += pace * change * part
+
+
 @kernel
 def update(
     critic: Critic, inputs: np.ndarray, outputs: np.ndarray, rewards: np.ndarray, next_inputs: np.ndarray
@@ -49,8 +60,8 @@ def update(
         change = critic.rate * (target - (1 - share) * values[low] - share * values[low + 1])
         for column in range(inputs.shape[1]):
             if inputs[row, column]:
-                critic.weights[column, low] += change * (1 - share) * inputs[row, column]
-                critic.weights[column, low + 1] += change * share * inputs[row, column]
+                _move(critic, column, low, change, (1 - share) * inputs[row, column])
+                _move(critic, column, low + 1, change, share * inputs[row, column])
 
 
 @kernel

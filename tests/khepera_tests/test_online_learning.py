@@ -77,7 +77,8 @@ def test_the_nulls_leave_the_agent_as_it_is_and_keep_to_each_arrays_range(traine
 def test_fuzzy_follows_the_tasks_reward_at_obstacles_too(log, trained):
     reckless = {"task": {"reward": {"obstacle": 0, "charge": 0}}}
     policies = trained("fuzzy"), khepera.train(log, method="fuzzy", settings=khepera.load_settings(reckless))
-    blocked = np.array([[0, near, near, 0, 1, 0, 0] for near in (0.3, 0.4, 0.5)])  # The explorer drives on at these.
+    fronts = [(0.4, 0.1), (0.1, 0.4), (0.5, 0.3), (0.3, 0.5), (0.4, 0.4)]  # The explorer drives on at these.
+    blocked = np.array([[0, *front, 0, 1, 0, 0] for front in fronts])
     careful, charging = (khepera.load_agent(policy).greedy(blocked).mean() for policy in policies)
     assert charging >= 7 and careful <= charging - 4
 

@@ -131,7 +131,7 @@ def test_fuzzy_rules_fire_by_the_product_of_triangles():
 
 def test_fuzzy_rules_learn_the_outputs_that_a_critic_prefers():
     random, consequents = np.random.default_rng(0), np.zeros(2)
-    judge = critic.Critic(np.zeros((2, 11)), np.linspace(-1, 1, 11), 0.0, 0.1, 0.5)
+    judge = critic.Critic(*np.zeros((2, 2, 11)), np.linspace(-1, 1, 11), 0.0, 0.4, 0.5)
     strengths, outputs = np.eye(2)[np.arange(3000) % 2], random.uniform(-1, 1, 3000)
     critic.update(judge, strengths, outputs, -np.abs(outputs - strengths @ [0.6, -0.4]), strengths)
     for row, offset in zip(strengths, random.normal(0, 0.3, 3000), strict=True):
@@ -142,7 +142,7 @@ def test_fuzzy_rules_learn_the_outputs_that_a_critic_prefers():
 
 def test_the_critic_reaches_the_exact_values_from_random_outputs():
     """One state, which pays its output. The best is 1 for ever, so Q = output + discount / (1 - discount)."""
-    judge = critic.Critic(np.zeros((1, 3)), np.array([-1.0, 0, 1]), 0.5, 0.2, 2.0)
+    judge = critic.Critic(*np.zeros((2, 1, 3)), np.array([-1.0, 0, 1]), 0.5, 0.4, 2.0)
     inputs, outputs = np.ones((2000, 1)), np.random.default_rng(0).uniform(-1, 1, 2000)
     critic.update(judge, inputs, outputs, outputs, inputs)
     assert judge.weights[0] == pytest.approx([0, 1, 2], abs=1e-3)

@@ -70,7 +70,7 @@ class Steering(ReactiveAgent):
     def initial_arrays(self) -> dict[str, np.ndarray]:
         values = np.zeros((_JUDGED_RULES + len(_BEARINGS) + 2, len(_STEERINGS)))
         values[1:_JUDGED_RULES] = self._worst_reward  # Near an obstacle, a steering has to prove itself.
-        return super().initial_arrays() | {"values": values}
+        return super().initial_arrays() | {"values": values, "visits": np.zeros_like(values)}
 
     @property
     def _worst_reward(self) -> float:
@@ -79,17 +79,16 @@ class Steering(ReactiveAgent):
         return sum(min(self.task.weights.get(term, 0), 0) for term in FOR_OBSTACLES)
 
     def load(self, arrays: dict[str, np.ndarray]) -> None:
-        super().load({"values": self.initial_arrays()["values"]} | arrays)  # The first release had another critic.
+        critic_arrays = {name: self.initial_arrays()[name] for name in ("values", "visits")}
+        super().load(critic_arrays | arrays)  # The first release had another critic.
 
     def greedy(self, states: np.ndarray) -> np.ndarray:
         return self.task.wheel_speeds(wheels_for(self._steering(states)))
 
     def update(self, batch: Batch) -> None:
         rates = self.settings.learn.discount, self.options.critic_rate, self.options.tolerance
-        judge, judged = (
-            Critic(self.arrays["values"], np.array(list(_STEERINGS.values())), *rates),
-            _judged(batch.states),
-        )
+        judge = Critic(self.arrays["values"], self.arrays["visits"], np.array(list(_STEERINGS.values())), *rates)
+        judged = _judged(batch.states)
         critic.update(judge, judged, steering_of(batch.speeds), batch.rewards, _judged(batch.next_states))
         self._teach(batch.states, judge, judged)
 

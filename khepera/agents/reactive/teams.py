@@ -160,11 +160,10 @@ class WLearning(Team):
     Options = schema.WLearning
     _claim = "W value"
 
-    def rewards(self, steps: Experience) -> np.ndarray:
-        """An agent's rewards set its strength in the contest, and leave its own choices as they are."""
-        rewards = super().rewards(steps)
-        rewards[:, 0] *= self.options.avoid_strength
-        return rewards
+    def _reward_terms(self, steps: Experience) -> dict[str, np.ndarray]:
+        """The size of an agent's rewards is its strength in the contest."""
+        terms = super()._reward_terms(steps)
+        return terms | {name: terms[name] * self.options.avoid_strength for name in FOR_OBSTACLES if name in terms}
 
     def _compete(
         self, cells: np.ndarray, actions: np.ndarray, rewards: np.ndarray, next_cells: np.ndarray, discount: float
