@@ -26,8 +26,7 @@ METHODS = ("kohonen", "hand-written", "bug")
 Results = dict[Any, dict[str, list[Any]]]  # by label, then by model
 
 
-def gather(study: Callable[..., dict], logs: int, first: int = HELD_OUT, **options: Any) -> Results:
-    scenarios = [Scenario(first + number, model) for model in MODELS for number in range(logs)]
+def gather(study: Callable[..., dict], scenarios: list[Scenario], **options: Any) -> Results:
     results: Results = defaultdict(lambda: defaultdict(list))
     with ProcessPoolExecutor() as pool:
         for scenario, scores in zip(scenarios, pool.map(functools.partial(study, **options), scenarios), strict=True):
@@ -37,20 +36,39 @@ def gather(study: Callable[..., dict], logs: int, first: int = HELD_OUT, **optio
 
 
 def table(title: str, results: Results, cell: Callable[[list[Any]], str] = summary) -> None:
-    click.echo(f"\n| {title} | logs | Khepera I | Khepera II |\n| --- | --- | --- | --- |")
+    models = list(dict.fromkeys(model for by_model in results.values() for model in by_model))
+    click.echo(f"\n| {title} | logs | {' | '.join(models)} |\n|{' --- |' * (2 + len(models))}")
     for label, by_model in results.items():
         name = ", ".join(map(str, label)) if isinstance(label, tuple) else label
-        click.echo(f"| {name} | {len(by_model[MODELS[0]])} | {' | '.join(cell(by_model[model]) for model in MODELS)} |")
+        cells = (cell(by_model[model]) if model in by_model else "" for model in models)
+        click.echo(f"| {name} | {max(map(len, by_model.values()))} | {' | '.join(cells)} |")
 
 
-def curve(logs: int, first: int) -> None:
-    table("method, steps", dict(sorted(gather(studies.curve, logs, first, lengths=LENGTHS, methods=METHODS).items())))
+def curve(scenarios: list[Scenario]) -> None:
+    table("method, steps", dict(sorted(gather(studies.curve, scenarios, lengths=LENGTHS, methods=METHODS).items())))
 
 
-def trees(logs: int, first: int) -> None:
+def trees(scenarios: list[Scenario]) -> None:
     import fitted_q
 
-    table("method, steps", gather(studies.curve, logs, first, lengths=LENGTHS[-1:], methods=(fitted_q.NAME,)))
+    table("method, steps", gather(studies.curve, scenarios, lengths=LENGTHS[-1:], methods=(fitted_q.NAME,)))
+
+
+def ingredients(scenarios: list[Scenario]) -> None:
+    """Each row after the first is the change in success and in SCT, with a 95% interval over the logs."""
+    results = gather(studies.ingredients, scenarios)
+    figures = {
+        label: {model: np.array([(one.success, one.sct) for one in scores]) for model, scores in by_model.items()}
+        for label, by_model in results.items()
+    }
+    whole = figures.pop("nothing")
+    changes = {label: {model: rows[model] - whole[model] for model in whole} for label, rows in figures.items()}
+
+    def cell(rows: Any) -> str:
+        means, errors = 100 * rows.mean(axis=0), 200 * rows.std(axis=0, ddof=1) / len(rows) ** 0.5
+        return ", ".join(f"{mean:.1f} ± {error:.1f}" for mean, error in zip(means, errors, strict=True))
+
+    table("without: success and SCT, in points", {"nothing": whole} | changes, cell)
 
 
 def announcements(gaps: list[np.ndarray]) -> str:
@@ -63,20 +81,25 @@ def announcements(gaps: list[np.ndarray]) -> str:
 @click.argument(
     "chosen",
     nargs=-1,
-    type=click.Choice(["curve", "trees", "robots", "changes", "lessons", "arrival", "ingredients"]),
+    type=click.Choice(["curve", "nulls", "trees", "robots", "changes", "lessons", "arrival", "ingredients"]),
 )
-@click.option("--logs", default=8, show_default=True, help="For each model in the curve; other studies take half.")
+@click.option("--logs", default=8, show_default=True, help="For each model in `curve` and `nulls`; others take half.")
+@click.option("--model", "models", multiple=True, default=MODELS, show_default=True, help="May be repeated.")
 @click.option("--first", default=HELD_OUT, help="The first scenario. While changing a setting, stay below the default.")
-def main(chosen: tuple[str, ...], logs: int, first: int) -> None:
-    half = max(logs // 2, 1)
+def main(chosen: tuple[str, ...], logs: int, models: tuple[str, ...], first: int) -> None:
+    full, half, fifth = (
+        [Scenario(first + number, model) for model in models for number in range(max(logs // part, 1))]
+        for part in (1, 2, 5)
+    )
     runs = {
-        "curve": lambda: curve(logs, first),
-        "trees": lambda: trees(max(logs // 5, 1), first),
-        "robots": lambda: table("robot or arena", gather(studies.other_robots, half, first)),
-        "changes": lambda: table("change after training", gather(studies.changes_after_training, half, first)),
-        "lessons": lambda: table("lesson", gather(studies.other_lessons, half, first)),
-        "arrival": lambda: table("light", gather(studies.arrivals, half, first), announcements),
-        "ingredients": lambda: table("without, steps", gather(studies.ingredients, half, first, steps=1500)),
+        "curve": lambda: curve(full),
+        "nulls": lambda: table("controller", gather(studies.beside_nulls, full)),
+        "trees": lambda: trees(fifth),
+        "robots": lambda: table("robot or arena", gather(studies.other_robots, half)),
+        "changes": lambda: table("change after training", gather(studies.changes_after_training, half)),
+        "lessons": lambda: table("lesson", gather(studies.other_lessons, half)),
+        "arrival": lambda: table("light", gather(studies.arrivals, half), announcements),
+        "ingredients": lambda: ingredients(half),
     }
     with tempfile.TemporaryDirectory() as folder:
         os.environ[studies.LOG_FOLDER] = folder

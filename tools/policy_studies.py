@@ -18,13 +18,17 @@ from khepera.agents.maps import fitting, kohonen
 from khepera.agents.runner import Runner
 from khepera.evaluation.judges import MAX_STEPS
 from khepera.evaluation.results import Score
+from khepera.perception.calibration import Calibration
 from khepera.tasks import dataset, rewards
 
 LOG_FOLDER = "KHEPERA_BENCHMARK_LOGS"
 DEFAULT_STEPS = 4500
 NO_MAP = {"places": {"learn": False}}
+TIGHT = (5, 20)  # mm to spare in a passage
 FLAT_CURVE = {"strength": 1900, "setback": 32, "falloff": 2, "cutoff": 0, "noise": 15}  # like Enki's
-SLOW_CURVE = {"strength": 1300, "setback": 20, "falloff": 1, "cutoff": 290, "noise": 15}
+SLOW_CURVE = {"strength": 1300, "setback": 20, "falloff": 1, "cutoff": 290, "noise": 15}  # as 1 / distance
+FOUR_SHORT_CURVE = {"strength": 3600, "reach": 120, "floor": [0, 20], "noise": 10}  # like ARGoS's
+FOUR_SLOW_CURVE = {"strength": 2300, "setback": 5, "falloff": 1.5, "noise": 10, "signal_noise": 25}
 
 
 def log_of(scenario: Scenario, steps: int = DEFAULT_STEPS, *settings: Any) -> khepera.Log:
@@ -48,20 +52,23 @@ def curve(scenario: Scenario, lengths: tuple[int, ...], methods: tuple[str, ...]
 
 
 def variations(scenario: Scenario) -> dict[str, dict[str, Any]]:
-    strength, dead = scenario.settings().robot.proximity.strength, [scenario.number % 8]
+    usual, dead = scenario.settings().robot.proximity, [scenario.number % 8]
+    strength, is_four = usual.strength, scenario.model == "khepera4"
+    flat, slow = (FOUR_SHORT_CURVE, FOUR_SLOW_CURVE) if is_four else (FLAT_CURVE, SLOW_CURVE)
     return {
         "proximity gain x0.6": {"robot": {"proximity": {"strength": 0.6 * strength}}},
         "proximity gain x1.6": {"robot": {"proximity": {"strength": 1.6 * strength}}},
         "floors to 180, dark levels +-15": {"robot": {"proximity": {"floor": [0, 180]}, "light": {"dark_spread": 15}}},
-        "flat curve that never saturates": {"robot": {"proximity": FLAT_CURVE}},
-        "curve that falls as 1/distance": {"robot": {"proximity": SLOW_CURVE}},
-        "narrow beams": {"robot": {"proximity": {"cone": 25}, "light": {"focus": 2.5}}},
+        "curve that ends at 120 mm" if is_four else "flat curve that never saturates": {"robot": {"proximity": flat}},
+        "curve that falls slowly": {"robot": {"proximity": slow}},
+        "narrow beams": {"robot": {"proximity": {"cone": 15 if is_four else 25}, "light": {"focus": 2.5}}},
         "a dead sensor": {"robot": {"proximity": {"dead": dead}, "light": {"dead": dead}}},
         "lamp at half power": {"power": 0.5},
         "lamp at double power": {"power": 2.0},
         "room light of 120 counts": {"room_light": 120.0},
         "wheels differ by up to 10%": {"robot": {"wheels": {"mismatch": 0.1}}},
         "one step of delay": {"robot": {"wheels": {"delayed": True}}},
+        **({"readings that rise with light": {"robot": {"light": {"rises": True}}}} if is_four else {}),
         "five-sided arenas": {"odd_shape": True},
         "passages from 15 mm too narrow": {"spare": (-15, 15)},
     }
@@ -127,16 +134,31 @@ def _winner_only(samples: np.ndarray, templates: np.ndarray, real: Any = kohonen
     return units, np.zeros_like(weights) + np.eye(weights.shape[1])[0]
 
 
-def ingredients(scenario: Scenario, steps: int) -> dict[Any, Score]:
+def _skipped(name: str) -> Any:
+    """A step of `fitting` that hands back what it is given."""
+    return mock.patch.object(fitting, name, lambda given, *_: given)
+
+
+def ingredients(scenario: Scenario) -> dict[Any, Score]:
+    """Among tight passages, and with one of the changes to the robot in turn, since every usual task is solved."""
+    changes = list(variations(scenario).values())
+    scenario = dataclasses.replace(scenario, **{"spare": TIGHT} | changes[scenario.number % len(changes)])
     three_actions = {"task": {"actions": [[1, 1], [-1, 1], [1, -1]]}}
     without: dict[str, Any] = {
         "nothing": {},
         "mirroring": {"kohonen": {"mirror": False}},
         "magnified copies": {"kohonen": {"magnify": 0}},
+        "mag.25": {"kohonen": {"magnify": 0.25}},
         "the reversal cost": {"kohonen": {"reversal_cost": 0}},
+        "a longer horizon for a larger robot": {"kohonen": {"discount": scenario.settings().kohonen.discount}},
+        "dropping the steps along walls": mock.patch.object(kohonen, "without_wall_following", lambda steps: steps),
+        "other actions at saturation": _skipped("_with_other_actions"),
+        "thinning the steps that see nothing": _skipped("_mostly_in_view"),
+        "a unit for open floor": _skipped("_reserve_open_floor"),
+        "the light's reward from open floor": mock.patch.object(fitting, "_openness", lambda *_: 1.0),
+        "the wheels' lag": mock.patch.object(Calibration, "prompt_share", 1.0),
         "curved actions": three_actions,
         "the charge term": {"task": {"reward": {"charge": 0}}},
-        "the approach term (lamp reward instead)": {"task": {"reward": {"approach": 0, "lamp": 5}}},
         "the sharpened cosine": mock.patch.object(rewards, "_facing_light", lambda cues: cues.light_ahead),
         "soft states": _hard_states(),
         "each sensor's floor": _recalibrated(floors=[0.0] * 8, proximity_noise=5.0),
@@ -147,13 +169,20 @@ def ingredients(scenario: Scenario, steps: int) -> dict[Any, Score]:
     for label, change in without.items():
         is_setting = isinstance(change, dict)
         with contextlib.nullcontext() if is_setting else change:
-            scores[label, steps] = scenario.score(trained(scenario, NO_MAP, *[change] * is_setting, steps=steps))
-    uniform = log_of(scenario, steps, {"collect": {"explorer": "uniform"}})
-    with contextlib.suppress(khepera.KheperaError):
-        scores["held actions in exploring", steps] = scenario.score(
-            khepera.train(uniform, settings=scenario.settings(NO_MAP))
-        )
+            scores[label] = scenario.score(trained(scenario, NO_MAP, *[change] * is_setting))
     return scores
+
+
+def beside_nulls(scenario: Scenario) -> dict[Any, Score]:
+    policy = trained(scenario)
+    agent = khepera.load_agent(policy)
+    drivers = {
+        "kohonen": policy,
+        "kohonen, untrained": agent.untrained().policy,
+        "kohonen, randomised": agent.randomised().policy,
+        **{name: hand_written_beside(policy, name) for name in ("hand-written", "bug")},
+    }
+    return {label: scenario.score(driver) for label, driver in drivers.items()}
 
 
 def arrivals(scenario: Scenario) -> dict[str, np.ndarray]:

@@ -51,7 +51,7 @@ def nominal_calibration(dialect: Dialect, period: float, polarity: str = "auto")
     return Calibration(
         floors=[0.0] * dialect.ring,
         proximity_noise=0.005 * dialect.full_scale,
-        typical_echo=0.12 * dialect.full_scale,
+        typical_echo=0.12 * dialect.echo_scale,
         dead_proximity=[False] * dialect.ring,
         dark=[float(dialect.darkest)] * dialect.ring,
         light_noise=0.01 * abs(dialect.darkest - dialect.brightest),
@@ -92,6 +92,8 @@ def calibrate(log: Log, polarity: str = "auto") -> Calibration:
     encounters = in_view & (backing[_AROUND_BACKING:-_AROUND_BACKING, None] > 0)
     typical = encounters if encounters.sum() > _AMPLE_ECHOES else in_view
     forward_echoes = echoes[:, dialect.layout.forward][typical[:, dialect.layout.forward]]
+    # Sensors that saturate early see walls from most of the arena, so their median echo is that of a distant one.
+    echo_is_known = len(forward_echoes) >= 50 and not dialect.saturating_range
 
     dimness, light_noise = _resting_levels(-light)
     light_noise = max(light_noise, _LEAST_NOISE)
@@ -103,7 +105,7 @@ def calibrate(log: Log, polarity: str = "auto") -> Calibration:
     return Calibration(
         floors=floors.tolist(),
         proximity_noise=max(proximity_noise, 0.8 * nominal.proximity_noise),
-        typical_echo=float(np.median(forward_echoes)) if len(forward_echoes) >= 50 else nominal.typical_echo,
+        typical_echo=float(np.median(forward_echoes)) if echo_is_known else nominal.typical_echo,
         dead_proximity=(~in_view.any(axis=0) & (np.median(in_view.sum(axis=0)) >= 30)).tolist(),
         dark=(-dimness).tolist(),
         light_noise=light_noise,

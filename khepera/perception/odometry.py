@@ -89,7 +89,7 @@ class Odometer:
 def gauge(log: Log, closeness: np.ndarray, calibration: Calibration) -> Gauges:
     dialect = log.dialect
     saturated = closeness_of(0.95 * dialect.full_scale - max(calibration.floors), calibration)
-    faintest = _FAINTEST * dialect.echo_gain**2  # The tail of a far-reaching sensor is too flat to give a range.
+    faintest = _FAINTEST * dialect.echo_gain  # The tail of a far-reaching sensor is too flat to give a range.
     levels = np.linspace(faintest, np.clip(saturated, 0.5, _STRONGEST), _KNOTS)
     plain = Gauges(closeness=levels.tolist(), ranges=[1.0] * _KNOTS, command_sense=1, counter_sense=1)
     odometer = Odometer(plain, calibration, dialect, log.header.period)

@@ -1,7 +1,7 @@
 """Logs, calibrated and pooled: all that an agent may be fitted to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from khepera.tasks.experience import Experience, experience_of, joined, usable_s
 
 MAX_TRANSITIONS = 100_000  # The maps have long stopped improving by then.
 _SELF_CALIBRATING = 1000  # steps that a log needs for a calibration of its own
+_SMALL_CHANGE, _AROUND = 0.25, 5  # shares of the top speed, and steps on each side
+_MOST_STEERED = 0.75  # If more of a log is steered so, it is another controller's, and is all that there is.
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,20 @@ def dataset_of(logs: Sequence[Log], task: Task, settings: Settings, seed: int, m
         adequacy.check_light(calibrations)
     task.check_teachable(transitions, calibrations)
     return Dataset(transitions, logs, calibrations, calibration, top_speed, findings)
+
+
+def without_wall_following(dataset: Dataset) -> Dataset:
+    """Beside a wall that is followed nothing ever comes nearer, which would teach that an echo is harmless.
+
+    Steering by feedback shows as small changes of speed, which random actions never make.
+    """
+    steps = dataset.transitions
+    change = np.abs(steps.speeds - steps.last_speeds).sum(axis=1)
+    steered = np.convolve((change > 0) & (change < _SMALL_CHANGE), np.ones(2 * _AROUND + 1))[_AROUND:-_AROUND] > 0
+    # A larger robot meets so few walls in a log that it cannot spare these steps.
+    if steered.mean() > _MOST_STEERED or dataset.logs[0].dialect.size > 1:
+        return dataset
+    return replace(dataset, transitions=steps.take(~steered))
 
 
 def _explores(log: Log) -> bool:

@@ -32,8 +32,6 @@ _CLEAR_SHARE = 0.04  # Most steps see nothing; left in, they would take most of 
 _MAP_WIDTH = 0.3  # of the last neighbourhood, in units: narrow, so that each unit fits its own steps
 # These pull a unit's linear model towards zero where few steps support it. Rewards are less noisy than cues.
 _RIDGE, _REWARD_RIDGE = 1.5, 0.05
-_SMALL_CHANGE, _AROUND = 0.25, 5  # shares of the top speed, and steps on each side
-_MOST_STEERED = 0.75  # If more of a log is steered so, it is another controller's, and is all that there is.
 _TOLERANCE = 1e-3  # of the values, in deviations of the reward: far below the gaps between actions
 
 
@@ -63,7 +61,7 @@ def fit(dataset: Dataset, task: Task, settings: Settings, seed: int) -> tuple[di
         train_map(inputs, *shape, seed=seed, final_width=_MAP_WIDTH)
         for inputs, shape in zip(samples, (options.obstacle_map, (rows, cols)), strict=True)
     ]
-    maps[0].units[maps[0].units.sum(axis=1).argmin()] = 0  # Open floor gets a unit to itself.
+    _reserve_open_floor(maps[0])
     blends = [blend_rows(inputs, trained.units) for inputs, trained in zip(before, maps, strict=True)]
 
     prompt = dataset.calibration.prompt_share
@@ -80,7 +78,7 @@ def fit(dataset: Dataset, task: Task, settings: Settings, seed: int) -> tuple[di
     insisted = "kohonen.discount" in settings.given and "kohonen.far_discount" not in settings.given
     discount = options.far_discount if task.pays_late and not insisted else options.discount
     if discount == options.discount and "kohonen.discount" not in settings.given:
-        discount **= 1 / task.dialect.size**2  # A larger robot needs more steps to turn away.
+        discount **= 1 / task.dialect.size  # A larger robot needs more steps to turn away.
     solution = value_iteration(joint_transitions(*models), reward.reshape(-1, len(actions)), discount, _TOLERANCE)
     arrays = {"actions": speeds, "q": solution.q.reshape(reward.shape).astype(np.float32)}
     for name, trained, blended, start, end, model in zip(_MAPS, maps, blends, before, after, models, strict=True):
@@ -92,20 +90,6 @@ def fit(dataset: Dataset, task: Task, settings: Settings, seed: int) -> tuple[di
         error_bound=solution.error_bound,
         converged=solution.converged,
     )
-
-
-def without_wall_following(dataset: Dataset) -> Dataset:
-    """Beside a wall that is followed nothing ever comes nearer, which would teach that an echo is harmless.
-
-    Steering by feedback shows as small changes of speed, which random actions never make.
-    """
-    steps = dataset.transitions
-    change = np.abs(steps.speeds - steps.last_speeds).sum(axis=1)
-    steered = np.convolve((change > 0) & (change < _SMALL_CHANGE), np.ones(2 * _AROUND + 1))[_AROUND:-_AROUND] > 0
-    # A larger robot meets so few walls in a log that it cannot spare these steps.
-    if steered.mean() > _MOST_STEERED or dataset.logs[0].dialect.size > 1:
-        return dataset
-    return replace(dataset, transitions=steps.take(~steered))
 
 
 def augmented(steps: Experience, task: Task, options: schema.Kohonen, random: np.random.Generator) -> Experience:
@@ -136,6 +120,16 @@ def _mostly_in_view(inputs: np.ndarray, random: np.random.Generator) -> np.ndarr
     return inputs[in_view | (random.random(len(inputs)) < chance)]
 
 
+def _reserve_open_floor(obstacles: KohonenMap) -> None:
+    obstacles.units[obstacles.units.sum(axis=1).argmin()] = 0
+
+
+def _openness(steps: Experience, task: Task) -> np.ndarray:
+    """The light's part of the reward is read off the open floor, where that of obstacles cannot blur it."""
+    nearest = np.maximum(steps.before.closeness, steps.after.closeness)[:, task.dialect.layout.forward].max(axis=1)
+    return np.exp(-((nearest / _IN_VIEW) ** 2)) + 1e-4
+
+
 def _reward_table(
     task: Task,
     options: schema.Kohonen,
@@ -147,9 +141,7 @@ def _reward_table(
     """(obstacle unit, light unit, last action, action)."""
     commanded = _motion(steps.speeds)
     like_actions = commanded[:, 1] >= actions[:, 1].min() - 0.1  # Backing away would bend the linear models.
-    nearest = np.maximum(steps.before.closeness, steps.after.closeness)[:, task.dialect.layout.forward].max(axis=1)
-    # The light's part is read off the open floor, where the large rewards of obstacles cannot blur it.
-    openness = np.exp(-((nearest / _IN_VIEW) ** 2)) + 1e-4
+    openness = _openness(steps, task)
     unexplained = task.rewards(steps)
     unexplained /= unexplained.std() or 1  # So that settings mean the same whatever the scale of the rewards.
     parts = []

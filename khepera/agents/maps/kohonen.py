@@ -10,7 +10,7 @@ from khepera.agents.policy import TrainingReport
 from khepera.agents.views import ActionValues, MapView
 from khepera.perception.senses import Cues
 from khepera.settings import schema
-from khepera.tasks.dataset import Dataset
+from khepera.tasks.dataset import Dataset, without_wall_following
 from learning import KohonenMap
 from learning.jit import kernel
 from learning.states.blending import BLEND, blend_rows
@@ -41,9 +41,7 @@ class ReflexAgent(MapAgent):
     Options = schema.Kohonen
 
     def fit(self, dataset: Dataset) -> TrainingReport:
-        arrays, report = fitting.fit(
-            fitting.without_wall_following(dataset), self.task, self.settings, self.metadata.seed
-        )
+        arrays, report = fitting.fit(without_wall_following(dataset), self.task, self.settings, self.metadata.seed)
         self.load(arrays)
         return report
 

@@ -22,7 +22,7 @@ from khepera.tasks.experience import Experience
 
 PREFIX = "steering_"
 _MOST_TRANSITIONS = 20_000  # The values have stopped improving by then.
-_OPTIONS, _DISCOUNT = {"obstacle_map": [6, 6], "magnify": 0.6}, 0.92
+_OPTIONS, _DISCOUNT = {"obstacle_map": [6, 6]}, 0.92
 _MOSTLY_AHEAD = 0.8  # how closely the beacons gather in front, where the light map needs most of its units
 _SAFE, _SAFE_IF_BLIND = 1.27, 1.42  # from the centre to a wall, in wheel bases, or in saturating ranges
 _SECTORS = {"front": 1.0, "diagonal": 0.8, "sides": 0.6}  # The way leads round thin walls' ends, so sides count too.
@@ -64,7 +64,7 @@ def fit_steering(dataset: Dataset, task: Task, gauges: Gauges, seed: int) -> dic
     beacons = np.exp(1j * random.vonmises(0, _MOSTLY_AHEAD, len(steps)))
     before, after = towards(steps.before, beacons), towards(steps.after, beacons * np.exp(-1j * turns))
     dataset = replace(dataset, transitions=replace(steps, cues=before.rows, next_cues=after.rows))
-    options = _OPTIONS | {"discount": _DISCOUNT ** (1 / dialect.size**2)}  # A larger robot must look further ahead.
+    options = _OPTIONS | {"discount": _DISCOUNT ** (1 / dialect.size)}  # A larger robot must look further ahead.
     own = load_settings({"top_speed": settings.top_speed, "kohonen": options})
     arrays = fitting.fit(dataset, _FollowBeacon(own, dialect, gauges), own, seed)[0]
     return {PREFIX + name: arrays[name] for name in Reflexes.ARRAYS} | {f"{PREFIX}actions": np.array(own.task.actions)}

@@ -6,11 +6,10 @@ import numpy as np
 
 from khepera.agents.base import Agent
 from khepera.agents.interface import Observations, State
-from khepera.agents.maps.fitting import without_wall_following
 from khepera.agents.policy import TrainingReport
 from khepera.agents.reactive.variations import VARIABLE_TERMS, varied
 from khepera.perception.features import SHARP_TURN
-from khepera.tasks.dataset import Dataset
+from khepera.tasks.dataset import Dataset, without_wall_following
 from khepera.tasks.experience import Experience
 
 REVERSAL = "reversal"  # the name of the cost for reversing a turn, among the terms of the reward
