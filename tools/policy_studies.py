@@ -134,11 +134,6 @@ def _winner_only(samples: np.ndarray, templates: np.ndarray, real: Any = kohonen
     return units, np.zeros_like(weights) + np.eye(weights.shape[1])[0]
 
 
-def _skipped(name: str) -> Any:
-    """A step of `fitting` that hands back what it is given."""
-    return mock.patch.object(fitting, name, lambda given, *_: given)
-
-
 def ingredients(scenario: Scenario) -> dict[Any, Score]:
     """Among tight passages, and with one of the changes to the robot in turn, since every usual task is solved."""
     changes = list(variations(scenario).values())
@@ -148,13 +143,10 @@ def ingredients(scenario: Scenario) -> dict[Any, Score]:
         "nothing": {},
         "mirroring": {"kohonen": {"mirror": False}},
         "magnified copies": {"kohonen": {"magnify": 0}},
-        "mag.25": {"kohonen": {"magnify": 0.25}},
         "the reversal cost": {"kohonen": {"reversal_cost": 0}},
         "a longer horizon for a larger robot": {"kohonen": {"discount": scenario.settings().kohonen.discount}},
         "dropping the steps along walls": mock.patch.object(kohonen, "without_wall_following", lambda steps: steps),
-        "other actions at saturation": _skipped("_with_other_actions"),
-        "thinning the steps that see nothing": _skipped("_mostly_in_view"),
-        "a unit for open floor": _skipped("_reserve_open_floor"),
+        "other actions at saturation": mock.patch.object(fitting, "_with_other_actions", lambda steps, *_: steps),
         "the light's reward from open floor": mock.patch.object(fitting, "_openness", lambda *_: 1.0),
         "the wheels' lag": mock.patch.object(Calibration, "prompt_share", 1.0),
         "curved actions": three_actions,

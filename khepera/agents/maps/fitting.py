@@ -28,7 +28,6 @@ _LIGHT_COLUMNS = np.array([AHEAD, ASIDE, BRIGHTNESS])
 LIGHT_SCALES = np.array([1.0, 1.0, 0.3])  # The light's direction decides the action; its brightness hardly does.
 _HISTOGRAM_STEPS = 1000  # enough for a report's bars
 _IN_VIEW, _CLOSE = 0.12, 0.5  # closeness: clear of the noise, and where the explorer is about to back off
-_CLEAR_SHARE = 0.04  # Most steps see nothing; left in, they would take most of the obstacle map.
 _MAP_WIDTH = 0.3  # of the last neighbourhood, in units: narrow, so that each unit fits its own steps
 # These pull a unit's linear model towards zero where few steps support it. Rewards are less noisy than cues.
 _RIDGE, _REWARD_RIDGE = 1.5, 0.05
@@ -53,15 +52,13 @@ def fit(dataset: Dataset, task: Task, settings: Settings, seed: int) -> tuple[di
     sensors = np.array(task.dialect.layout.forward)
     before, after = (map_inputs(cues, sensors) for cues in (steps.cues, steps.next_cues))
 
-    samples = [_mostly_in_view(before[0], random), before[1]]
     rows, cols = options.light_map
     if task.settings.reward_from == "marks":
         rows, cols = map(min, options.light_map, options.marks_light_map)
     maps = [
         train_map(inputs, *shape, seed=seed, final_width=_MAP_WIDTH)
-        for inputs, shape in zip(samples, (options.obstacle_map, (rows, cols)), strict=True)
+        for inputs, shape in zip(before, (options.obstacle_map, (rows, cols)), strict=True)
     ]
-    _reserve_open_floor(maps[0])
     blends = [blend_rows(inputs, trained.units) for inputs, trained in zip(before, maps, strict=True)]
 
     prompt = dataset.calibration.prompt_share
@@ -84,7 +81,7 @@ def fit(dataset: Dataset, task: Task, settings: Settings, seed: int) -> tuple[di
     for name, trained, blended, start, end, model in zip(_MAPS, maps, blends, before, after, models, strict=True):
         arrays |= {f"{name}_{part}": array for part, array in _to_keep(trained, blended[0], start, end, model).items()}
     return arrays, TrainingReport(
-        maps=tuple(map(map_report, _MAPS, maps, samples)),
+        maps=tuple(map(map_report, _MAPS, maps, before)),
         coverage=_coverage(steps, speeds / dataset.top_speed, maps, blends),
         iterations=solution.iterations,
         error_bound=solution.error_bound,
@@ -112,16 +109,6 @@ def _with_other_actions(steps: Experience, task: Task, actions: np.ndarray, rand
         return steps
     close = steps.before.closeness[:, task.dialect.layout.forward].max(axis=1) > _CLOSE
     return replace(steps, speeds=np.where(close[:, None], random.choice(actions, len(steps)), steps.speeds))
-
-
-def _mostly_in_view(inputs: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    in_view = inputs.max(axis=1) > _IN_VIEW
-    chance = _CLEAR_SHARE * max(in_view.sum(), 100) / max((~in_view).sum(), 1)
-    return inputs[in_view | (random.random(len(inputs)) < chance)]
-
-
-def _reserve_open_floor(obstacles: KohonenMap) -> None:
-    obstacles.units[obstacles.units.sum(axis=1).argmin()] = 0
 
 
 def _openness(steps: Experience, task: Task) -> np.ndarray:
