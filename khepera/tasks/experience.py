@@ -45,7 +45,8 @@ class Experience:
         return (self.speeds[:, 0] + self.speeds[:, 1]) / 2
 
     def take(self, rows: np.ndarray) -> "Experience":
-        return _field_by_field(lambda name: getattr(self, name)[rows])
+        numbers = np.arange(len(self))[rows]
+        return _field_by_field(lambda name: getattr(self, name).take(numbers, axis=0))
 
     def mirrored(self, dialect: Dialect) -> "Experience":
         """The same steps in a world with left and right exchanged."""
@@ -73,6 +74,8 @@ def _field_by_field(make: Callable[[str], np.ndarray]) -> Experience:
 
 
 def joined(parts: Sequence[Experience]) -> Experience:
+    if len(parts) == 1:
+        return parts[0]
     return _field_by_field(lambda name: np.concatenate([getattr(part, name) for part in parts]))
 
 
@@ -89,14 +92,14 @@ def _cues_of(log: Log, calibration: Calibration, arrival: float) -> np.ndarray:
 def experience_of(log: Log, steps: np.ndarray, calibration: Calibration, arrival: float, top_speed: int) -> Experience:
     last_speeds, cues = log.last_speeds, log.once(_cues_of, calibration, arrival)
     return Experience(
-        cues=cues[steps],
-        next_cues=cues[steps + 1],
-        proximity=log.proximity[steps],
-        light=log.light[steps],
-        next_proximity=log.proximity[steps + 1],
-        next_light=log.light[steps + 1],
-        speeds=log.speeds[steps] / top_speed,
-        last_speeds=last_speeds[steps] / top_speed,
+        cues=cues.take(steps, axis=0),  # `take` copies rows several times as fast as indexing does.
+        next_cues=cues.take(steps + 1, axis=0),
+        proximity=log.proximity.take(steps, axis=0),
+        light=log.light.take(steps, axis=0),
+        next_proximity=log.proximity.take(steps + 1, axis=0),
+        next_light=log.light.take(steps + 1, axis=0),
+        speeds=log.speeds.take(steps, axis=0) / top_speed,
+        last_speeds=last_speeds.take(steps, axis=0) / top_speed,
         marks=_credited_marks(log)[steps],
     )
 

@@ -20,7 +20,8 @@ _BRIGHTENING = 60  # makes a step straight at the lamp worth about 1
 
 def danger(cues: Cues, dialect: Dialect) -> np.ndarray:
     """Rises steeply as something nears the robot's front. What is alongside is no danger."""
-    return (cues.closeness**3 * _aheadness(dialect)).max(axis=1)
+    by_sensor = np.ascontiguousarray(cues.closeness.T)  # NumPy is slow to reduce short rows, and to take a cube.
+    return (by_sensor**2 * by_sensor * _aheadness(dialect)[:, None]).max(axis=0)
 
 
 @functools.cache

@@ -48,7 +48,7 @@ def train_online_map(
     order = random.integers(len(samples), size=steps)
     first = samples[order[:HISTOGRAM_STEPS]]
     templates = first.mean(axis=0) + _START_SPREAD * first.std(axis=0) * random.normal(size=(rows, cols, len(first.T)))
-    schedule, histograms = np.geomspace(*rates, steps), []
+    schedule, histograms = np.exp(np.linspace(*np.log(rates), steps)), []
     for stage in (slice(_FIRST_STEPS), slice(_FIRST_STEPS, None)):
         templates, winners = organise(samples, order[stage], templates, schedule[stage], neighbour_share)
         visited = KohonenMap(templates).quick_winners(samples[: HISTOGRAM_STEPS + 1])
@@ -58,9 +58,14 @@ def train_online_map(
     )
 
 
+@kernel
 def activity(winners: np.ndarray, units: int, rate: float) -> np.ndarray:
     """(4), after all these wins: each adds `rate` to its unit, and fades with every later step."""
-    return np.bincount(winners, rate * (1 - rate) ** np.arange(len(winners))[::-1], units)
+    shares, left = np.zeros(units), rate
+    for winner in winners[::-1]:
+        shares[winner] += left
+        left *= 1 - rate
+    return shares
 
 
 def organise(
@@ -76,15 +81,14 @@ def organise(
     pulls = aligned_zeros(units * width).reshape(units, width)
     pulls[:, :units] = neighbour_share * (np.abs(grid[:, :, None] - grid[:, None]).max(axis=0) == 1) + np.eye(units)
     winners = np.empty(len(order), np.int64)
-    samples = np.ascontiguousarray(samples, np.float32)
-    _organise(samples, order, across, pulls, rates.astype(np.float32), aligned_zeros(width), winners)
+    shown = samples.take(order, axis=0).astype(np.float32, copy=False)  # In this order the cache can read ahead.
+    _organise(shown, across, pulls, rates.astype(np.float32), aligned_zeros(width), winners)
     return across[:, :units].T.reshape(templates.shape).astype(float), winners
 
 
 @kernel
 def _organise(
     samples: np.ndarray,
-    order: np.ndarray,
     across: np.ndarray,
     pulls: np.ndarray,
     rates: np.ndarray,
@@ -94,8 +98,8 @@ def _organise(
     """The units lie across the vector lanes. One pass over them makes a step's update and the next step's search."""
     inputs, width = across.shape
     winner, last, rate = np.int64(0), 0, np.float32(0)
-    for step in range(len(order) + 1):
-        row = order[min(step, len(order) - 1)]
+    for step in range(len(samples) + 1):
+        row = min(step, len(samples) - 1)
         for first in range(0, width, LANES):
             pull, distance = rate * load(pulls, winner * width + first), spread(np.float32(0))
             for column in range(inputs):
@@ -105,7 +109,7 @@ def _organise(
                 offset = samples[np.uint64(row), column] - template
                 distance = distance + offset * offset
             store(distances, first, distance)
-        if step < len(order):
+        if step < len(samples):
             # Positive floats sort as their bits do, and the least of integers is found in vectors.
             bits, least = distances.view(np.int32), np.int64(1 << 62)
             for unit in range(width):
@@ -132,9 +136,9 @@ def mean_next_positions(
     rows, cols, action_count = shape
     size = rows * cols * action_count
     positions = np.column_stack(np.divmod(np.arange(size) // action_count, cols)).astype(float)
-    for axis, coordinates in enumerate(np.divmod(successors, cols)):
-        keys = (states * action_count + actions).astype(np.int64)
-        averages, counts = moving_averages(keys, coordinates.astype(float), size, rate)
+    keys = (states * action_count + actions).astype(np.int64, copy=False)
+    for axis, coordinates in enumerate(np.indices((rows, cols), float).reshape(2, -1)):
+        averages, counts = moving_averages(keys, coordinates.take(successors), size, rate)
         positions[counts > 0, axis] = averages[counts > 0]
     return positions.reshape(-1, action_count, 2), counts.reshape(-1, action_count)
 
@@ -203,6 +207,7 @@ def policy_values(
     earned = []
     for chosen in choices:
         shares = np.bincount(states * action_count + chosen, minlength=size * action_count).reshape(size, -1)
-        chain = np.einsum("sa,san->sn", shares / shares.sum(axis=1, keepdims=True).clip(1), model)
-        earned.append(np.linalg.solve(np.eye(size) - discount * chain, mean_rewards)[states].mean())
+        visits = shares.sum(axis=1)
+        chain = ((shares / visits.clip(1)[:, None])[:, None] @ model)[:, 0]
+        earned.append(np.linalg.solve(np.eye(size) - discount * chain, mean_rewards) @ visits / len(states))
     return np.array(earned)

@@ -1,5 +1,7 @@
 """The method of Genov et al. on the robot: one map of all the sensors, and a table of Q values."""
 
+import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +13,13 @@ from khepera.agents.policy import TrainingReport
 from khepera.agents.views import ActionValues, MapView
 from khepera.errors import TrainingError
 from khepera.perception.calibration import falling_light
-from khepera.perception.senses import Cues
+from khepera.perception.senses import AHEAD, ASIDE, Cues
 from khepera.settings import schema
 from khepera.tasks.dataset import Dataset
 from khepera.tasks.experience import Experience
 from learning import KohonenMap, train_map
 from learning.batch import genov
+from learning.jit import kernel
 from learning.states.nearest import RoughSearch
 
 _TOLERANCE = 1e-6  # of the Q values; with a sparse reward, actions far from the lamp differ by little more
@@ -36,7 +39,7 @@ class _Steps(NamedTuple):
 
     def states(self, trained: KohonenMap) -> tuple[np.ndarray, np.ndarray]:
         winners = RoughSearch(trained.units.astype(np.float32)).winners(self.inputs).astype(np.int64)
-        return winners[: len(self.following)], winners[self.following]
+        return winners[: len(self.following)], winners.take(self.following)
 
 
 class _Attempt(NamedTuple):
@@ -76,7 +79,7 @@ class Paper(MapAgent):
         return replace(report, maps=(map_report("sensor", self._map, inputs),))
 
     def _attempt(self, data: _Steps, seed: int) -> _Attempt:
-        options, known = self.options, data.known
+        options, known = self.options, np.flatnonzero(data.known)
         rows, cols = options.map
         online = genov.train_online_map(
             data.inputs,
@@ -91,7 +94,7 @@ class Paper(MapAgent):
         states, next_states = data.states(online.map)
         shape = rows, cols, len(options.actions)
         positions, counts = genov.mean_next_positions(
-            states[known], data.actions[known], next_states[known], shape, options.position_rate
+            *(column.take(known) for column in (states, data.actions, next_states)), shape, options.position_rate
         )
         neighbours, chances = genov.radial_transitions(positions, rows, cols, options.radial_width)
         # A reward belongs to the state in which it is received.
@@ -113,21 +116,19 @@ class Paper(MapAgent):
         coverage = float((counts > 0).mean())
         report = TrainingReport(coverage=coverage, iterations=sweeps, error_bound=bound, converged=bound <= _TOLERANCE)
         best = _untried_last(q, counts).argmax(axis=1).astype(np.int8)
-        return _Attempt(arrays, report, np.array([best[states], best[next_states]]))
+        return _Attempt(arrays, report, np.array([best.take(states), best.take(next_states)]))
 
     def _inputs(self, cues: Cues, light: np.ndarray) -> np.ndarray:
         """One input for each proximity sensor and one for each light sensor. The paper does not give their scales."""
         light = falling_light(light, self.dialect, self.metadata.calibration.light_falls)
-        (scale, knee), glow = self._scaling, light.max(axis=1, keepdims=True) - light
-        strongest = glow.max(axis=1, keepdims=True)
-        closeness = cues.closeness
-        if self.facts.get(_SHAPED_INPUTS):
-            closeness = np.sqrt(closeness)  # A wall then gets units of its own while there is still room to turn.
-            # Far from the lamp raw readings are mostly noise, which would fill the map.
-            bearings = np.radians(self.dialect.bearings)
-            facing = np.outer(cues.light_ahead, np.cos(bearings)) + np.outer(cues.light_aside, np.sin(bearings))
-            glow = strongest * facing.clip(0)
-        return np.hstack([closeness, scale * glow / (knee + strongest)])
+        inputs, rows = np.empty((len(light), 2 * self.dialect.ring)), np.ascontiguousarray(cues.rows)
+        shaped = bool(self.facts.get(_SHAPED_INPUTS))
+        _fill_inputs(rows, np.ascontiguousarray(light, np.int32), self._axes, *self._scaling, shaped, inputs)
+        return inputs
+
+    @functools.cached_property
+    def _axes(self) -> np.ndarray:
+        return np.exp(1j * np.radians(self.dialect.bearings))
 
     def load(self, arrays: dict[str, np.ndarray]) -> None:
         super().load(arrays)
@@ -145,6 +146,25 @@ class Paper(MapAgent):
     def action_values(self, cues: Cues, light: np.ndarray, speeds: np.ndarray) -> ActionValues:
         winners = self._map.quick_winners(self._inputs(cues, light))
         return ActionValues(self._q[winners], [winners])
+
+
+@kernel
+def _fill_inputs(
+    cues: np.ndarray, light: np.ndarray, axes: np.ndarray, scale: float, knee: float, shaped: bool, inputs: np.ndarray
+) -> None:
+    ring = len(axes)
+    for row in range(len(inputs)):
+        dimmest = brightest = light[row, 0]
+        for sensor in range(ring):
+            dimmest, brightest = max(dimmest, light[row, sensor]), min(brightest, light[row, sensor])
+        strongest = dimmest - brightest
+        for sensor in range(ring):
+            closeness, glow = cues[row, sensor], float(dimmest - light[row, sensor])
+            if shaped:
+                closeness = math.sqrt(closeness)  # A wall then gets units of its own while there is still room to turn.
+                # Far from the lamp raw readings are mostly noise, which would fill the map.
+                glow = strongest * max(cues[row, AHEAD] * axes[sensor].real + cues[row, ASIDE] * axes[sensor].imag, 0)
+            inputs[row, sensor], inputs[row, ring + sensor] = closeness, scale * glow / (knee + strongest)
 
 
 def _untried_last(q: np.ndarray, counts: np.ndarray) -> np.ndarray:
