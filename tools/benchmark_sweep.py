@@ -9,7 +9,11 @@ import sys
 import tempfile
 
 SIZES = ["--steps", "45000", "--trials", "200"]
-SWEEP = ["--vary", "paper.discount=0.8,0.9,0.95,0.98", "--vary", "paper.radial_width=0.3,0.4,0.5,0.6,0.7"]
+DISCOUNTS = ["--vary", "paper.discount=0.8,0.9,0.95,0.98"]
+SWEEPS = {
+    "that share their maps": "paper.radial_width=0.3,0.4,0.5,0.6,0.7",
+    "with maps of their own": "paper.light_scale=0.3,0.4,0.5,0.6,0.7",
+}
 
 
 def timed(*arguments: str) -> tuple[float, float]:
@@ -28,6 +32,7 @@ if __name__ == "__main__":
     one = ["--vary", "paper.discount=0.95", "--seeds", "1"]
     timed(*one, "--steps", "700")  # Compiles the kernels.
     _, alone = timed(*one, *SIZES)
-    elapsed, used = timed(*SWEEP, *SIZES, "--seeds", "5", "--processes", processes)
-    print(f"100 runs in {processes} processes: {elapsed:.1f} s by the clock, {used:.1f} s of processor time.")
-    print(f"That is {used / alone:.1f} times the {alone:.1f} s of one run alone.")
+    for kind, varied in SWEEPS.items():
+        elapsed, used = timed(*DISCOUNTS, "--vary", varied, *SIZES, "--seeds", "5", "--processes", processes)
+        print(f"100 runs {kind}, in {processes} processes: {elapsed:.1f} s by the clock.")
+        print(f"  {used:.1f} s of processor time, {used / alone:.1f} times the {alone:.1f} s of one run alone.")

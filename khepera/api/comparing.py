@@ -188,6 +188,7 @@ class _Schedule:
         if new_key:
             self._store.keep_log(new_key, logs[0])
         self._logs_done += 1
+        numbers = sorted(numbers, key=lambda at: self._orders[at].seed)  # Runs of one seed have the most in common.
         size = min(math.ceil(len(self._orders) / self._width / _BATCH), _BATCH)
         self._ready += ((numbers[first : first + size], logs) for first in range(0, len(numbers), size))
 

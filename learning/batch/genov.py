@@ -48,7 +48,7 @@ def train_online_map(
     order = random.integers(len(samples), size=steps)
     first = samples[order[:HISTOGRAM_STEPS]]
     templates = first.mean(axis=0) + _START_SPREAD * first.std(axis=0) * random.normal(size=(rows, cols, len(first.T)))
-    schedule, histograms = np.exp(np.linspace(*np.log(rates), steps)), []
+    schedule, histograms = np.exp(np.linspace(np.log(rates[0]), np.log(rates[1]), steps)), []
     for stage in (slice(_FIRST_STEPS), slice(_FIRST_STEPS, None)):
         templates, winners = organise(samples, order[stage], templates, schedule[stage], neighbour_share)
         visited = KohonenMap(templates).quick_winners(samples[: HISTOGRAM_STEPS + 1])

@@ -19,7 +19,7 @@ from khepera.errors import SettingsError, TrainingError
 from khepera.evaluation.intervals import mean_over_seeds, share_over_seeds, wilson_interval
 
 SMALL = {"seeds": 2, "steps": 700, "trials": 10}
-SWEEP = {"paper.discount": [0.5, 0.95], "paper.map": [[3, 3], [5, 5]]}
+SWEEP = {"paper.map": [[3, 3], [5, 5]], "paper.discount": [0.5, 0.95]}  # The last run uses the maps of the one before.
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """The method of Genov et al. on the robot: one map of all the sensors, and a table of Q values."""
 
 import functools
+import hashlib
 import math
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from khepera.agents.maps.base import MapAgent, map_report
 from khepera.agents.policy import TrainingReport
 from khepera.agents.views import ActionValues, MapView
 from khepera.errors import TrainingError
+from khepera.logs.reader import Log
 from khepera.perception.calibration import falling_light
 from khepera.perception.senses import AHEAD, ASIDE, Cues
 from khepera.settings import schema
@@ -30,16 +32,22 @@ _FINE_MAP, _FAR_DISCOUNT = (16, 16), 0.998  # for comparing policies: finer than
 
 
 class _Steps(NamedTuple):
-    inputs: np.ndarray  # before each step, and then after those steps that no other follows
-    following: np.ndarray  # for each step, the row of its next input
+    following: np.ndarray  # for each step, the row of the inputs that it ends in
     actions: np.ndarray
     known: np.ndarray  # true where the step is like one of the actions
     rewards: np.ndarray
     turns: np.ndarray  # for each action
 
-    def states(self, trained: KohonenMap) -> tuple[np.ndarray, np.ndarray]:
-        winners = RoughSearch(trained.units.astype(np.float32)).winners(self.inputs).astype(np.int64)
+    def states(self, winners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Before each step, and after it."""
+        winners = winners.astype(np.int64)
         return winners[: len(self.following)], winners.take(self.following)
+
+
+class _Maps(NamedTuple):
+    candidates: list[genov.OnlineMap]
+    winners: list[np.ndarray]  # on each of them, for every row of the inputs
+    fine_winners: np.ndarray  # the same on a finer map, by which their policies are compared
 
 
 class _Attempt(NamedTuple):
@@ -69,32 +77,40 @@ class Paper(MapAgent):
         taken, known = nearest_actions(steps.speeds, speeds / self.top_speed)
         if not known.any():
             raise TrainingError("The log never tries the actions in `paper.actions`. Record with `--config genov`.")
-        data = _Steps(
-            *_shared_rows(inputs, next_inputs), taken, known, self.rewards(steps), speeds[:, 1] - speeds[:, 0]
-        )
-        seeds = self.random.integers(2**31, size=options.maps).tolist()
-        attempts = [self._attempt(data, seed) for seed in seeds]
-        arrays, report, _ = attempts[_best_of([one.chosen for one in attempts], data) if len(seeds) > 1 else 0]
+        rows, following = _shared_rows(inputs, next_inputs)
+        data = _Steps(following, taken, known, self.rewards(steps), speeds[:, 1] - speeds[:, 0])
+        maps = self._maps(rows, dataset.logs[0].once(_latest_maps))
+        attempts = [self._attempt(data, *one) for one in zip(maps.candidates, maps.winners, strict=True)]
+        arrays, report, _ = attempts[_best_of([one.chosen for one in attempts], data, maps.fine_winners)]
         self.load(arrays | {"light_scaling": np.array(self._scaling), "actions": speeds})
         return replace(report, maps=(map_report("sensor", self._map, inputs),))
 
-    def _attempt(self, data: _Steps, seed: int) -> _Attempt:
+    def _maps(self, inputs: np.ndarray, latest: dict[str, _Maps]) -> _Maps:
+        options = self.options
+        seeds = self.random.integers(2**31, size=options.maps).tolist()
+        how = {
+            "steps": options.map_steps,
+            "rates": options.map_rate,
+            "neighbour_share": options.neighbour_share,
+            "activity_rate": options.activity_rate,
+        }
+        key = repr((hashlib.sha256(inputs.data).hexdigest(), options.map, how, seeds))
+        if key not in latest:
+            latest.clear()
+            candidates = [genov.train_online_map(inputs, *options.map, seed=seed, **how) for seed in seeds]
+            *winners, fine_winners = (
+                RoughSearch(trained.units.astype(np.float32)).winners(inputs)
+                for trained in (*(one.map for one in candidates), train_map(inputs, *_FINE_MAP))
+            )
+            latest[key] = _Maps(candidates, winners, fine_winners)
+        return latest[key]
+
+    def _attempt(self, data: _Steps, online: genov.OnlineMap, winners: np.ndarray) -> _Attempt:
         options, known = self.options, np.flatnonzero(data.known)
-        rows, cols = options.map
-        online = genov.train_online_map(
-            data.inputs,
-            rows,
-            cols,
-            steps=options.map_steps,
-            rates=options.map_rate,
-            neighbour_share=options.neighbour_share,
-            activity_rate=options.activity_rate,
-            seed=seed,
-        )
-        states, next_states = data.states(online.map)
+        (rows, cols), (states, next_states) = options.map, data.states(winners)
         shape = rows, cols, len(options.actions)
         positions, counts = genov.mean_next_positions(
-            *(column.take(known) for column in (states, data.actions, next_states)), shape, options.position_rate
+            states.take(known), data.actions.take(known), next_states.take(known), shape, options.position_rate
         )
         neighbours, chances = genov.radial_transitions(positions, rows, cols, options.radial_width)
         # A reward belongs to the state in which it is received.
@@ -122,8 +138,8 @@ class Paper(MapAgent):
         """One input for each proximity sensor and one for each light sensor. The paper does not give their scales."""
         light = falling_light(light, self.dialect, self.metadata.calibration.light_falls)
         inputs, rows = np.empty((len(light), 2 * self.dialect.ring)), np.ascontiguousarray(cues.rows)
-        shaped = bool(self.facts.get(_SHAPED_INPUTS))
-        _fill_inputs(rows, np.ascontiguousarray(light, np.int32), self._axes, *self._scaling, shaped, inputs)
+        (scale, knee), shaped = self._scaling, bool(self.facts.get(_SHAPED_INPUTS))
+        _fill_inputs(rows, np.ascontiguousarray(light, np.int32), self._axes, scale, knee, shaped, inputs)
         return inputs
 
     @functools.cached_property
@@ -172,6 +188,11 @@ def _untried_last(q: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.where(counts > 0, q, q.min(axis=1, keepdims=True) - _TOLERANCE)
 
 
+def _latest_maps(_: Log) -> dict[str, _Maps]:
+    """Stays with a log that the runs of a sweep share, since most settings leave the maps as they are."""
+    return {}
+
+
 def _shared_rows(inputs: np.ndarray, next_inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Most steps end where the next begins, so each map need find that winner only once."""
     last = np.append((next_inputs[:-1] != inputs[1:]).any(axis=1), True)
@@ -179,7 +200,7 @@ def _shared_rows(inputs: np.ndarray, next_inputs: np.ndarray) -> tuple[np.ndarra
     return np.vstack([inputs, next_inputs[last]], dtype=np.float32), following
 
 
-def _best_of(policies: list[np.ndarray], data: _Steps) -> int:
+def _best_of(policies: list[np.ndarray], data: _Steps, fine_winners: np.ndarray) -> int:
     """By the log alone: the best sum of ranks for what a policy earns, its dithering, and its charging at walls."""
     reversals, charges, punished = [], [], data.rewards < 0
     for chosen, following in policies:
@@ -188,7 +209,7 @@ def _best_of(policies: list[np.ndarray], data: _Steps) -> int:
         reversals.append(undone.sum() / max(obeyed.sum(), 1))
         # Turning to and fro also takes the robot on. The log shows that only where it drew the policy's action.
         charges.append((turns[punished] == 0).sum() + len(data.turns) * undone[punished].sum())
-    states, next_states = data.states(train_map(data.inputs, *_FINE_MAP))
+    states, next_states = data.states(fine_winners)
     moves = (column[data.known] for column in (states, data.actions, next_states, data.rewards))
     earned = genov.policy_values(np.array(policies)[:, 0, data.known], _FAR_DISCOUNT, *moves)
     return int(np.argsort(np.argsort(np.vstack([-earned, reversals, charges]), kind="stable")).sum(axis=0).argmin())
