@@ -56,6 +56,10 @@ class PlaceMap:
     def area(self) -> float:
         return float((self.ground >= GUESSED).sum() * self.cell**2)
 
+    @property
+    def guessed_share(self) -> float:
+        return float((self.ground == GUESSED).sum() / max((self.ground >= GUESSED).sum(), 1))
+
     @cached_property
     def open_edge(self) -> float:
         """The share of the floor's edge where no wall was seen, so that there may be more floor beyond."""

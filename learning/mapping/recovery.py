@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from learning.mapping.loop_closing import SOUND, Stretch, close_loops, settle
 from learning.mapping.overlaying import Drawing, overlay
@@ -47,6 +48,12 @@ def recover_path(readings: Readings, ring: Ring) -> Recovery | None:
 
     Where the stretches are of different arenas, the map is that of the longest sound one, and of equals the first.
     """
+    # The solver's blocks are too small for threads, which on a busy computer make it twice as slow.
+    with threadpool_limits(1, "blas"):
+        return _recovered(readings, ring)
+
+
+def _recovered(readings: Readings, ring: Ring) -> Recovery | None:
     edges = [0, *np.flatnonzero(readings.carried[1:]) + 1, len(readings)]
     parts: list[_Part] = []
     for start, end in sorted(pairwise(edges), key=lambda edge: edge[0] - edge[1]):

@@ -5,6 +5,7 @@ import csv
 import dataclasses
 import json
 from typing import NamedTuple
+from unittest import mock
 
 import msgspec
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 from helpers import NO_MAP, command, in_memory, on_tcp, python, record, unpaced, wired
 
 import khepera
+from khepera.agents.places import surveying
 from khepera.errors import FileError, KheperaError, MismatchError, SettingsError
 from learning.mapping.readings import alignment
 
@@ -327,3 +329,16 @@ def test_every_kernel_is_ready_before_the_wheels_turn(lit, to):
     assert process.returncode == 0, errors
     outcome, before, after = json.loads(output)
     assert outcome == "arrived" and before == after and any(name.startswith("_vote") for name in before)
+
+
+@pytest.mark.parametrize(("second_arena", "mapped"), [("corner", 4500), ("rooms", 9000)])
+def test_a_long_log_is_mapped_only_until_the_map_explains_the_rest(log, tmp_path, second_arena, mapped):
+    first, second = khepera.load_log(log), khepera.load_log(record(tmp_path / "log", 4500, arena=second_arena, seed=0))
+    columns = (name for name, value in vars(first).items() if isinstance(value, np.ndarray))
+    both = dataclasses.replace(
+        first, **{name: np.concatenate([vars(first)[name], vars(second)[name]]) for name in columns}
+    )
+    both.gaps[len(first)] = True
+    with mock.patch.object(surveying, "recover_path", wraps=surveying.recover_path) as recover_path:
+        policy = khepera.train(both)
+    assert len(recover_path.call_args.args[0]) == mapped and khepera.load_agent(policy).atlas

@@ -13,14 +13,17 @@ from khepera.perception.senses import Cues
 from khepera.tasks.base import Task
 from khepera.tasks.dataset import Dataset
 from khepera.tasks.experience import MARK_DELAY
+from learning.mapping.localising import Localiser
 from learning.mapping.loop_closing import SOUND
-from learning.mapping.readings import Poses, Readings
+from learning.mapping.readings import Poses, Readings, Ring
 from learning.mapping.recovery import Recovery, recover_path
 from learning.mapping.tracking import track_path
 
 MAX_STEPS = 18_000  # that are mapped. That is enough for 3 m², and the work grows faster than the steps.
 _LEAD_IN = 300  # steps before a key press, beyond those, over which the robot is found in the map
 _MOST_PRESSES = 100  # that are looked up so
+_ENOUGH = (4500, 9000)  # steps that often suffice
+_UNSEEN, _LOST = 0.005, 0.02  # at most, in a whole map: shares of its floor and edge, and of the later steps
 _SMALL_HOLES, _LARGE_HOLES = 0.02, 0.12  # shares of the floor's edge where no wall was seen
 _LAMP_STEPS = 60  # the brightest, from which the lamp is placed
 _DIMMEST_LAMP = 0.5  # of the level of arrival. If the robot never came nearer, it does not know the way there.
@@ -59,10 +62,7 @@ def survey(dataset: Dataset, task: Task, key_names: list[str]) -> Surveyed:
             recordings.append(_Recording(number, log, readings_of(log, cues.closeness, calibration, wired), cues.level))
     assert gauges
     ring = gauges.ring(task.dialect)
-    ends = np.cumsum([len(one.log) for one in recordings]).clip(max=MAX_STEPS)
-    counts = np.diff(ends, prepend=0)
-    readings = Readings.joined([one.readings[:count] for one, count in zip(recordings, counts, strict=True)])
-    recovery = recover_path(readings, ring)
+    counts, readings, recovery = _mapped(recordings, ring)
     if problem := _problem(recovery):
         return Surveyed(
             shortcomings=[f"no map: {problem}, {_REFLEXES}; record 4,500 steps or more with `khepera collect`"]
@@ -82,6 +82,29 @@ def survey(dataset: Dataset, task: Task, key_names: list[str]) -> Surveyed:
     result.atlas = Atlas(replace(facts, goal=goal, names=names), recovery.map, ring, recovery.tips, path)
     _describe(result, recovery, recordings, np.bincount(numbers[placed], minlength=len(dataset.logs)), counts)
     return result
+
+
+def _mapped(recordings: list[_Recording], ring: Ring) -> tuple[np.ndarray, Readings, Recovery | None]:
+    """The steps that were taken from each log, their readings, and the map.
+
+    A long log is mapped only until its map is whole. More laps would add much work, and more chances of a slip.
+    """
+    first = recordings[0].readings
+    for steps in [*(steps for steps in _ENOUGH if 2 * steps <= len(first)), MAX_STEPS]:
+        counts = np.diff(np.cumsum([len(one.log) for one in recordings]).clip(max=steps), prepend=0)
+        readings = Readings.joined([one.readings[:count] for one, count in zip(recordings, counts, strict=True)])
+        recovery = recover_path(readings, ring)
+        if steps < MAX_STEPS and recovery and _is_whole(recovery, first[steps:MAX_STEPS], ring):
+            break
+    return counts, readings, recovery
+
+
+def _is_whole(recovery: Recovery, later: Readings, ring: Ring) -> bool:
+    """Whether the map is closed, and the later steps stay on it."""
+    if _problem(recovery) or recovery.map.open_edge + recovery.map.guessed_share > _UNSEEN:
+        return False
+    localiser = Localiser(recovery.map, ring, recovery.tips)
+    return bool(np.isnan(track_path(localiser, later.corrected(recovery.wheels)).headings).mean() < _LOST)
 
 
 def _is_main(dataset: Dataset, number: int) -> bool:
