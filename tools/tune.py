@@ -35,6 +35,7 @@ SEARCHED = {
     "w-learning": "learn.discount learn.reversal_cost w_learning.slowest_rate w_learning.avoid_strength",
     "maes-brooks": "maes_brooks.strong maes_brooks.harmful maes_brooks.evidence",
 }
+SHARES = ("rate", "discount", "magnify")  # settings that cannot be over 1
 MARGIN = 0.01  # of success; a smaller lead is noise
 
 
@@ -46,6 +47,7 @@ def candidates(method: str, count: int) -> Iterator[dict[str, dict[str, float]]]
             usual = getattr(HandWritten.gains if table == "gains" else getattr(defaults, table), key)
             factor = 3 ** random.uniform(-1, 1) if number else 1
             value = 1 - (1 - usual) * factor if key == "discount" else usual * factor
+            value = np.clip(value, 0.001, 1) if key.endswith(SHARES) else value
             tables.setdefault(table, {})[key] = float(f"{value:.3g}")
         yield tables
 

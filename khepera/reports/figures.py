@@ -61,7 +61,8 @@ def check_picture(path: FilePath) -> str:
 def save(figure: Figure, path: FilePath) -> None:
     kind = check_picture(path)
     with replacing(path, kind=PICTURE) as file:
-        figure.savefig(file, format=kind, metadata={"Software" if kind == "png" else "Creator": PICTURE_CREATOR})
+        maker = {"Software" if kind == "png" else "Creator": PICTURE_CREATOR}
+        figure.savefig(file, format=kind, metadata=maker, bbox_inches="tight")  # Square axes may push a title out.
 
 
 def plain(name: str) -> str:

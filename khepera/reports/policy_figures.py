@@ -87,7 +87,6 @@ def atlas_figure(atlas: Atlas) -> Figure:
 def mapping_figure(agent: Agent, log: Log, evaluation: Evaluation) -> Figure:
     """Three panels: a log's raw odometry, the map and path that were recovered from it, and simulated runs."""
     mapper, figure = with_map(agent, "draw one"), new_figure(12, 4.1)
-    figure.get_layout_engine().set(rect=(0, 0, 1, 0.96))  # type: ignore[call-arg, union-attr]
     odometry, recovered, runs = (plan_axes(figure, 1, 3, panel) for panel in (1, 2, 3))
     odometry.plot(*mapper.odometry_of(log)[:, :2].T, color=BLUE, lw=0.5)
     odometry.spines[:].set_visible(False)
