@@ -72,3 +72,8 @@ class MismatchError(KheperaError):
 
 class EndOfReplay(KheperaError):
     """A replayed log has no more steps."""
+
+
+def wrong_kind(given: object, wanted: str) -> FileError:
+    """For a Python caller who has passed the wrong sort of object."""
+    return FileError(f"This cannot take an object of the type {type(given).__name__}. Give {wanted}.")

@@ -1,6 +1,7 @@
 """Small tables, as text for a terminal and as HTML for a notebook."""
 
 import html
+import sys
 import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -50,10 +51,21 @@ class Tabular:
         return "".join(table.html() for table in self.tables())
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def wrapped(text: str, indent: str = "") -> list[str]:
     """Lines that fit a terminal. A path or an option stays whole, so that it can be copied."""
     lines = textwrap.TextWrapper(WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
     return lines.wrap(printable(text))
+
+
+def for_terminal(message: str, indent: str = "") -> str:
+    """Wrapped if a person is watching. In a pipe a message stays one line, so that scripts can search it."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        return message
+    return "\n".join(line for paragraph in message.splitlines() for line in wrapped(paragraph, indent))
 
 
 def printable(text: str) -> str:

@@ -36,7 +36,8 @@ class UnknownMethod(FileError):
 def resolve(source: Driver) -> Any:
     """Open a policy's file, or find what a name stands for. Anything else stands for itself."""
     if not isinstance(source, str | os.PathLike):
-        return registry.find(source)
+        held = None if isinstance(source, Agent | Controller) else getattr(source, "policy", None)  # as from `learn`
+        return held if isinstance(held, Policy) else registry.find(source)
     if os.path.isfile(source) and os.fspath(source).lower().endswith(".py"):
         raise FileError(f"{source} is Python, not a policy. Name the class or function in it: {source}:NAME.")
     is_name = registry.is_in_file(source) or source in registry.BASELINES

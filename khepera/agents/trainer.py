@@ -60,7 +60,7 @@ class Trainer(Controller):
     def act(self, observation: Observation) -> Speeds:
         explorers = self._explorer.act(observation)  # It must see every step, to be ready for the next reset.
         speeds = self._survey(observation) if self._calibrate else self._learn(observation)
-        if speeds is None:
+        if self._task.needs_light and not self._task.seeks_lamp:  # For a lamp to seek, the loop itself watches.
             self.notice, self._explorer.notice = self.notice or self._explorer.notice, ""
         self.steps += 1
         self._after_step(self.steps)
@@ -92,7 +92,9 @@ class Trainer(Controller):
         if not self._moves and (speeds := self._episode_step(observations, taught)):
             return speeds
         move = self._moves.popleft() if self._moves else STOP
-        if not self._moves:
+        if not self._moves and not self._task.carried_back and self._task.is_done(observations.cues)[0]:
+            self._moves.extend(self._task.reset_moves(self.agent.random))  # It has not got away from the lamp yet.
+        elif not self._moves:
             self._next_episode()
         return move
 

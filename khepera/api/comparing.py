@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import math
-import os
 import queue
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,6 +14,7 @@ from khepera.api.experiments import pool, runs, workers
 from khepera.api.experiments.plan import Setup, setups_of
 from khepera.api.experiments.runs import Order
 from khepera.api.experiments.store import Store, digest_of
+from khepera.api.training import listed
 from khepera.errors import KheperaError, SettingsError, TrainingError
 from khepera.evaluation.comparison import Comparison, LearningCurve, Run
 from khepera.files import FilePath, replacing, starting_with
@@ -55,7 +55,7 @@ def compare(
     """
     if min(seeds, trials, 1 if steps is None else steps, 1 if processes is None else processes) < 1:
         raise ValueError("seeds, steps, trials and processes must each be at least 1")
-    given = [load_log(log) for log in ([logs] if isinstance(logs, str | os.PathLike | Log) else logs)]
+    given = [load_log(log) for log in listed(logs)]
     named = methods if isinstance(methods, Sequence) and not isinstance(methods, str) else [methods]
     setups = setups_of(named, vary or {}, settings or load_settings(), given, arena, learn_in, steps)
     if len(setups) * seeds * trials > MAX_TRIALS:
@@ -85,7 +85,13 @@ def compare(
         curve.baselines = curves[firsts[kind]].baselines
         for baseline in curve.baselines.values():
             baseline.varied = setup.conditions
-    return Comparison(curves, _source(setups, given))
+    return Comparison(curves, _source(setups, given), _robot(setups, given))
+
+
+def _robot(setups: list[Setup], logs: list[Log]) -> str:
+    """Empty unless all the runs are sure to have had the same model. A trained policy brings its own."""
+    models = {"" if logs or not setup.learns else setup.settings.robot.name for setup in setups}
+    return models.pop() if len(models) == 1 else ""
 
 
 def _source(setups: list[Setup], logs: list[Log]) -> str:

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from khepera.errors import FileError
+from khepera.errors import FileError, wrong_kind
 from khepera.files import ARENA, FilePath, kind_of, replacing, same_file, sealed
 from khepera.logs.export import write_csv, write_mcap
 from khepera.logs.importing import read_csv, write_imported
 from khepera.logs.reader import Log, load_log
 from khepera.logs.writer import check_new_log
+from khepera.tables import Tabular
 
 if TYPE_CHECKING:
     from khepera.agents.places.agent import Kohonen
@@ -34,6 +35,8 @@ def export(
     Without a `format` the ending of `out` decides, and otherwise a log gives CSV and a policy C.
     With a `policy`, each step of the log gets its pose in that policy's map.
     """
+    if isinstance(file, Tabular):
+        raise wrong_kind(file, "a log or a policy. `pandas.DataFrame(result).to_csv` writes other results")
     is_path = isinstance(file, str | os.PathLike)
     if isinstance(file, str | os.PathLike) and same_file(file, out):
         raise FileError(f"{out} is the file to export. Choose another name.")
@@ -90,6 +93,8 @@ def import_csv(
     dialect: str | None = None,
 ) -> Log:
     """Make a log from a CSV file. `columns` maps our names to the file's, such as {"prox": "IR", "left": "vL"}."""
+    if not isinstance(file, str | os.PathLike):
+        raise wrong_kind(file, "the path of a CSV file; a data frame's `to_csv` writes one")
     check_new_log(out)
     log = read_csv(file, columns or {}, period, dialect)
     write_imported(log, out)

@@ -73,7 +73,7 @@ def demo(
         figures.save(mapping_figure(agent, load_log(explore_log), evaluation), arena_picture)
     else:
         files.remove(arena_picture)
-    say(f"\nSaved in {out}: {', '.join(file.name for file in files)}")
+    say(f"\nSaved in {out}:\n  {', '.join(file.name for file in files)}")
     return Demo(files, replayed, evaluation)
 
 

@@ -16,6 +16,6 @@ def emulate(
     Windows has no pseudo-terminals, so there it is always TCP.
     """
     settings = settings or load_settings()
-    emulator = Emulator(arena if isinstance(arena, Arena) else load_arena(arena), settings, seed)
+    emulator = Emulator(load_arena(arena), settings, seed)
     wire = Wire(emulator, settings.line, seed)
     return PtyServer(wire) if tcp is None and sys.platform != "win32" else TcpServer(wire, tcp or 0)

@@ -41,7 +41,7 @@ def evaluate(
         arena, name = own_arena(agent) or (load_arena(DEFAULT_ARENA), DEFAULT_ARENA)
     if agent.own_task:
         arena = agent.own_task.plan_from(arena, agent.name)
-    arena = arena if isinstance(arena, Arena) else load_arena(arena)
+    arena = load_arena(arena)
     model, body = robot_for(policy, settings, unit)
     own = trials_in(arena, agent, body, trials, seed, _DRAWN_PATHS)
 

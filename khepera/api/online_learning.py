@@ -20,7 +20,7 @@ from khepera.agents.trainer import Trainer
 from khepera.api.connecting import connect, settings_for, sim_address
 from khepera.api.driving import wanderer
 from khepera.api.starting import Start
-from khepera.api.training import claiming, method_for, note_arena
+from khepera.api.training import claiming, listed, method_for, note_arena
 from khepera.errors import FileError, SettingsError
 from khepera.files import FileInUse, FilePath, kind_of, same_file
 from khepera.logs.reader import Log
@@ -49,7 +49,7 @@ def learn(
     *,
     steps: int | None = None,
     seed: int = 0,
-    start: Sequence[Driver] = (),
+    start: Log | Driver | Sequence[Log | Driver] = (),
     log: FilePath | None = None,
     arena: Source | None = None,
     settings: Settings | None = None,
@@ -71,7 +71,7 @@ def learn(
     if out is not None and log is not None and same_file(out, log):
         raise FileError(f"The policy and the log are both {out}. Give each its own file.")
     with claiming(out):
-        begun = Start.of(kind, start)
+        begun = Start.of(kind, listed(start))
         if out is not None and not begun.goes_on_from(out):
             _check_no_policy(out, kind.name)
         if log is None and (out is not None or not (isinstance(port, Connection) and port.unpaced)):

@@ -4,7 +4,7 @@ import mimetypes
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,8 @@ from khepera.agents.policy import Policy
 from khepera.agents.registry import BASELINES, is_in_file
 from khepera.api.evaluating import evaluate, own_arena
 from khepera.api.inspecting import log_facts, policy_facts
-from khepera.errors import FileError
+from khepera.api.online_learning import Learned
+from khepera.errors import FileError, wrong_kind
 from khepera.evaluation.results import Evaluation
 from khepera.files import REPORT, FilePath, check_output, kind_of, make_folder, replacing, same_file
 from khepera.logs.reader import Log, load_log
@@ -26,11 +27,13 @@ from khepera.reports import figures, page, text
 from khepera.reports.review import Review, Tie, Verdict
 from khepera.reports.scoreboard import Entry, Scoreboard
 from khepera.reports.sections import Section, log_section, policy_section
-from khepera.settings import Settings, Source, load_arena, load_settings
+from khepera.settings import Arena, Settings, Source, load_arena, load_settings
+from khepera.tables import Tabular
 
 MAX_FILES = 50  # Each adds up to a megabyte of pictures.
 _FOR_TRIALS = ("model", "robot.", "top_speed")
 _USUAL_ARENA = "posts"  # for a policy that knows none
+_RUN_IN = 40  # steps before an arrival, in which there was light even if it is dark under the lamp
 
 Subject = FilePath | Log | Policy | Agent
 
@@ -43,13 +46,13 @@ class _RandomActions(Agent):
 
 
 def report(
-    files: Subject | Sequence[Subject],
+    files: Subject | Learned | Sequence[Subject | Learned],
     out: FilePath,
     *,
     figures_folder: FilePath | None = None,
     figure_format: str = "png",
     note: str = "",
-    arena: Source | None = None,
+    arena: Source | Arena | None = None,
     settings: Settings | None = None,
 ) -> None:
     """Write a page about logs and policies, or their files, to `out`.
@@ -57,7 +60,7 @@ def report(
     If a folder is given, each figure is also saved there as PNG, SVG or PDF. Policies are scored in `arena`, or else
     each in its own.
     """
-    subjects = [files] if isinstance(files, str | os.PathLike | Log | Policy | Agent) else list(files)
+    subjects = list(_subjects(files))
     _check(subjects, out)
     settings = for_policies = settings or load_settings()
     names, loaded = _names(subjects), [_loaded(subject, settings) for subject in subjects]
@@ -83,6 +86,18 @@ def report(
     html = page.render(sections, _scoreboards(names, agents, scores, for_policies), note)
     with replacing(out, kind=REPORT) as file:
         file.write(html)
+
+
+def _subjects(given: object) -> Iterator[Subject]:
+    if isinstance(given, str | os.PathLike | Log | Policy | Agent):
+        yield given
+    elif isinstance(given, Learned):
+        yield from (one for one in (given.log, given.policy) if one is not None)
+    elif isinstance(given, Iterable) and not isinstance(given, Tabular):
+        for one in given:
+            yield from _subjects(one)
+    else:
+        raise wrong_kind(given, "a log, a policy or their files. `khepera.plot` draws other results")
 
 
 def _check(subjects: list[Subject], out: FilePath) -> None:
@@ -132,7 +147,7 @@ def _names(subjects: list[Subject]) -> list[str]:
     return names
 
 
-def _evaluations(agents: dict[str, Agent], arena: Source | None, settings: Settings) -> dict[str, Evaluation]:
+def _evaluations(agents: dict[str, Agent], arena: Source | Arena | None, settings: Settings) -> dict[str, Evaluation]:
     """A maze or a route keeps its own arena where the given one is for the other policies on the page."""
     goal = load_arena(arena).goal if arena else None
     suited = [name for name, agent in agents.items() if not agent.own_task or agent.own_task.table == goal]
@@ -197,5 +212,7 @@ def _was_learned_in(log: Log, policy: Policy) -> bool:
     arrivals = [last for last, _, arrived in about.report.episodes if arrived]
     if about.goal != "lamp" or not arrivals:
         return about.report.transitions == len(log)
-    levels = policy.senses().read(log.proximity, log.light, log.last_speeds).level[np.isin(log.step, arrivals)]
-    return bool((levels > about.arrival / 2).sum() >= 0.9 * len(arrivals))  # Some lines may have been removed.
+    levels = policy.senses().read(log.proximity, log.light, log.last_speeds).level
+    rows = np.flatnonzero(np.isin(log.step, arrivals))  # Some lines may have been removed.
+    bright = sum(levels[max(row - _RUN_IN, 0) : row + 1].max() > about.arrival / 2 for row in rows)
+    return bool(bright >= 0.9 * len(arrivals))

@@ -2,8 +2,9 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import filelock
 from msgspec.structs import replace
@@ -43,7 +44,7 @@ def train(
     with claiming(out):
         if out is not None and _holds_robot_time(out):
             raise FileError(f"{out} was learned on the robot, and no training can bring it back. Choose another name.")
-        sources = [logs] if isinstance(logs, str | os.PathLike | Log) else logs
+        sources = listed(logs)
         loaded = [source if isinstance(source, Log) else load_log(source) for source in sources]
         if not loaded:
             raise TrainingError("There is no log to train from. Record one with `khepera collect`.")
@@ -65,6 +66,12 @@ def train(
         if out is not None:
             agent.policy.save(out)
     return agent.policy
+
+
+def listed(given: Any) -> list[Any]:
+    """Where several logs or policies may be given, one may stand alone."""
+    is_one = isinstance(given, str | Log) or not isinstance(given, Iterable) or hasattr(given, "columns")  # or a table
+    return [given] if is_one else list(given)
 
 
 def method_for(method: str | type[Agent] | None, settings: Settings, arena: Source | None) -> type[Agent]:

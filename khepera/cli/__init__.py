@@ -14,9 +14,11 @@ import click
 
 from khepera.cli import file_commands, robot_commands
 from khepera.errors import KheperaError
+from khepera.tables import for_terminal
 from khepera.version import VERSION
 
 INTERRUPTED = 130  # the shell's code for SIGINT
+_ERROR = "Error: "  # Click puts this before a message.
 
 
 class _CompileNotice(logging.Handler):
@@ -26,7 +28,7 @@ class _CompileNotice(logging.Handler):
         later = "Later runs start at once."
         if not getattr(record, "cached", True):
             later = "No cache folder is writable, so every run will. Set NUMBA_CACHE_DIR to a folder of yours."
-        click.echo(f"Compiling for this computer, which takes some seconds. {later}", err=True)
+        click.echo(for_terminal(f"Compiling for this computer, which takes some seconds. {later}"), err=True)
         logging.getLogger(record.name).removeHandler(self)
 
 
@@ -40,7 +42,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(context)
         except KheperaError as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(for_terminal(f"{_ERROR}{error}").removeprefix(_ERROR)) from error
         except OSError as error:
             if _is_from_users_code(error) or not (plain := _in_plain_words(error)):
                 raise

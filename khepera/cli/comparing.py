@@ -171,4 +171,5 @@ def compare(
     if table is not None:
         write_runs(comparison, table)
     figures.save(comparison_figure(comparison), out)
+    click.echo(f"Wrote {' and '.join(filter(None, (out, table)))}.", err=True)
     shutil.rmtree(unfinished, ignore_errors=True)

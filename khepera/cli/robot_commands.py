@@ -12,6 +12,7 @@ import click
 import khepera
 from khepera.cli import options
 from khepera.reports import text
+from khepera.tables import for_terminal
 
 if TYPE_CHECKING:
     from khepera.runtime.tally import Tally
@@ -140,7 +141,7 @@ def learn(
             click.echo(f"The policy is {out}. Go on from it with --from.", err=True)
         raise
     lacks = [f"Lacking: {lack}" for lack in policy.metadata.report.shortcomings]
-    click.echo("\n".join([*lacks, f"The policy is {out}."]), err=True)
+    click.echo(for_terminal("\n".join([*lacks, f"The policy is {out}."]), "  "), err=True)
 
 
 @click.command()
@@ -276,7 +277,7 @@ def doctor(
     settings = settings_for(port, *config, model=model)
     checkup = khepera.doctor(connection, seconds=seconds, wheels=wheels, settings=settings)
     lines = [*checkup.facts, *([f"Check: {problem}" for problem in checkup.problems] or ["No problems found."])]
-    click.echo(json.dumps(dataclasses.asdict(checkup)) if as_json else "\n".join(lines))
+    click.echo(json.dumps(dataclasses.asdict(checkup)) if as_json else for_terminal("\n".join(lines), "  "))
 
 
 @click.command()

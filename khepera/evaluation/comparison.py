@@ -12,10 +12,11 @@ import numpy as np
 from khepera.errors import SettingsError
 from khepera.evaluation.intervals import Estimate, mean_over_seeds, share_over_seeds
 from khepera.evaluation.judges import CONTACT, SUCCESS
-from khepera.tables import Table, Tabular
+from khepera.tables import Table, Tabular, counted
 
 GOOD_ENOUGH = 0.9  # the success that `minutes_to_90` is named for
 NULLS = ("untrained", "random")
+_REMARKS = {"note": "These runs gave no policy, and score 0.", "lacks": "These runs fell short:"}  # by field of `Run`
 
 
 class Outcomes(msgspec.Struct):
@@ -44,6 +45,7 @@ class Run(msgspec.Struct):
     checkpoints: list[Outcomes]
     beside: dict[str, Outcomes]  # its nulls and the baselines, by name, if this run scored them
     note: str = ""  # why it has no policy at the end
+    lacks: str = ""  # why the policy that it has may not work yet
 
 
 class Lead(NamedTuple):
@@ -116,12 +118,13 @@ class LearningCurve(Mapping[str, Any]):
 class Comparison(Tabular, list[LearningCurve]):
     """A curve for each method and choice of settings. pandas takes it as a table, and takes `runs` too."""
 
-    def __init__(self, curves: Sequence[LearningCurve], source: str) -> None:
+    def __init__(self, curves: Sequence[LearningCurve], source: str, robot: str = "") -> None:
         super().__init__(curves)
         self.source = source  # what the methods learned from
+        self.robot = robot  # its name, if all the runs had one model
 
     def __repr__(self) -> str:
-        return f"<Comparison: {len(self)} rows of {len(self[0].runs)} seeds>"
+        return f"<Comparison: {counted(len(self), 'row')} of {counted(len(self[0].runs), 'seed')}>"
 
     @property
     def runs(self) -> list[dict[str, Any]]:
@@ -131,7 +134,7 @@ class Comparison(Tabular, list[LearningCurve]):
             | {key: cell(value) for key, value in curve.varied.items()}
             | {"sct": float(last.scts.mean()), "time_ratio": None if run.note else last.time_ratio}
             | {"contacts": last.causes.count(CONTACT), "trials": len(last.causes), "minutes": run.minutes[-1]}
-            | {"arena": curve.arena, "task": curve.task, "note": run.note}
+            | {"arena": curve.arena, "task": curve.task, "note": run.note or run.lacks}
             | {
                 _column(name): float(one.successes[seed].mean())
                 for name, one in (curve.nulls | curve.baselines).items()
@@ -177,10 +180,14 @@ class Comparison(Tabular, list[LearningCurve]):
         tables = []
         for group in self.groups():
             first, *others = group
-            learned = "" if not any(curve.minutes[-1] for curve in group) else f", after learning {self.source}"
-            title = f"The task {first.task} in {first.arena}{learned * bool(first.baselines)}."
-            header = ("method", "success", "SCT", "worst", "time", "to 90%")
-            tables.append(Table(f"{title} {counts}, with 95% intervals.", list(map(_scores, group)), header))
+            minutes = {curve.minutes[-1] for curve in group} - {0}
+            how_long = f"{max(minutes):.3g} min of " if len(minutes) == 1 else ""
+            learned = f", after {how_long}learning {self.source}" if minutes and first.baselines else ""
+            title = f"The task {first.task} in {first.arena}{f' by a {self.robot}' * bool(self.robot)}{learned}."
+            header = ["method", "success", "SCT", "worst", "time"]
+            header += ["to 90%"] * any(len(curve.minutes) > 1 for curve in group)
+            scores = [_scores(curve)[: len(header)] for curve in group]
+            tables.append(Table(f"{title} {counts}, with 95% intervals.", scores, header))
             if others:
                 title = f"Each minus {first.name}, paired by start. A * marks an interval without 0."
                 leads = [(curve.name, curve.lead_over(first)) for curve in others]
@@ -189,10 +196,16 @@ class Comparison(Tabular, list[LearningCurve]):
         if nulls := [_null_scores(curve) for curve in self if curve.nulls]:
             title = "The nulls' success: untrained, and with the learned part random. Leads are in points, and paired."
             tables.append(Table(title, nulls, ("method", "untrained", "lead over it", "random", "lead over it")))
-        for note in dict.fromkeys(run.note for curve in self for run in curve.runs if run.note):
-            seeds_of = ((one.name, [at for at, run in enumerate(one.runs) if run.note == note]) for one in self)
-            failed = [(name, f"seeds {', '.join(map(str, seeds))}") for name, seeds in seeds_of if seeds]
-            tables.append(Table(f"These runs gave no policy, and score 0. {note}", failed))
+        for field, opening in _REMARKS.items():
+            seeds_of: dict[str, dict[str, list[str]]] = {}
+            for curve in self:
+                for seed, run in enumerate(curve.runs):
+                    seeds_of.setdefault(getattr(run, field), {}).setdefault(curve.name, []).append(str(seed))
+            tables += (
+                Table(f"{opening} {words}", [(name, f"seeds {', '.join(seeds)}") for name, seeds in named.items()])
+                for words, named in seeds_of.items()
+                if words
+            )
         return tables
 
 

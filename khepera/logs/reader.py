@@ -4,6 +4,7 @@ import codecs
 import functools
 import hashlib
 import itertools
+import os
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
@@ -12,7 +13,7 @@ from typing import Annotated, Any, BinaryIO, TypeVar
 import msgspec
 import numpy as np
 
-from khepera.errors import FileError
+from khepera.errors import FileError, wrong_kind
 from khepera.files import LOG_FORMAT, FilePath, kind_of, open_to_read
 from khepera.logs.records import DROVE_ON, MAX_LINE_BYTES, VERSION, Header, Stamp, Values
 from khepera.robot.dialects import Dialect, dialect_named
@@ -144,6 +145,8 @@ def load_log(path: FilePath | Log) -> Log:
     """Read a log's file. A `Log` stands for itself."""
     if isinstance(path, Log):
         return path
+    if not isinstance(path, str | os.PathLike):
+        raise wrong_kind(path, "a log or its file. `import_csv` makes a log of a table that is saved as CSV")
     header = read_header(path)
     sensors = dialect_named(header.robot.dialect).sensors
     records = read_records(path, Values)

@@ -7,12 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, PercentFormatter
 
+from khepera.agents.registry import BASELINES
 from khepera.evaluation.comparison import Comparison, LearningCurve, cell
 from khepera.evaluation.intervals import Estimate
 from khepera.reports.figures import new_figure, plain
 
 _MARKERS = "os^vD<>P*"  # With ten colours, they tell 90 lines apart.
-_NULL_MARKERS = {"untrained": "x", "random": "+"}
+_NULL_MARKERS = {"untrained": ("x", -0.22), "random": ("+", 0.22)}  # each with its offset from the row
+_MOST_BANDS = 5  # More intervals than this blend into one blur.
 _MOST_KEYS, _MOST_TICKS = 20, 25  # More would not fit beside the plot, or under it.
 
 
@@ -23,7 +25,7 @@ def comparison_figure(comparison: Comparison) -> Figure:
         _draw_sweep(figure, comparison, key)
     else:
         rows = [curve for group in comparison.groups() for curve in group]
-        learners = [curve for curve in comparison if len(curve.minutes) > 1]
+        learners = [curve for curve in comparison if len(curve.minutes) > 1 and curve.method not in BASELINES]
         heights = [1.3 + 0.24 * len(rows), *[3.7] * bool(learners)]
         figure = new_figure(9.5, sum(heights))
         parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
@@ -42,11 +44,11 @@ def _errors(estimates: list[Estimate]) -> list[list[float]]:
 def _draw_standings(axes: Axes, curves: list[LearningCurve], arena: str) -> None:
     finals = [curve.intervals[-1] for curve in curves]
     axes.errorbar([one.value for one in finals], range(len(curves)), xerr=_errors(finals), fmt="o", label="as it is")
-    for name, marker in _NULL_MARKERS.items():
+    for name, (marker, shift) in _NULL_MARKERS.items():
         if nulls := {at: curve.nulls[name].intervals[-1] for at, curve in enumerate(curves) if curve.nulls}:
-            values, rows = [one.value for one in nulls.values()], [at + 0.25 for at in nulls]
+            values, rows = [one.value for one in nulls.values()], [at + shift for at in nulls]
             axes.errorbar(values, rows, xerr=_errors(list(nulls.values())), fmt=marker, lw=0.7, label=name)
-    names = [plain(curve.name + f" in {curve.arena}" * (curve.arena != arena)) for curve in curves]
+    names = [plain(_named(curve, arena)) for curve in curves]
     axes.set_yticks(range(len(curves)), names)
     axes.set(
         xlim=(-0.02, 1.02), ylim=(len(curves) - 0.4, -0.6), xlabel=plain(f"success in {arena}, with 95% intervals")
@@ -58,9 +60,11 @@ def _draw_standings(axes: Axes, curves: list[LearningCurve], arena: str) -> None
 
 def _draw_curves(success: Axes, time: Axes, curves: list[LearningCurve]) -> None:
     for curve, marker in zip(curves, itertools.cycle(_MARKERS), strict=False):
-        (line,) = success.plot(curve.minutes, curve.success, marker=marker, ms=4, label=_key(curve.name))
-        _, lows, highs = zip(*curve.intervals, strict=True)
-        success.fill_between(curve.minutes, lows, highs, color=line.get_color(), alpha=0.12, lw=0)
+        label = _key(_named(curve, curves[0].arena))
+        (line,) = success.plot(curve.minutes, curve.success, marker=marker, ms=4, label=label)
+        if len(curves) <= _MOST_BANDS:
+            _, lows, highs = zip(*curve.intervals, strict=True)
+            success.fill_between(curve.minutes, lows, highs, color=line.get_color(), alpha=0.12, lw=0)
         time.plot(curve.minutes, curve.time_ratio, marker=marker, ms=4)
     success.yaxis.set_major_formatter(PercentFormatter(1))
     time.set(yscale="log", ylim=(1, None))
@@ -101,6 +105,10 @@ def _draw_sweep(figure: Figure, comparison: Comparison, key: str) -> None:
         axes.set_xticks(ticks, [plain(values[at]) for at in ticks], rotation=90 * (sum(map(len, values)) > 30))
         axes.grid(alpha=0.3)
     figure.legend(loc="outside right center", frameon=False)
+
+
+def _named(curve: LearningCurve, usual_arena: str) -> str:
+    return curve.name + f" in {curve.arena}" * (curve.arena != usual_arena)
 
 
 def _key(name: str) -> str:

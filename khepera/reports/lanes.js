@@ -56,7 +56,7 @@ function drawLines(pen, range, series, inks, low, high, unit = 1) {
   pen.textAlign = "right";
   for (const value of new Set([low, high])) {
     const shown = value * unit;
-    pen.fillText(Math.abs(shown) >= 1e4 ? shown.toExponential(0) : shown.toFixed(Math.abs(shown) < 10 ? 1 : 0), GUTTER - 4, y(value));
+    pen.fillText(Math.abs(shown) >= 1e4 ? shown.toExponential(0) : shown.toFixed(Math.abs(shown) < 10 ? 1 : 0).replace("-0.0", "0.0"), GUTTER - 4, y(value));
   }
   pen.fillStyle = colour("rule");
   if (low < 0 && high > 0) pen.fillRect(GUTTER, y(0), pen.width, 1);

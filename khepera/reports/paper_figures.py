@@ -35,7 +35,7 @@ def paper_figures(agent: Paper, evaluation: Evaluation) -> list[tuple[str, str, 
         ),
         (
             "Figure 2: the Kohonen map",
-            "Each unit is the robot, facing up, with the rings of Figure 1. A darker sensor is nearer or brighter.",
+            "Each unit is the robot, facing up, with the rings of Figure 1. Stronger colour means nearer or brighter.",
             partial(map_figures.map_figure, agent),
         ),
         (
@@ -50,7 +50,7 @@ def paper_figures(agent: Paper, evaluation: Evaluation) -> list[tuple[str, str, 
         ),
         (
             "Figure 5: maximum Q",
-            "The Q value of the best action in each unit. The scale is logarithmic on both sides of 0.",
+            "The Q value of the best action in each unit. If some are negative, the scale is logarithmic.",
             partial(_value_figure, agent),
         ),
         (
@@ -83,8 +83,9 @@ def _value_figure(agent: Paper) -> Figure:
     """A bump costs far more than the distant lamp is worth, and on a plain scale nothing else would show."""
     figure = map_figures.maximum_q_figure(agent.map_views())
     image = figure.axes[0].images[0]
-    largest = max(np.abs(image.get_clim()).max(), _FINEST_VALUE)
-    image.set(norm=SymLogNorm(_FINEST_VALUE, vmin=-largest, vmax=largest), cmap="RdBu")
+    least, largest = min(image.get_clim()), max(np.abs(image.get_clim()).max(), _FINEST_VALUE)
+    if least < 0:
+        image.set(norm=SymLogNorm(_FINEST_VALUE, vmin=-largest, vmax=largest), cmap="RdBu")
     return figure
 
 

@@ -41,10 +41,6 @@ class Verdict(NamedTuple):
     details: tuple[str, ...] = ()
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def duration(log: Log) -> str:
     return f"{60 * log.minutes:.1f} s" if log.minutes < 2 else f"{log.minutes:,.1f} min"
 

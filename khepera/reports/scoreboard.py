@@ -50,7 +50,7 @@ class Scoreboard:
         if abs(saving) > margin:
             return (
                 f"{best.name} and {second.name} succeed about as often. {(best if saving > 0 else second).name} is "
-                f"quicker where both do, by {_within(abs(saving), margin, 2)} in the time ratio."
+                f"quicker where both do: it saves {_within(abs(saving), margin, 2)} of the shortest time on average."
             )
         return f"These trials show no clear difference between {best.name} and {second.name}."
 

@@ -16,8 +16,9 @@ from khepera.reports import figures, log_figures, map_figures, policy_figures
 from khepera.reports.paper_figures import paper_figures
 from khepera.reports.player import player_data
 from khepera.reports.progress import Curve, curves_of, episode_curves, learning_verdict
-from khepera.reports.review import Review, Verdict, counted, duration, onsets, sentence
+from khepera.reports.review import Review, Verdict, duration, onsets, sentence
 from khepera.reports.scoreboard import policy_verdict
+from khepera.tables import counted
 
 _LEARNING, _DATA, _LEARNED = "Is it learning?", "What did it try?", "What did it learn?"
 _PAPERS = "The figures of Genov et al."
@@ -110,7 +111,7 @@ def _notes(review: Review, policy_name: str) -> Iterator[str]:
         if (followed := len(preferences.values)) < len(review.log):
             yield f"It was followed for the first {followed:,} steps."
     elif review.driver:
-        yield f"{policy_name} {review.tie}. Its method has no values of choices to show."
+        yield f"{policy_name} {review.tie}. The player cannot show what its method weighs at each step."
     if review.log.header.policy and not review.driver:
         yield "Add the policy that drove this log to the report, to see its rewards and why it chose each move."
     elif review.rewards is not None:

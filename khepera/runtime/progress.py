@@ -15,7 +15,8 @@ _SAME_SPOT, _SPOT_PATIENCE = 3, 120
 _FIRST_LOOK_SECONDS = 45.0
 _LIT_STEPS = 3  # in a row, which noise does not give
 
-_LAMP_ADVICE = "Switch on a filament or halogen lamp (LEDs give almost no infrared) and set it low."
+_A_LAMP = "a filament or halogen lamp (LEDs give almost no infrared) and set it low."
+_LAMP_ADVICE = f"Switch on {_A_LAMP}"
 _SPOT_ADVICE = "See that it is not lifted or pinned, and check its motors with `khepera doctor --wheels`."
 
 
@@ -33,6 +34,11 @@ class Expectations:
     learning: bool = False  # A learner may stray in the dark for long, and must not learn from spoiled steps.
 
 
+def first_look(dialect: Dialect, period: float) -> int:
+    """The steps after which a robot should have seen the lamp. A larger robot has more floor to cover."""
+    return round(_FIRST_LOOK_SECONDS * dialect.size**2 / period)
+
+
 class Progress:
     def __init__(self, dialect: Dialect, period: float, top_speed: int, expectations: Expectations) -> None:
         self._period, self._expectations = period, expectations
@@ -40,7 +46,7 @@ class Progress:
         self._stride = top_speed * self._turn_per_unit  # in wheel bases
         self._steps = self._lit_steps = self._left_spot_at = 0
         self._lit_at: int | None = None
-        self._spot = Reach()
+        self._spot, self._first_look = Reach(), first_look(dialect, period)
 
     def check(self, seen: Observation, meter: LightMeter) -> str:
         """Take in one step. Raises `GotNowhere`, or returns what the person should know, if anything."""
@@ -56,8 +62,8 @@ class Progress:
         patience = _NEVER_LIT if self._lit_at is None else _DARK_AGAIN
         if dark * self._stride > patience and not self._expectations.learning:
             raise GotNowhere(f"No light seen for {dark * self._period:.0f} s, so the run has ended. {_LAMP_ADVICE}")
-        if self._lit_at is None and self._steps == round(_FIRST_LOOK_SECONDS / self._period):
-            return f"No light seen so far. Unless the way to the lamp lies in shadow: {_LAMP_ADVICE}"
+        if self._lit_at is None and self._steps == self._first_look:
+            return f"No light seen so far. That is no fault if walls hide the lamp. Otherwise, switch on {_A_LAMP}"
         return ""
 
     def _check_way(self, seen: Observation) -> None:

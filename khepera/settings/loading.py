@@ -93,8 +93,10 @@ def nested(values: Mapping[str, Any]) -> dict[str, Any]:
     return table
 
 
-def load_arena(source: Source = DEFAULT_ARENA) -> Arena:
-    """Read an arena from a preset's name, a TOML file or a dict."""
+def load_arena(source: Source | Arena = DEFAULT_ARENA) -> Arena:
+    """Read an arena from a preset's name, a TOML file or a dict. An `Arena` stands for itself."""
+    if isinstance(source, Arena):
+        return source
     return convert(_read(source, "arena", "arenas"), Arena, _label(source))
 
 

@@ -22,7 +22,7 @@ Moves = list[Speeds | None]  # one for each step; None leaves that step to the e
 
 _CALIBRATION_STEPS = 500  # In a box of the usual size, every sensor has met a wall by then.
 _LONGEST_EPISODE = 200  # steps: twice the way across such a box
-_WANDER_STEPS = (40, 120)  # enough to leave the lamp, and varied so that the starts are too
+_WANDER_STEPS = (40, 120)  # mostly enough to leave the lamp, and varied so that the starts are too
 
 
 class Task:
@@ -141,7 +141,7 @@ class ArenaTask(Task):
 
     @classmethod
     def plan_from(cls, source: Source | Arena | None, method: str) -> Arena:
-        plan = source if isinstance(source, Arena) else load_arena(source or cls.preset)
+        plan = load_arena(source or cls.preset)
         if plan.goal != cls.table:
             named = f"'{source}'" if isinstance(source, str | os.PathLike) else "this one"
             raise SettingsError(

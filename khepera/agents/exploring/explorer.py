@@ -12,9 +12,10 @@ from khepera.agents.exploring.random_walk import RandomWalk
 from khepera.agents.exploring.sketch import Sketch
 from khepera.agents.exploring.surroundings import Surroundings
 from khepera.agents.exploring.wall_following import WallFollower
-from khepera.perception.observation import Observation, Speeds
+from khepera.perception.observation import STOP, Observation, Speeds
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import Controller
+from khepera.runtime.progress import first_look
 from khepera.settings import Settings
 
 # Lengths are in wheel bases, so that they suit any robot at any speed.
@@ -30,7 +31,6 @@ _MOVING_ON = (10.0, 30.0)  # Now and then it goes this far instead, which takes 
 _LAMP_EVERY = 110.0  # A few visits are enough to place the lamp.
 _TIGHT = 1.3 * math.tau  # of the tether's winding; the loop itself unwinds it at two turns
 _DIRECTIONS = 16  # that a crossing chooses among
-_FIRST_LOOK_SECONDS = 45.0
 _NO_LIGHT = (
     "No light seen so far. That is enough for `run --to`, but to teach the way to a lamp, switch on a filament or "
     "halogen one (LEDs give almost no infrared) and set it low. Recording goes on."
@@ -49,8 +49,9 @@ class Explorer(Controller):
         self._sketch = Sketch()
         self._follower: WallFollower | None = None
         self._lamp_seen_at, self._bumps = 0.0, 0
+        self._asked, self._backed = STOP, False
         self._moves = self._cover()
-        self._until_first_look = round(_FIRST_LOOK_SECONDS / settings.period)
+        self._until_first_look = first_look(dialect, settings.period)
 
     def status(self) -> str:
         new = f"new ground {self._sketch.share_new:.0%}, " if self._covering else ""
@@ -61,9 +62,11 @@ class Explorer(Controller):
         self._until_first_look -= 1
         if self._until_first_look == 0 and not self._around.saw_light:
             self.notice = _NO_LIGHT
-        speeds = self._next_move(observation) if self._covering else self._walk.step()
-        self._bumps += max(speeds) < 0 <= max(observation.speeds)
-        return speeds
+        backed = max(self._asked) < 0 and observation.speeds == self._asked
+        self._bumps += backed and not self._backed
+        self._around.cannot_reverse |= max(self._asked) < 0 and observation.speeds == STOP
+        self._backed, self._asked = backed, self._next_move(observation) if self._covering else self._walk.step()
+        return self._asked
 
     def _next_move(self, observation: Observation) -> Speeds:
         around = self._around

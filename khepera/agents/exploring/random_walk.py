@@ -21,6 +21,7 @@ class RandomWalk:
         self._plan: deque[Speeds] = deque()
         self._escaping = False
         self._leaving_turn: Speeds | None = None
+        self._way_out: Speeds | None = None
 
     @property
     def is_escaping(self) -> bool:
@@ -32,7 +33,10 @@ class RandomWalk:
             self._leaving_turn = self._spin()
         in_view = around.ahead > around.in_view
         blocked = around.pushing or around.ahead > around.too_near
-        if blocked and not (self._plan and sum(self._plan[0]) <= 0 and self._escaping):
+        around.cannot_reverse &= blocked
+        if around.cannot_reverse and self._way_out:  # Spins that change sides would keep it in a corner.
+            self._plan = deque([self._way_out])
+        elif blocked and not (self._plan and sum(self._plan[0]) <= 0 and self._escaping):
             self._back_away()
         elif self._leaving_turn and not self._plan:
             self._leave_lamp(self._leaving_turn)
@@ -59,7 +63,8 @@ class RandomWalk:
 
     def _back_away(self) -> None:
         self._escaping = True
-        self._hold(self._spin(), 1, 8)
+        self._way_out = self._spin()
+        self._hold(self._way_out, 1, 8)
         self._plan.extendleft([(-self._top, -self._top)] * self._random.randint(2, 3))
 
     def _leave_lamp(self, turn: Speeds) -> None:

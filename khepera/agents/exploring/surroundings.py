@@ -30,6 +30,7 @@ class Surroundings:
         self.in_view = IN_VIEW * dialect.echo_scale
         self.too_near = settings.collect.too_near * dialect.echo_scale
         self.pushing = self.at_lamp = self.just_reached_lamp = self.saw_light = False
+        self.cannot_reverse = False  # A safety rule has refused it, since the robot was last in the clear.
         self.lamp_visits = self._lit_steps = 0
         self.handedness = 0  # +1 if the motors are wired as documented, -1 if swapped; 0 until turns have shown it
         self.last_turn = 0.0  # radians, as commanded

@@ -63,7 +63,8 @@ class QNet(ReactiveAgent):
 
     def update(self, batch: Batch) -> None:
         layers, options = (self.arrays["first"], self.arrays["second"]), self.options
-        q_net.update(*layers, *batch[:4], self.settings.learn.discount, options.rate, options.largest_td_error)
+        rate = options.rate * self.settling(len(batch.states))
+        q_net.update(*layers, *batch[:4], self.settings.learn.discount, rate, options.largest_td_error)
 
 
 class Hedger(ReactiveAgent):

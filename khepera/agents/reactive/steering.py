@@ -120,12 +120,12 @@ class Srv(Steering):
         return self.task.wheel_speeds(wheels_for(np.array([steering])))
 
     def _teach(self, states: np.ndarray, judge: Critic, judged: np.ndarray) -> None:
-        unit = self._unit()
+        unit = self._unit(self.settling(len(states)))
         _teach_unit(unit, self._inputs(states), judge, judged, self.random.normal(size=len(states)))
         unit.theta.clip(-_STRONGEST, _STRONGEST, out=unit.theta)
 
-    def _unit(self) -> srv.Unit:
-        rates = self.options.mean_rate, self.options.expectation_rate
+    def _unit(self, pace: float = 1) -> srv.Unit:
+        rates = pace * self.options.mean_rate, self.options.expectation_rate
         return srv.Unit(self.arrays["theta"], self.arrays["phi"], *rates, *self.options.deviation)
 
     def _inputs(self, states: np.ndarray) -> np.ndarray:
@@ -160,7 +160,8 @@ class Fuzzy(Steering):
 
     def _teach(self, states: np.ndarray, judge: Critic, judged: np.ndarray) -> None:
         consequents, offsets = self._consequents(), self.random.normal(0, self.options.noise, len(states))
-        _teach_rules(consequents, self._strengths(states), judge, judged, offsets, self.options.rate)
+        rate = self.options.rate * self.settling(len(states))
+        _teach_rules(consequents, self._strengths(states), judge, judged, offsets, rate)
         consequents = consequents.clip(-_STRONGEST, _STRONGEST)
         self.arrays["avoidance"], self.arrays["goal"] = np.split(consequents, [_OBSTACLE_RULES])
 

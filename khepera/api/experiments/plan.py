@@ -144,7 +144,7 @@ def _varied(settings: Settings, varied: dict[str, Any]) -> Settings:
 def _default_methods(choices: dict[str, list[Any]], settings: Settings, logs: Sequence[Log]) -> list[str]:
     """Those whose own tables are varied, or else all that suit."""
     tables = {key.lower().partition(".")[0].replace("_", "-") for key in choices}
-    names = registry.method_names()
+    names = sorted(registry.method_names(), key=lambda name: name in registry.BASELINES)
     # No other robot fits the arenas of the methods that have their own, and ordinary logs do not teach them.
     own_tasks = settings.robot.dialect == KHEPERA.name and not logs
     return [name for name in names if name in tables] or [
@@ -187,7 +187,7 @@ def _reads(found: Any, key: str, from_logs: bool) -> bool:
 
 def _place(source: Source | Arena) -> Place:
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the arena given"
-    return Place(name, source if isinstance(source, Arena) else load_arena(source))
+    return Place(name, load_arena(source))
 
 
 def _setup(
@@ -221,6 +221,8 @@ def _setup(
         if not logs:
             lengths += [*map(given_values(settings).get, keys), STEPS]
         steps = next(filter(None, lengths), None)
+        if logs and steps and any(key.lower() in ("steps", *keys) for key in varied) and steps > sum(map(len, logs)):
+            raise SettingsError(f"The logs have {sum(map(len, logs))} steps, not {steps}. Vary the steps up to that.")
     for place in (learned, scored):
         world_of(place.arena, build_unit(settings.robot, 0))
     return Setup(label, found, varied, settings, learned, scored, scored.arena.goal or task, steps)

@@ -121,7 +121,8 @@ def _run(order: Order, logs: Sequence[Log], simulated: bool) -> Run:
     period = logs[0].header.period if logs else settings.period
     minutes = [point * period / 60 for point in checkpoints]
     scores = [score(agents.get(point)) for point in checkpoints]
-    return Run(minutes, scores, {name: score(agent, last) for name, agent in beside.items()}, note)
+    lacks = "; ".join(last.shortcomings()) if last else ""
+    return Run(minutes, scores, {name: score(agent, last) for name, agent in beside.items()}, note, lacks)
 
 
 def _learn(setup: Setup, seed: int, logs: Sequence[Log], checkpoints: list[int], agents: dict[int, Agent]) -> None:
