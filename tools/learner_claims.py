@@ -20,8 +20,16 @@ def learned(scenario: Scenario, method: str, *settings: Any, **options: Any) -> 
     return khepera.learn(method, port, steps=STEPS, seed=scenario.number, settings=chosen, **options).policy
 
 
-def success(scenario: Scenario, method: str, **learn: bool) -> float:
-    return scenario.score(learned(scenario, method, {"learn": learn}), 100).success
+def success(scenario: Scenario, method: str) -> float:
+    return scenario.score(learned(scenario, method)).success
+
+
+def for_the_lamp_alone(scenario: Scenario, progress_estimators: bool) -> float:
+    """With no reward for the way there, which is the case that Mataric's estimators are for."""
+    sparse = {"task": {"reward": {"approach": 0, "advance": 0, "lamp": 5}}}
+    return scenario.score(
+        learned(scenario, "mataric", sparse, {"learn": {"progress_estimators": progress_estimators}})
+    ).success
 
 
 def without_variations(scenario: Scenario, method: str) -> float:
@@ -44,9 +52,8 @@ def along_walls(scenario: Scenario, wall_agent: bool) -> float:
 STUDIES = {
     "q-table, success": functools.partial(success, method="q-table"),
     "q-table without varied steps": functools.partial(without_variations, method="q-table"),
-    "hq-l, success": functools.partial(success, method="hq-l"),
-    "mataric, success": functools.partial(success, method="mataric"),
-    "mataric without progress estimators": functools.partial(success, method="mataric", progress_estimators=False),
+    "mataric, paid only at the lamp": functools.partial(for_the_lamp_alone, progress_estimators=True),
+    "the same without progress estimators": functools.partial(for_the_lamp_alone, progress_estimators=False),
     "w-learning, share of the way along walls": functools.partial(along_walls, wall_agent=False),
     "the same with the wall agent added": functools.partial(along_walls, wall_agent=True),
 }

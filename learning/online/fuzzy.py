@@ -33,7 +33,7 @@ def firing(inputs: np.ndarray, peaks: np.ndarray) -> np.ndarray:
 
 @kernel
 def update(consequents: np.ndarray, strengths: np.ndarray, offset: float, gain: float, rate: float) -> None:
-    """`gain` is how much better the output does with `offset` added to it than with it taken away."""
+    """`gain` is how much better the output does when it is moved by `offset`."""
     add_scaled(consequents, rate * gain * offset, strengths)
 
 

@@ -146,3 +146,10 @@ def test_the_command_goes_on_after_ctrl_c(tmp_path):
     assert rows == [(run["paper.discount"], run["success"]) for run in json.loads(second.stdout)["runs"]]
     assert "Resuming" in second.stderr and len(rows) == 12
     assert sorted(path.name for path in tmp_path.iterdir()) == ["comparison.png", "runs.csv"]
+
+
+def test_a_learner_that_had_too_few_steps_says_so_and_a_log_is_not_stretched(log):
+    result = khepera.compare("cq-l", seeds=1, steps=600, trials=2)
+    assert "no map yet" in result.runs[0]["note"] and "These runs fell short" in str(result)
+    with pytest.raises(SettingsError, match="4500 steps, not 9000"):
+        khepera.compare("q-table", logs=log, vary={"steps": [1000, 9000]})

@@ -179,3 +179,14 @@ def test_compare_prints_and_draws(tmp_path):
     assert [(one["method"], one["arena"]) for one in courses] == [("kohonen", "corner"), ("rl-lstm", "t-maze")]
     assert courses[0]["minutes_to_90"] == 1.25 and len(courses[1]["success"]) == 3
     assert (tmp_path / "comparison.png").exists()
+
+
+def test_an_episode_does_not_start_at_the_lamp_and_the_report_finds_its_arrivals(tmp_path):
+    settings = khepera.load_settings(model="khepera4")
+    learned = khepera.learn("q-table", unpaced("sim://corner"), tmp_path / "policy", steps=4500, settings=settings)
+    lengths = [length for _, length, arrived in learned.policy.metadata.report.episodes if arrived]
+    assert len(lengths) > 5 and lengths.count(1) <= 1
+    assert not any("No light" in notice for notice in learned.tally.notices)
+    khepera.report(learned, tmp_path / "page.html", arena=khepera.load_arena("posts"))
+    page = (tmp_path / "page.html").read_text()
+    assert f"{len(lengths)} arrivals" in page and "was learned in this log" in page

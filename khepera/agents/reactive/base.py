@@ -12,7 +12,6 @@ from khepera.perception.features import SHARP_TURN
 from khepera.tasks.dataset import Dataset, without_wall_following
 from khepera.tasks.experience import Experience
 
-_SETTLING, _SLOWEST = 30_000, 0.1  # the transitions that halve a rate, and the least share of it that is left
 REVERSAL = "reversal"  # the name of the cost for reversing a turn, among the terms of the reward
 
 
@@ -23,7 +22,6 @@ def steering_of(speeds: np.ndarray) -> np.ndarray:
 
 class ReactiveAgent(Agent):
     replay_interval = 20  # Varying a few steps costs nearly as much as varying many.
-    _updates = 0  # transitions learned by this command, counting each replay
 
     @abstractmethod
     def greedy(self, states: np.ndarray) -> np.ndarray:
@@ -49,11 +47,6 @@ class ReactiveAgent(Agent):
 
     def fit(self, dataset: Dataset) -> TrainingReport | None:
         return super().fit(without_wall_following(dataset))
-
-    def settling(self, transitions: int) -> float:
-        """A factor on the rate for so many more transitions. It falls, or the last few would decide the policy."""
-        self._updates += transitions
-        return max(_SETTLING / (_SETTLING + self._updates - transitions), _SLOWEST)
 
     def recalled(self, steps: Experience) -> Experience:
         can_vary = self.task.weights.keys() <= VARIABLE_TERMS

@@ -42,6 +42,8 @@ class QNet(ReactiveAgent):
     name = "q-net"
     Options = schema.QNet
     _SCALES = np.array([2, 2, 2, 2, 1, 1, 0.5])  # A closeness is mostly small, and the last turn is -1, 0 or 1.
+    _SETTLING, _SLOWEST = 30_000, 0.1  # the transitions that halve the rate, and the least share of it that is left
+    _updates = 0  # transitions learned by this command, counting each replay
 
     def initial_arrays(self) -> dict[str, np.ndarray]:
         random = np.random.default_rng(self.metadata.seed)
@@ -63,7 +65,9 @@ class QNet(ReactiveAgent):
 
     def update(self, batch: Batch) -> None:
         layers, options = (self.arrays["first"], self.arrays["second"]), self.options
-        rate = options.rate * self.settling(len(batch.states))
+        # At a steady rate, the last few transitions would decide the policy.
+        rate = options.rate * max(self._SETTLING / (self._SETTLING + self._updates), self._SLOWEST)
+        self._updates += len(batch.states)
         q_net.update(*layers, *batch[:4], self.settings.learn.discount, rate, options.largest_td_error)
 
 

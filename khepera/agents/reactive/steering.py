@@ -33,6 +33,7 @@ _OBSTACLE_RULES = len(_CLOSENESS) ** len(_SECTORS)
 _JUDGED_PEAKS = np.array([0.0, 0.3, 0.6, 0.9])  # The critic also tells a wall alongside from one about to be hit.
 _JUDGED_RULES = len(_JUDGED_PEAKS) ** len(_SECTORS)
 _WORST_UNKNOWN = -10.0  # for marks and reward functions, whose size cannot be read off the settings
+_OTHER_WAY = 0.3  # the share of its rate at which `fuzzy` learns from trying the opposite steering
 _STRONGEST = 2.0  # A rule that is blended with gentler ones needs more than 1 to bring about a spin.
 
 
@@ -62,6 +63,9 @@ def _teach_rules(
         steering = min(max(dot(consequents, strengths[row]), -1.0), 1.0)  # Past a spin, offsets would not count.
         gain = merit(judge, judged[row], steering + offset) - merit(judge, judged[row], steering - offset)
         fuzzy.update(consequents, strengths[row], offset, gain, rate)
+        # Both spins are safe and all between is not, so small offsets would never find the better one.
+        gain = merit(judge, judged[row], -steering) - merit(judge, judged[row], steering)
+        fuzzy.update(consequents, strengths[row], -2 * steering, max(gain, 0.0), _OTHER_WAY * rate)
 
 
 class Steering(ReactiveAgent):
@@ -120,12 +124,12 @@ class Srv(Steering):
         return self.task.wheel_speeds(wheels_for(np.array([steering])))
 
     def _teach(self, states: np.ndarray, judge: Critic, judged: np.ndarray) -> None:
-        unit = self._unit(self.settling(len(states)))
+        unit = self._unit()
         _teach_unit(unit, self._inputs(states), judge, judged, self.random.normal(size=len(states)))
         unit.theta.clip(-_STRONGEST, _STRONGEST, out=unit.theta)
 
-    def _unit(self, pace: float = 1) -> srv.Unit:
-        rates = pace * self.options.mean_rate, self.options.expectation_rate
+    def _unit(self) -> srv.Unit:
+        rates = self.options.mean_rate, self.options.expectation_rate
         return srv.Unit(self.arrays["theta"], self.arrays["phi"], *rates, *self.options.deviation)
 
     def _inputs(self, states: np.ndarray) -> np.ndarray:
@@ -160,8 +164,7 @@ class Fuzzy(Steering):
 
     def _teach(self, states: np.ndarray, judge: Critic, judged: np.ndarray) -> None:
         consequents, offsets = self._consequents(), self.random.normal(0, self.options.noise, len(states))
-        rate = self.options.rate * self.settling(len(states))
-        _teach_rules(consequents, self._strengths(states), judge, judged, offsets, rate)
+        _teach_rules(consequents, self._strengths(states), judge, judged, offsets, self.options.rate)
         consequents = consequents.clip(-_STRONGEST, _STRONGEST)
         self.arrays["avoidance"], self.arrays["goal"] = np.split(consequents, [_OBSTACLE_RULES])
 
