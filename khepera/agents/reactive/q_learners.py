@@ -42,7 +42,7 @@ class QNet(ReactiveAgent):
     name = "q-net"
     Options = schema.QNet
     _SCALES = np.array([2, 2, 2, 2, 1, 1, 0.5])  # A closeness is mostly small, and the last turn is -1, 0 or 1.
-    _SETTLING, _SLOWEST = 30_000, 0.1  # the transitions that halve the rate, and the least share of it that is left
+    _SETTLING, _SLOWEST = 100_000, 0.1  # the transitions that halve the rate, and the least share of it that is left
     _updates = 0  # transitions learned by this command, counting each replay
 
     def initial_arrays(self) -> dict[str, np.ndarray]:
