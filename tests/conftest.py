@@ -1,9 +1,15 @@
+import gc
+import os
+
 import pytest
 from helpers import on_tcp, record
 from hypothesis import settings
 
 import khepera
 
+# Both cores have a worker already, so the commands that they start would gain nothing from threads.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+gc.set_threshold(50_000)  # as the command line does
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
 

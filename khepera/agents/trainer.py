@@ -13,6 +13,8 @@ from khepera.perception.senses import Cues
 from khepera.runtime.controller import STOP, Controller, Observation, Speeds
 from khepera.tasks.experience import experience_between
 
+_LONGEST_SURVEY = 4500  # steps, as in a usual log
+
 
 class Trainer(Controller):
     """The agent drives the episodes, and learns from every step, whoever chose it.
@@ -35,6 +37,7 @@ class Trainer(Controller):
         self._task, self._explorer, self._teacher = agent.task, explorer, teacher
         self._calibrate, self._after_step = calibrate, after_step
         self._surveyed: list[Observation] = []
+        self._recalibrate = None if self._task.carried_back else calibrate
         self._moves = deque(self._task.calibration_moves() if calibrate else ())
         self._last: tuple[Observation, Cues] | None = None
         self._chosen: Speeds | None = None  # by the agent, at the last step
@@ -48,6 +51,12 @@ class Trainer(Controller):
     def status(self) -> str:
         return "calibrating" if self._calibrate else self._status or f"arrivals {self.arrivals}"
 
+    def measure_lamp_again(self) -> None:
+        """Call this once the wheels stand. The first steps may have seen the lamp only from afar."""
+        if self._recalibrate and not self._calibrate:
+            about, approach = self.agent.metadata, self._recalibrate(self._surveyed).lamp_approach
+            self.agent.metadata = replace(about, calibration=replace(about.calibration, lamp_approach=approach))
+
     def shortcomings(self, from_scratch: bool) -> list[str]:
         """Why the policy may not work yet, in words."""
         if self._calibrate:
@@ -59,6 +68,8 @@ class Trainer(Controller):
 
     def act(self, observation: Observation) -> Speeds:
         explorers = self._explorer.act(observation)  # It must see every step, to be ready for the next reset.
+        if self._calibrate or (self._recalibrate and self.steps < _LONGEST_SURVEY):
+            self._surveyed.append(observation)
         speeds = self._survey(observation) if self._calibrate else self._learn(observation)
         if self._task.needs_light and not self._task.seeks_lamp:  # For a lamp to seek, the loop itself watches.
             self.notice, self._explorer.notice = self.notice or self._explorer.notice, ""
@@ -67,7 +78,6 @@ class Trainer(Controller):
         return speeds or explorers
 
     def _survey(self, observation: Observation) -> Speeds | None:
-        self._surveyed.append(observation)
         move = self._moves.popleft()
         if self._calibrate and not self._moves:
             self.agent.metadata = replace(self.agent.metadata, calibration=self._calibrate(self._surveyed))

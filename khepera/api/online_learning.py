@@ -97,6 +97,7 @@ def learn(
                     steps = agent.default_steps() if steps is None else steps
                     tally = session.run(trainer, steps, command="learn", seed=seed, plan=agent.task.plan)
                 finally:
+                    trainer.measure_lamp_again()
                     lacks = trainer.shortcomings(from_scratch=not (begun.logs or begun.own))
                     policy = saver.finish(trainer, lacks, worth_saving=bool(trainer.steps or begun.logs))
     return Learned(policy, tally, log)

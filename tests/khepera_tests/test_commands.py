@@ -3,7 +3,7 @@ import os
 import subprocess
 
 import pytest
-from helpers import COMMAND, command, edited, wait_until
+from helpers import COMMAND, WINDOWS, command, edited, wait_until
 
 import khepera
 
@@ -119,3 +119,17 @@ def test_the_shell_completes_commands_and_presets():
 
     assert completions("khepera eva") == ["plain,evaluate"]
     assert completions("khepera train --config fol") == ["plain,follow-wall"]
+
+
+@pytest.mark.skipif(WINDOWS, reason="Windows has no pseudo-terminals.")
+@pytest.mark.parametrize(
+    "arguments", ["report a.log --out r.pdf", "doctor --port sim://corner --model khepera3 --seconds 0.5"]
+)
+def test_messages_fit_a_terminal(tmp_path, arguments):
+    screen, terminal = os.openpty()
+    shown = subprocess.run([COMMAND, *arguments.split()], cwd=tmp_path, stdout=subprocess.PIPE, stderr=terminal).stdout
+    shown = shown or os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+    lines = shown.decode().splitlines()
+    assert len(lines) > 1 and max(map(len, lines)) < 80

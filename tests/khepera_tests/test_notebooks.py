@@ -24,6 +24,27 @@ class Willing:
         return "arrived"
 
 
+def test_an_object_of_the_wrong_kind_is_named(log, policy, tmp_path):
+    result, table = khepera.evaluate(policy, trials=2), pd.DataFrame(khepera.load_log(log))
+    calls = [
+        lambda: khepera.report(result, tmp_path / "page.html"),
+        lambda: khepera.export(result, tmp_path / "table.csv"),
+        lambda: khepera.train(table),
+        lambda: khepera.import_csv(table, tmp_path / "log"),
+        lambda: khepera.plot(result.arena),
+    ]
+    for call in calls:
+        with pytest.raises(khepera.KheperaError, match=r"of the type (Evaluation|DataFrame|Arena)\. Give "):
+            call()
+
+
+def test_what_learn_returns_stands_for_its_policy():
+    first = khepera.learn("q-table", unpaced("sim://corner"), steps=600)
+    second = khepera.learn("q-table", unpaced("sim://corner"), steps=10, start=first)
+    assert second.policy.metadata.report.transitions == 610
+    assert khepera.evaluate(second, trials=5).sct == khepera.evaluate(second.policy, trials=5).sct
+
+
 def test_the_example_runs_and_each_cell_shows_a_table_or_a_figure(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # The shell puts its own there.

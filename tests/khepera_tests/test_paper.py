@@ -12,6 +12,7 @@ def agent(tmp_path_factory):
 
 
 def test_it_reaches_the_lamp_and_fails_with_noise_for_its_values(agent):
+    assert agent.arrays["map"].shape == (8, 8, 16) and agent.arrays["q"].shape == (64, 3)
     assert khepera.evaluate(agent, trials=40).success >= 0.85
     assert sum(khepera.evaluate(agent.randomised(seed), trials=10).success for seed in range(4)) / 4 < 0.5
 

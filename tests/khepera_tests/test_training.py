@@ -33,15 +33,6 @@ def test_the_main_job_through_a_pty(tmp_path, model):
     assert result.success >= 0.98 and result.time_ratio < 1.5
 
 
-def test_the_papers_experiment_works(tmp_path):
-    log = khepera.load_log(record(tmp_path / "log", 45_000, "genov"))
-    policy = khepera.train(log, tmp_path / "policy", settings=khepera.load_settings("genov"))
-    assert policy.arrays["map"].shape == (8, 8, 16) and policy.arrays["q"].shape == (64, 3)
-    # The score varies widely with the map's random start, so one seed says little.
-    others = [khepera.train(log, seed=seed, settings=khepera.load_settings("genov")) for seed in (1, 2)]
-    assert np.median([khepera.evaluate(one, trials=50).success for one in (tmp_path / "policy", *others)]) > 0.6
-
-
 def test_calibration_finds_the_units_own_levels(tmp_path):
     with on_tcp({"robot": {"wheels": {"delayed": True}}}, model="khepera2") as server:
         khepera.collect(unpaced(server.port), tmp_path / "log", steps=3000, seed=0)
