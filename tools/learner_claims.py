@@ -1,6 +1,8 @@
 """What some of the reactive learners are said to be good at. Each study gives a share, for one scenario."""
 
 import functools
+import tempfile
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -13,15 +15,12 @@ from khepera.evaluation.judges import WALL_GAP
 from khepera.evaluation.trials import run_trials
 
 STEPS = 3000  # few enough that a faster learner shows
+ONE_OF_EACH = ("q-table", "srv", "mataric", "hq-l")
 
 
 def learned(scenario: Scenario, method: str, *settings: Any, **options: Any) -> khepera.Policy:
     port, chosen = khepera.Connection(scenario.port(), unpaced=True), scenario.settings(*settings)
     return khepera.learn(method, port, steps=STEPS, seed=scenario.number, settings=chosen, **options).policy
-
-
-def success(scenario: Scenario, method: str) -> float:
-    return scenario.score(learned(scenario, method)).success
 
 
 def for_the_lamp_alone(scenario: Scenario, progress_estimators: bool) -> float:
@@ -32,9 +31,12 @@ def for_the_lamp_alone(scenario: Scenario, progress_estimators: bool) -> float:
     ).success
 
 
-def without_variations(scenario: Scenario, method: str) -> float:
-    with mock.patch.object(base, "VARIABLE_TERMS", frozenset()):
-        return success(scenario, method)
+def from_a_log(scenario: Scenario, varied: bool) -> float:
+    """The mean success of one learner of each kind."""
+    terms = base.VARIABLE_TERMS if varied else frozenset()
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(base, "VARIABLE_TERMS", terms):
+        log = scenario.record(Path(folder, "log"), STEPS)
+        return np.mean([scenario.score(khepera.train(log, method=method)).success for method in ONE_OF_EACH])
 
 
 def along_walls(scenario: Scenario, wall_agent: bool) -> float:
@@ -50,8 +52,8 @@ def along_walls(scenario: Scenario, wall_agent: bool) -> float:
 
 
 STUDIES = {
-    "q-table, success": functools.partial(success, method="q-table"),
-    "q-table without varied steps": functools.partial(without_variations, method="q-table"),
+    "trained from a log": functools.partial(from_a_log, varied=True),
+    "the same without varied steps": functools.partial(from_a_log, varied=False),
     "mataric, paid only at the lamp": functools.partial(for_the_lamp_alone, progress_estimators=True),
     "the same without progress estimators": functools.partial(for_the_lamp_alone, progress_estimators=False),
     "w-learning, share of the way along walls": functools.partial(along_walls, wall_agent=False),
