@@ -16,6 +16,7 @@ from teacher import Teacher
 import khepera
 from khepera.agents.loading import hand_written_beside
 from khepera.agents.runner import Runner
+from khepera.errors import SettingsError
 from khepera.evaluation.judges import MAX_STEPS_AMONG_WALLS
 from khepera.evaluation.results import score_of
 from khepera.evaluation.trials import run_trials
@@ -253,7 +254,11 @@ def _sent_to_points(case: Case) -> Result | None:
         target = complex(*world.positions[world.clearances().argsort()[TRIALS // 4 + 8 * seed]])
         world.keep(np.arange(TRIALS // 5))
         agent, point = khepera.load_agent(policy), (target - shift) / turn
-        agent.go_to([(point.real, point.imag)])
+        try:
+            agent.go_to([(point.real, point.imag)])
+        except SettingsError:  # On its map the point is too near a wall.
+            misses += [np.inf] * len(world.bodies)
+            continue
 
         def each_step(
             step: int, runner: Runner, done: np.ndarray, world: World = world, to: complex = target

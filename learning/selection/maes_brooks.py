@@ -86,13 +86,12 @@ def select(
 
 
 @kernel
-def least_harmful(
-    preconditions: np.ndarray, performance: np.ndarray, monitors: np.ndarray, conditions: np.ndarray
-) -> np.ndarray:
-    """For each row, the relevant behaviour that has had bad feedback least often while its preconditions were unmet."""
+def least_harmful(preconditions: np.ndarray, monitors: np.ndarray, conditions: np.ndarray) -> np.ndarray:
+    """For each row, the behaviour that has had bad feedback least often while its unmet preconditions were unmet."""
     harms = np.zeros((len(conditions), len(preconditions)))
-    for behaviour in range(len(preconditions)):
-        harms[:, behaviour] = 0.0 if relevance(performance[behaviour]) > 0 else np.inf
+    for row, behaviour in np.ndindex(harms.shape):
+        if not unmet(preconditions[behaviour], conditions[row]):  # `select` has passed it over as of no use.
+            harms[row, behaviour] = np.inf
     for row, behaviour, condition in np.ndindex((len(conditions), len(preconditions), conditions.shape[1])):
         on = conditions[row, condition]
         if preconditions[behaviour, condition] == (OFF if on else ON):

@@ -81,6 +81,6 @@ def test_with_none_ready_the_behaviour_that_did_least_harm_there_runs():
     preconditions, performance, monitors = maes_brooks.blank_tables(3, 1)
     preconditions[:], on = maes_brooks.OFF, np.array([[True]])
     monitors[:, 0, 1, :, 0] = [[80, 20], [30, 70], [1, 99]]
-    performance[:2, 0] = np.eye(2)  # The third does the least harm, but never any good.
+    preconditions[2] = 0  # The third is ready, but never does any good.
     assert maes_brooks.select(preconditions, performance, on)[0] == -1
-    assert maes_brooks.least_harmful(preconditions, performance, monitors, on)[0] == 1
+    assert maes_brooks.least_harmful(preconditions, monitors, on)[0] == 1

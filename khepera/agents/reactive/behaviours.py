@@ -167,12 +167,12 @@ class MaesBrooks(Selector):
         return np.hstack([nearness[:, None] >= np.arange(1, len(_NEARNESS)), light[:, None] == np.arange(len(_LIGHT))])
 
     def _behaviours(self, states: np.ndarray) -> np.ndarray:
-        learned, conditions = (self.arrays["preconditions"], self.arrays["performance"]), self._conditions(states)
-        chosen = maes_brooks.select(*learned, conditions, self._least_relevance)
+        needs, conditions = self.arrays["preconditions"], self._conditions(states)
+        chosen = maes_brooks.select(needs, self.arrays["performance"], conditions, self._least_relevance)
         if not self.arrays["graded"][0]:
             return np.where(chosen < 0, BEHAVIOURS.index("avoid"), chosen)
         # A robot that stood still would stay in the same conditions for ever.
-        return np.where(chosen < 0, maes_brooks.least_harmful(*learned, self.arrays["monitors"], conditions), chosen)
+        return np.where(chosen < 0, maes_brooks.least_harmful(needs, self.arrays["monitors"], conditions), chosen)
 
     @property
     def _least_relevance(self) -> float:
