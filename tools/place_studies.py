@@ -257,7 +257,7 @@ def _sent_to_points(case: Case) -> Result | None:
         try:
             agent.go_to([(point.real, point.imag)])
         except SettingsError:  # On its map the point is too near a wall.
-            misses += [np.inf] * len(world.bodies)
+            misses.extend([np.inf] * len(world.bodies))
             continue
 
         def each_step(

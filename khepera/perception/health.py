@@ -1,8 +1,9 @@
 """Whether the sensors can be believed. The loop asks at every step, and training asks of every log."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -103,6 +104,13 @@ class Health:
             stop, _ = _check(*self._states, proximity, light, speeds, first + 1)
             yield from ((range(first, stop), fault) for fault in self.faults)
             self.faults, first = list(self._named()), stop
+
+    def stuck_proximity(self) -> list[int]:
+        return list(stuck.proven(self._states[0][0]["proximity"], self._dialect))
+
+    def presume_stuck(self, later: Self, sensors: list[int]) -> None:
+        """Before the first step, take on what another check of the same steps has found of these proximity sensors."""
+        stuck.presume(self._states[0][0]["proximity"], later._states[0][0]["proximity"], sensors)
 
     def _named(self) -> Iterator[Fault]:
         state = self._states[0][0]
@@ -243,7 +251,16 @@ class Examination:
 
 def examine(log: Log, *, polarity: str = "auto", needs_light: bool = False) -> Examination:
     """What `Health` finds in a log, with hindsight: a fault spoils the steps before it was noticed, too."""
-    health = Health(log.dialect, log.header.period, polarity=polarity, needs_light=needs_light)
+    start = functools.partial(Health, log.dialect, log.header.period, polarity=polarity, needs_light=needs_light)
+    found = _examine(log, first := start())
+    # A dead sensor may be found out only late in a log. Its neighbours can stand in for the steps before, too.
+    if dead := [sensor for sensor in first.stuck_proximity() if np.ptp(log.proximity[:, sensor]) <= stuck.JITTER]:
+        (second := start()).presume_stuck(first, dead)
+        return _examine(log, second)
+    return found
+
+
+def _examine(log: Log, health: Health) -> Examination:
     proximity, light, spoiled = log.proximity.copy(), log.light.copy(), np.zeros(len(log), bool)
     steps: dict[str, int] = {}  # by message
     noted: dict[str, int] = {}  # the step after the last one that each message has been counted for

@@ -81,6 +81,13 @@ def proven(state: np.void, dialect: Dialect) -> dict[int, int]:
     return {sensor: since for sensor, since in enumerate(steps) if since != _UNPROVEN}
 
 
+def presume(state: np.void, later: np.void, sensors: list[int]) -> None:
+    """Take these sensors as stuck from the start, as the `later` state has proven them."""
+    for name in ("suspected", "reading", "rest", "evidence"):
+        state[name][sensors] = later[name][sensors]
+    state["suspects"] += len(sensors)
+
+
 def is_beyond_repair(state: np.void, dialect: Dialect) -> bool:
     stuck = proven(state, dialect).keys()
     return len(stuck) > dialect.ring / 3 or any(

@@ -189,3 +189,10 @@ def test_arrival_is_right_after_the_light_has_changed(second_model, power, room_
         wire = wired(model="khepera2", arena=arena, seed=4)
         wire.emulator.world.restart(start)
         assert_arrived(run(second_model, wire), wire)
+
+
+def test_a_dead_sensor_that_is_found_out_late_costs_no_steps(tmp_path):
+    dead = {"robot": {"proximity": {"dead": [1]}}}
+    examined = examine(khepera.load_log(record(tmp_path / "log", 4500, dead, model="khepera4")))
+    assert "Proximity sensor 1 is stuck" in examined.findings[0] and examined.spoiled.sum() < 5
+    assert examined.log.proximity[:500, 1].max() > 300
