@@ -59,3 +59,16 @@ def checked_samples(samples: ArrayLike) -> np.ndarray:
             "fill it or drop its row"
         )
     return data
+
+
+def stored_array(
+    arrays: dict[str, np.ndarray], name: str, dtype: type, *shape: int | None, finite: bool | np.bool_ = True
+) -> np.ndarray:
+    """One of the arrays from a file, fit for a kernel. None allows any length but 0."""
+    if (array := arrays.get(name)) is None:
+        raise ValueError(f"it lacks the array '{name}'")
+    sized = (got == want or (want is None and got) for want, got in zip(shape, array.shape, strict=False))
+    fits = array.ndim == len(shape) and all(sized) and array.dtype.kind in "biuf"
+    if not fits or (finite and not np.isfinite(array).all()):
+        raise ValueError(f"the array '{name}' does not suit the method")
+    return np.require(array, dtype, "C")

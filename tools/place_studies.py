@@ -25,7 +25,7 @@ from khepera.settings import Arena, Settings
 from khepera.sim.emulator import Emulator
 from khepera.sim.wire import Wire
 from khepera.sim.world import ARRIVAL_GAP, World, build_unit
-from learning.mapping.readings import alignment
+from learning.slam.readings import alignment
 
 LOG_FOLDER = "KHEPERA_BENCHMARK_LOGS"
 TRIALS = 50
@@ -122,11 +122,11 @@ _WITHOUT_LAMP = ("size", "outline", "posts", "walls", "blocks")
 
 def frame_of(policy: khepera.Policy, *recordings: Recording) -> tuple[complex, complex, float]:
     """The turn and shift from the map's frame to the arena's, and the RMS error of the mapped path after them."""
-    atlas = khepera.load_agent(policy).atlas
-    if not atlas:
+    arena_map = khepera.load_agent(policy).arena_map
+    if not arena_map:
         return 1, 0, np.inf
-    points = atlas.path[:, 2] + 1j * atlas.path[:, 3]
-    true = np.array([recordings[int(number)].path[int(row)] for number, row in atlas.path[:, :2]])
+    points = arena_map.path[:, 2] + 1j * arena_map.path[:, 3]
+    true = np.array([recordings[int(number)].path[int(row)] for number, row in arena_map.path[:, :2]])
     angle, shift = alignment(points, true)
     return np.exp(1j * angle), shift, float(np.sqrt(np.mean(np.abs(points * np.exp(1j * angle) + shift - true) ** 2)))
 
@@ -245,7 +245,7 @@ def _sent_to_points(case: Case) -> Result | None:
     recording, misses = case.record(), []
     policy = khepera.train(recording.log)
     turn, shift, error = frame_of(policy, recording)
-    if error < np.inf and khepera.load_agent(policy).atlas.map.is_ambiguous:
+    if error < np.inf and khepera.load_agent(policy).arena_map.grid.is_ambiguous:
         return None
     for seed in range(5 if error < np.inf else 0):
         world = case.world()

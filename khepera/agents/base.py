@@ -20,6 +20,7 @@ from khepera.tasks.dataset import Dataset
 from khepera.tasks.experience import Experience
 from khepera.tasks.goals import TASKS
 from khepera.tasks.rewards import RewardFunction
+from learning.arrays import stored_array
 from learning.online.replay import ReplayBuffer
 
 DEFINED: "dict[str, type[Agent]]" = {}  # every subclass so far, by name; of two with one name, the later
@@ -163,13 +164,7 @@ class Agent(ABC):
 
     def checked(self, name: str, dtype: type, *shape: int | None, finite: bool | np.bool_ = True) -> np.ndarray:
         """One of the arrays, checked, since kernels check no bounds. None allows any length but 0."""
-        if (array := self.arrays.get(name)) is None:
-            raise ValueError(f"it lacks the array '{name}'")
-        sized = (got == want or (want is None and got) for want, got in zip(shape, array.shape, strict=False))
-        fits = array.ndim == len(shape) and all(sized) and array.dtype.kind in "biuf"
-        if not fits or (finite and not np.isfinite(array).all()):
-            raise ValueError(f"the array '{name}' does not suit the method")
-        return np.require(array, dtype, "C")
+        return stored_array(self.arrays, name, dtype, *shape, finite=finite)
 
     @property
     def policy(self) -> Policy:

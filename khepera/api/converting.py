@@ -72,10 +72,10 @@ def _export_policy(policy: "FilePath | Policy", out: FilePath, format: str) -> s
     if format == "c":
         write_header(load_policy(policy), out)
         return "the reflexes, without the map, as a C99 header"
-    atlas = _mapping_agent(policy, "give a floor plan").mapped("give a floor plan")
-    plan = atlas.plan()
+    arena_map = _mapping_agent(policy, "give a floor plan").mapped("give a floor plan")
+    plan = arena_map.plan()
     lines = ["# A learned floor plan, in millimetres. Its frame is that of `run --to`."]
-    lines += [f"# The place {json.dumps(name)} is at {x:g},{y:g}." for name, (x, y) in atlas.survey.names.items()]
+    lines += [f"# The place {json.dumps(name)} is at {x:g},{y:g}." for name, (x, y) in arena_map.facts.names.items()]
     lines += [f"lamp = {{ x = {plan.lamp.x}, y = {plan.lamp.y} }}"] if plan.lamp else []
     lines += [f"outline = {json.dumps(plan.outline)}"]
     lines += [f"\n[[blocks]]\noutline = {json.dumps(block.outline)}" for block in plan.blocks]

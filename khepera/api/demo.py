@@ -19,7 +19,7 @@ from khepera.files import FilePath, make_folder
 from khepera.logs.reader import load_log
 from khepera.reports import figures, text
 from khepera.reports.map_figures import map_figure
-from khepera.reports.policy_figures import atlas_of, mapping_figure
+from khepera.reports.policy_figures import map_of, mapping_figure
 from khepera.runtime.session import Connection
 from khepera.settings import Settings, load_settings
 
@@ -69,7 +69,7 @@ def demo(
     agent = load_agent(policy)
     figures.save(map_figure(agent), map_picture)
     figures.save(figures.trajectory_figure(evaluation.arena, evaluation.trials, evaluation.radius), paths_picture)
-    if atlas_of(agent):
+    if map_of(agent):
         figures.save(mapping_figure(agent, load_log(explore_log), evaluation), arena_picture)
     else:
         files.remove(arena_picture)

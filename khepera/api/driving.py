@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, cast
 
 from msgspec.structs import replace
 
-from khepera.agents.exploring.explorer import Explorer
 from khepera.agents.teleop import Teleop
 from khepera.api.connecting import connect, settings_for
 from khepera.errors import MismatchError
 from khepera.files import FilePath
+from khepera.navigation.exploring.explorer import Explorer
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import Controller
 from khepera.runtime.progress import Expectations
@@ -22,7 +22,7 @@ from khepera.settings.schema import LONGEST_PERIOD, SHORTEST_PERIOD
 
 if TYPE_CHECKING:
     from khepera.agents.loading import Driver
-    from khepera.agents.places.atlas import Place
+    from khepera.navigation.map import Place
 
 _FEWEST_TO_COVER = 1000  # steps. A shorter log would be one lap of the walls, which teaches the reflexes too little.
 TIMED_OUT = "timed out"  # the outcome of a run whose steps ran out before its goal
@@ -77,7 +77,7 @@ def run(
         and agent.task.needs_light
         and not agent.metadata.calibration.saw_light
         and isinstance(agent, Kohonen)
-        and agent.atlas
+        and agent.arena_map
     ):
         raise MismatchError(
             "This policy's logs had no light in them, so it cannot find a lamp. Send it to a place with --to, "

@@ -62,4 +62,4 @@ def own_arena(agent: Agent) -> tuple[Arena, str] | None:
         return about.plan, about.arena_name if about.arena == about.plan else f"the policy's own {about.goal}"
     if about.arena:
         return about.arena, about.arena_name
-    return (agent.atlas.plan(), LEARNED) if isinstance(agent, Kohonen) and agent.atlas else None
+    return (agent.arena_map.plan(), LEARNED) if isinstance(agent, Kohonen) and agent.arena_map else None

@@ -9,7 +9,7 @@ from khepera.logs.reader import Log
 from khepera.perception.calibration import Calibration, compass_weights, falling_light
 from khepera.perception.senses import closeness_of
 from khepera.robot.dialects import Dialect
-from learning.mapping.readings import Readings, Ring
+from learning.slam.readings import Readings, Ring
 
 # Shares of the wheel base. They hold to a few millimetres for every Khepera.
 _RADIUS, _MID_RANGE, _PROBE = 0.6, 1.03, 0.87

@@ -7,7 +7,7 @@ import numpy as np
 from khepera.agents.base import Agent
 from khepera.agents.views import Locates
 from khepera.logs.reader import Log
-from khepera.reports.policy_figures import atlas_of
+from khepera.reports.policy_figures import map_of
 from khepera.settings import Arena
 
 LOCATED_STEPS = 30_000  # Finding the robot in a map takes seconds for so many.
@@ -46,10 +46,10 @@ def _laid(poses: np.ndarray, references: np.ndarray, targets: np.ndarray) -> np.
 
 def path_of(log: Log, agent: Agent | None = None, last_guess: np.ndarray | None = None) -> Path:
     """On the agent's floor plan if it can find the robot there, or has a `last_guess` of the final pose."""
-    poses, atlas = estimated_poses(log), atlas_of(agent)
+    poses, arena_map = estimated_poses(log), map_of(agent)
     if agent and agent.metadata.calibration.handedness < 0:
         poses = poses * [1, -1, -1]
-    plan = atlas.plan() if atlas else agent.metadata.plan if agent else None
+    plan = arena_map.plan() if arena_map else agent.metadata.plan if agent else None
     if plan and isinstance(agent, Locates):
         located = agent.poses_of(log.first(LOCATED_STEPS))
         found = np.isfinite(located[:, 0])

@@ -8,7 +8,7 @@ import numpy as np
 
 from khepera.perception.calibration import falling_light
 from khepera.reports.moves import MOVES, moves_of
-from khepera.reports.policy_figures import atlas_of
+from khepera.reports.policy_figures import map_of
 from khepera.reports.review import Review
 from khepera.sim.geometry import shapes
 
@@ -84,9 +84,9 @@ def player_data(review: Review) -> dict[str, Any]:
 def _plan(review: Review) -> dict[str, Any] | None:
     if not (plan := review.path.plan):
         return None
-    atlas = atlas_of(review.agent)
+    arena_map = map_of(review.agent)
     places = [(place.name, place.x, place.y) for place in plan.route.places] if plan.route else []
-    places += [(name, *point) for name, point in atlas.survey.names.items()] if atlas else []
+    places += [(name, *point) for name, point in arena_map.facts.names.items()] if arena_map else []
     places += [(f"stop {number}", *point) for number, point in enumerate(review.log.header.to or (), 1)]
     return {
         "shapes": [(shape.kind, shape.corners.round().tolist()) for shape in shapes(plan)],

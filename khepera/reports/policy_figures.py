@@ -9,20 +9,20 @@ from matplotlib.patches import Patch
 
 from khepera.agents.base import Agent
 from khepera.agents.places.agent import Kohonen, with_map
-from khepera.agents.places.atlas import Atlas
 from khepera.agents.runner import Runner
 from khepera.agents.views import Flow, HasFlows, HasMaps, Winners
 from khepera.evaluation.judges import SUCCESS
 from khepera.evaluation.results import Evaluation
 from khepera.evaluation.trials import Trials
 from khepera.logs.reader import Log
+from khepera.navigation.map import ArenaMap
 from khepera.perception.calibration import falling_light
 from khepera.reports import figures
 from khepera.reports.figures import BLUE, COLOURS, GREEN, GREY, ORANGE, PANEL, PINK, add_legend, new_figure, plan_axes
 from khepera.reports.map_figures import map_figure
 from khepera.reports.moves import draw_moves
 from khepera.settings import Arena
-from learning.mapping.place_map import FLOOR, GUESSED, UNKNOWN, WALL
+from learning.slam.occupancy_grid import FLOOR, GUESSED, UNKNOWN, WALL
 
 _GROUND = {UNKNOWN: (GREY, 0.0), WALL: (GREY, 1.0), GUESSED: (BLUE, 0.07), FLOOR: (BLUE, 0.16)}
 _MEMBERS = {"avoid": BLUE, "light": ORANGE, "wall": PINK, "taught": GREEN}
@@ -33,19 +33,19 @@ _ECHO, _GLOW = 2.0, 0.25  # typical echoes, and of the light's range: near enoug
 _SETTLING_STEPS = 3  # for the averaged direction of the light
 
 
-def atlas_of(agent: Agent | None) -> Atlas | None:
-    return agent.atlas if isinstance(agent, Kohonen) else None
+def map_of(agent: Agent | None) -> ArenaMap | None:
+    return agent.arena_map if isinstance(agent, Kohonen) else None
 
 
 def steers_by_map(agent: Agent) -> bool:
     """One that has a map but no goal in it goes by its reflexes."""
-    return bool(atlas_of(agent)) and agent.initial_state(1) is not None
+    return bool(map_of(agent)) and agent.initial_state(1) is not None
 
 
 def policy_figure(agent: Agent) -> Figure:
     """The one picture that says most about a policy."""
-    if atlas := atlas_of(agent):
-        return atlas_figure(atlas)
+    if arena_map := map_of(agent):
+        return learned_map_figure(arena_map)
     if isinstance(agent, HasMaps):
         return map_figure(agent)
     if plan := agent.metadata.plan:
@@ -53,30 +53,30 @@ def policy_figure(agent: Agent) -> Figure:
     return reaction_figure(agent)
 
 
-def _draw_atlas(axes: Axes, atlas: Atlas) -> None:
-    ground, cell = atlas.map.ground, atlas.map.cell
+def _draw_atlas(axes: Axes, arena_map: ArenaMap) -> None:
+    ground, cell = arena_map.grid.ground, arena_map.grid.cell
     extent = (-cell / 2, (ground.shape[0] - 0.5) * cell, -cell / 2, (ground.shape[1] - 0.5) * cell)
     shades = ListedColormap([_GROUND[kind] for kind in sorted(_GROUND)])
     axes.imshow(
         ground.T, cmap=shades, vmin=0, vmax=len(_GROUND) - 1, origin="lower", extent=extent, interpolation="none"
     )
-    places = [*atlas.survey.names.values(), *filter(None, [atlas.survey.lamp])]
+    places = [*arena_map.facts.names.values(), *filter(None, [arena_map.facts.lamp])]
     known = np.vstack([np.argwhere(ground != UNKNOWN) * cell, *places])
     (left, bottom), (right, top) = known.min(axis=0) - 3 * cell, known.max(axis=0) + 3 * cell
     axes.set(xlim=(left, right), ylim=(bottom, top))
     axes.spines[:].set_visible(False)
-    if atlas.survey.lamp:
-        figures.mark_lamp(axes, *atlas.survey.lamp)
-    for name, point in atlas.survey.names.items():
+    if arena_map.facts.lamp:
+        figures.mark_lamp(axes, *arena_map.facts.lamp)
+    for name, point in arena_map.facts.names.items():
         figures.label_place(axes, name, *point)
-    if atlas.survey.goal not in (None, atlas.survey.lamp):
-        figures.label_place(axes, "goal", *atlas.survey.goal or ())
+    if arena_map.facts.goal not in (None, arena_map.facts.lamp):
+        figures.label_place(axes, "goal", *arena_map.facts.goal or ())
 
 
-def atlas_figure(atlas: Atlas) -> Figure:
+def learned_map_figure(arena_map: ArenaMap) -> Figure:
     """The learned map, in the coordinates that `run --to` takes."""
-    figure = figures.plan_figure(np.argwhere(atlas.map.ground != UNKNOWN), 0.9)
-    _draw_atlas(axes := plan_axes(figure), atlas)
+    figure = figures.plan_figure(np.argwhere(arena_map.grid.ground != UNKNOWN), 0.9)
+    _draw_atlas(axes := plan_axes(figure), arena_map)
     axes.minorticks_on()
     axes.grid(color=GREY, alpha=0.3, lw=0.5)
     names = {WALL: "wall", FLOOR: "floor", GUESSED: "guessed floor"}

@@ -150,12 +150,12 @@ def policy_section(name: str, agent: Agent, evaluation: Evaluation, facts: list[
 
 
 def _learned_pictures(agent: Agent, evaluation: Evaluation) -> Iterator[Picture]:
-    arena, trials, atlas = evaluation.arena, evaluation.trials, policy_figures.atlas_of(agent)
-    if atlas:
-        named = ({"lamp": atlas.survey.lamp} if atlas.survey.lamp else {}) | atlas.survey.names
+    arena, trials, arena_map = evaluation.arena, evaluation.trials, policy_figures.map_of(agent)
+    if arena_map:
+        named = ({"lamp": arena_map.facts.lamp} if arena_map.facts.lamp else {}) | arena_map.facts.names
         caption = "The arena as it learned it. `run --to X,Y` takes these coordinates."
         caption += "".join(f" “{name}” is at {x:.0f},{y:.0f}." for name, (x, y) in named.items())
-        yield Picture(_LEARNED, "Floor plan", caption, partial(policy_figures.atlas_figure, atlas))
+        yield Picture(_LEARNED, "Floor plan", caption, partial(policy_figures.learned_map_figure, arena_map))
     if arena.maze and trials.branches is not None:
         caption = "Each simulated trial has the colour of the cue that was lit at its start."
         yield Picture(_LEARNED, "Cues and arms", caption, partial(policy_figures.cue_figure, arena, trials))
@@ -170,7 +170,7 @@ def _learned_pictures(agent: Agent, evaluation: Evaluation) -> Iterator[Picture]
         caption = "Its first move from a standstill, given made-up readings of one obstacle and a lamp. Up is forward."
         yield Picture(_LEARNED, "Reactions", caption, partial(policy_figures.reaction_figure, agent))
     caption = f"In {evaluation.arena_name}: the first {len(trials.paths)} simulated trials, by how they ended."
-    caption += " A simulated arena has its own coordinates." * bool(atlas and arena != atlas.plan())
+    caption += " A simulated arena has its own coordinates." * bool(arena_map and arena != arena_map.plan())
     radius = evaluation.radius if agent.task.seeks_lamp else None
     yield Picture(_LEARNED, "Trajectories", caption, partial(figures.trajectory_figure, arena, trials, radius))
 

@@ -13,9 +13,9 @@ import pytest
 from helpers import NO_MAP, command, in_memory, on_tcp, python, record, unpaced, wired
 
 import khepera
-from khepera.agents.places import surveying
 from khepera.errors import FileError, KheperaError, MismatchError, SettingsError
-from learning.mapping.readings import alignment
+from khepera.navigation import mapping
+from learning.slam.readings import alignment
 
 ROOMS = msgspec.to_builtins(khepera.load_arena("rooms"))
 DARK_ROOMS = ROOMS | {"lamp": None}
@@ -114,7 +114,7 @@ def test_in_another_arena_the_map_does_no_harm(lit):
 def test_the_path_is_recovered_where_odometry_alone_is_lost(lit):
     agent = khepera.load_agent(lit.policy)
     assert error_of(agent.poses_of(lit.log), lit.path) < 20 and error_of(agent.odometry_of(lit.log), lit.path) > 100
-    assert agent.atlas.map.area == pytest.approx(700 * 500, rel=0.15)
+    assert agent.arena_map.grid.area == pytest.approx(700 * 500, rel=0.15)
     assert not any("map" in lack for lack in lit.policy.metadata.report.shortcomings)
 
 
@@ -140,7 +140,7 @@ def test_a_bad_map_is_admitted_and_the_reflexes_drive(log):
     slipping = np.random.default_rng(0).integers(-25, 26, (len(whole) // 20, 2)).repeat(20, axis=0).cumsum(axis=0)
     policy = khepera.train(dataclasses.replace(whole, counters=whole.counters + slipping).first(2000))
     assert any(lack.startswith("no map") and "reflexes" in lack for lack in policy.metadata.report.shortcomings)
-    assert khepera.load_agent(policy).atlas is None and success(policy, "corner") >= 0.95
+    assert khepera.load_agent(policy).arena_map is None and success(policy, "corner") >= 0.95
 
 
 def test_the_sparse_reward_is_enough(lit):
@@ -229,7 +229,7 @@ def test_a_dark_box_looks_the_same_both_ways_so_no_place_is_promised(tmp_path):
     khepera.collect(in_a_corner, tmp_path / "log", steps=1500, seed=0)
     marked = khepera.train(tmp_path / "log", settings=khepera.load_settings({"task": {"reward_from": "marks"}}))
     assert any("place of the + marks" in lack for lack in marked.metadata.report.shortcomings)
-    assert khepera.load_agent(marked).atlas.survey.goal is None
+    assert khepera.load_agent(marked).arena_map.facts.goal is None
     policy = khepera.train(tmp_path / "log")
     assert any("looks the same" in lack for lack in policy.metadata.report.shortcomings)
     with pytest.raises(MismatchError, match=r"looks the same.*add a lamp or a block"):
@@ -271,7 +271,7 @@ def test_the_plan_exports_as_an_arena_and_never_replaces_a_users_own(lit, tmp_pa
     plan = tmp_path / "plan.toml"
     for _ in range(2):
         khepera.export(lit.file, plan)
-    assert "Kitchen" in plan.read_text() and khepera.load_arena(plan) == khepera.load_agent(lit.policy).atlas.plan()
+    assert "Kitchen" in plan.read_text() and khepera.load_arena(plan) == khepera.load_agent(lit.policy).arena_map.plan()
     for own in (plan.read_text() + "# checked with a ruler\n", "size = [700, 500]\n"):
         plan.write_text(own)
         with pytest.raises(FileError):
@@ -339,6 +339,6 @@ def test_a_long_log_is_mapped_only_until_the_map_explains_the_rest(log, tmp_path
         first, **{name: np.concatenate([vars(first)[name], vars(second)[name]]) for name in columns}
     )
     both.gaps[len(first)] = True
-    with mock.patch.object(surveying, "recover_path", wraps=surveying.recover_path) as recover_path:
+    with mock.patch.object(mapping, "recover_path", wraps=mapping.recover_path) as recover_path:
         policy = khepera.train(both)
-    assert len(recover_path.call_args.args[0]) == mapped and khepera.load_agent(policy).atlas
+    assert len(recover_path.call_args.args[0]) == mapped and khepera.load_agent(policy).arena_map

@@ -6,17 +6,17 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from learning.mapping.localising import Localiser
-from learning.mapping.loop_closing import SOUND
-from learning.mapping.outlines import outlines
-from learning.mapping.overlaying import Drawing, overlay
-from learning.mapping.place_map import FLOOR, GUESSED, WALL, PlaceMap, cells_of
-from learning.mapping.pose_graph import PoseGraph, ties
-from learning.mapping.readings import Poses, Readings, Ring, Wheels, alignment, dead_reckoning, wrapped
-from learning.mapping.recovery import recover_path
-from learning.mapping.routes import Places
-from learning.mapping.tracking import track_path
-from learning.mapping.wall_points import wall_points
+from learning.localisation.localising import Localiser
+from learning.localisation.routes import Places
+from learning.localisation.tracking import track_path
+from learning.slam.loop_closing import SOUND
+from learning.slam.occupancy_grid import FLOOR, GUESSED, WALL, OccupancyGrid, cells_of
+from learning.slam.outlines import outlines
+from learning.slam.pose_graph import PoseGraph, ties
+from learning.slam.readings import Poses, Readings, Ring, Wheels, alignment, dead_reckoning, wrapped
+from learning.slam.recovery import recover_path
+from learning.slam.submaps import Drawing, overlay
+from learning.slam.wall_points import wall_points
 
 RING = Ring(np.radians([90, 45, 10, -10, -45, -90, -170, 170]), radius=30, nearest=35, farthest=75, probe=45)
 TIPS = RING.probe * np.column_stack([np.cos(RING.bearings), np.sin(RING.bearings), np.ones(8)])
@@ -65,7 +65,7 @@ def map_of(room, block=None):
     points = CELL * (np.arange(180)[:, None] + 1j * np.arange(160)) + (0.01 + 0.01j)
     floor = (clearance(points, room) > 0) & (True if block is None else clearance(points, block) < 0)
     ground = np.where(floor, FLOOR, WALL).astype(np.uint8)
-    return PlaceMap(CELL, ground, np.zeros(ground.shape, np.complex64), np.ones(ground.shape, np.float32))
+    return OccupancyGrid(CELL, ground, np.zeros(ground.shape, np.complex64), np.ones(ground.shape, np.float32))
 
 
 def drawing_of(path, room):

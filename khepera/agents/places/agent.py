@@ -12,20 +12,20 @@ from khepera.agents.base import Agent
 from khepera.agents.interface import Decision, Observations, State
 from khepera.agents.maps.kohonen import ReflexAgent
 from khepera.agents.places import steering
-from khepera.agents.places.atlas import Atlas, Place, readings_of, senses_of
 from khepera.agents.places.navigation import Navigator, Whereabouts
-from khepera.agents.places.surveying import AMBIGUOUS, Surveyed, survey
-from khepera.agents.places.text_plan import TextPlan
 from khepera.agents.policy import Policy, TrainingReport
 from khepera.errors import MismatchError
 from khepera.logs.reader import Log
+from khepera.navigation.map import ArenaMap, Place, readings_of, senses_of
+from khepera.navigation.mapping import AMBIGUOUS, Surveyed, survey
+from khepera.navigation.text_plan import TextPlan
 from khepera.perception.odometry import Odometer
 from khepera.perception.senses import Cues
 from khepera.tasks.adequacy import check_light
 from khepera.tasks.dataset import Dataset
 from khepera.tasks.going import GoTo
-from learning.mapping.readings import Readings, dead_reckoning
-from learning.mapping.tracking import track_path
+from learning.localisation.tracking import track_path
+from learning.slam.readings import Readings, dead_reckoning
 
 _NEAR, _BRIGHT = 2.6, 0.3  # probes of way left, and the light's level, from which the light alone leads
 _HOMING = 8.0  # probes of motion for which it goes on doing so
@@ -37,47 +37,47 @@ _ANOTHER_ARENA = "The arena does not fit the map, so the robot goes by its refle
 class Kohonen(ReflexAgent):
     name = "kohonen"
     learned = ("q",)
-    atlas: Atlas | None = None
+    arena_map: ArenaMap | None = None
     _goals: Sequence[complex] = ()
     _sent = False  # whether `go_to` chose those, and not the policy
 
     def fit(self, dataset: Dataset) -> TrainingReport:
         surveyed = survey(dataset, self.task, self.settings.places.names) if self.settings.places.learn else Surveyed()
-        if self.task.needs_light and not surveyed.atlas:
+        if self.task.needs_light and not surveyed.arena_map:
             check_light(dataset.calibrations)
         report = super().fit(dataset)
-        if surveyed.atlas:
-            arrays, facts = surveyed.atlas.stored()
-            gauges = surveyed.atlas.survey.gauges
+        if surveyed.arena_map:
+            arrays, facts = surveyed.arena_map.stored()
+            gauges = surveyed.arena_map.facts.gauges
             self.facts |= facts
             self.load(self.arrays | arrays | steering.fit_steering(dataset, self.task, gauges, self.metadata.seed))
         return replace(report, notes=tuple(surveyed.notes), shortcomings=tuple(surveyed.shortcomings))
 
     def load(self, arrays: dict[str, np.ndarray]) -> None:
         super().load(arrays)
-        self.atlas = Atlas.of(self)
+        self.arena_map = ArenaMap.of(self.arrays, self.facts, self.dialect)
         self._head_for([])
-        if self.atlas:
+        if self.arena_map:
             self._steering = steering.load_steering(self)
             self._same_actions = np.array_equal(self.actions, self._steering.actions)  # A report draws only one set.
-            goal = self.atlas.survey.goal
-            if goal and goal != self.atlas.survey.lamp:
+            goal = self.arena_map.facts.goal
+            if goal and goal != self.arena_map.facts.lamp:
                 self.task = GoTo(self.task, [complex(*goal)], ["the marked place"])
             if goal:
                 self._head_for([complex(*goal)])
 
     def wheel_drift(self) -> float | None:
-        survey = self.atlas and self.atlas.survey
+        survey = self.arena_map and self.arena_map.facts
         return survey.gauges.command_sense * survey.bend * self.dialect.wheel_base if survey else None
 
     def poses_of(self, log: Log) -> np.ndarray:
         """x, y and heading in the map for each step of a log; NaN where the robot was lost, or in another arena."""
-        atlas, digest = self.mapped("give poses"), os.path.isfile(log.path) and log.sha256()
+        arena_map, digest = self.mapped("give poses"), os.path.isfile(log.path) and log.sha256()
         numbers = [number for number, one in enumerate(self.metadata.logs) if one.sha256 == digest]
-        path = atlas.path[np.isin(atlas.path[:, 0], numbers) & (atlas.path[:, 1] < len(log))]
+        path = arena_map.path[np.isin(arena_map.path[:, 0], numbers) & (arena_map.path[:, 1] < len(log))]
         poses = np.full((len(log), 3), np.nan)
         if len(path) < len(log):
-            poses = track_path(atlas.localiser, self._readings(log).corrected(atlas.wheels)).as_array()
+            poses = track_path(arena_map.localiser, self._readings(log).corrected(arena_map.wheels)).as_array()
         poses[path[:, 1].astype(int)] = path[:, 2:]
         return poses
 
@@ -85,24 +85,24 @@ class Kohonen(ReflexAgent):
         """The same by dead reckoning alone, from the origin."""
         return dead_reckoning(self._readings(log)).as_array()
 
-    def mapped(self, purpose: str) -> Atlas:
-        if not self.atlas:
+    def mapped(self, purpose: str) -> ArenaMap:
+        if not self.arena_map:
             raise MismatchError(
                 f"This policy has no map, so it cannot {purpose}. `khepera info POLICY` says what its logs lacked; "
                 "a policy from an earlier version only needs to be trained again."
             )
-        return self.atlas
+        return self.arena_map
 
     def _readings(self, log: Log) -> Readings:
-        calibration, gauges = self.metadata.calibration, self.mapped("give poses").survey.gauges
+        calibration, gauges = self.metadata.calibration, self.mapped("give poses").facts.gauges
         self.policy.check_fits(log.dialect, "log")
         return readings_of(log, Cues(senses_of(log, calibration)).closeness, calibration, gauges)
 
     def go_to(self, places: Sequence[Place]) -> list[complex]:
         """Visit these points or named places in turn, in place of the policy's own task."""
-        atlas = self.mapped("go to a place")
-        found = [atlas.find(place) for place in places]
-        if atlas.map.is_ambiguous:
+        arena_map = self.mapped("go to a place")
+        found = [arena_map.find(place) for place in places]
+        if arena_map.grid.is_ambiguous:
             raise MismatchError(f"The robot cannot tell where it is: {AMBIGUOUS}.")
         self.task = GoTo(self.task, [point for point, _ in found], [label for _, label in found])
         self._head_for(self.task.points)
@@ -116,13 +116,13 @@ class Kohonen(ReflexAgent):
     @cached_property
     def _navigator(self) -> Navigator:
         """Solves the routes, which only driving needs."""
-        assert self.atlas
-        odometer = Odometer(self.atlas.survey.gauges, self.metadata.calibration, self.dialect, self.metadata.period)
-        return Navigator(self.atlas, odometer, self._goals, wide=self.task.seeks_lamp)
+        assert self.arena_map
+        odometer = Odometer(self.arena_map.facts.gauges, self.metadata.calibration, self.dialect, self.metadata.period)
+        return Navigator(self.arena_map, odometer, self._goals, wide=self.task.seeks_lamp)
 
     def with_policy(self, policy: Policy) -> Self:
         other = super().with_policy(policy)
-        if self._sent and other.atlas:
+        if self._sent and other.arena_map:
             other.go_to([(point.real, point.imag) for point in self._goals])
         return other
 

@@ -1,4 +1,4 @@
-"""Where each robot is in the atlas, which way it should go from there, and whether the atlas can be trusted."""
+"""Where each robot is in the arena_map, which way it should go from there, and whether the arena_map can be trusted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -6,13 +6,13 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from khepera.agents.interface import Observations
-from khepera.agents.places.atlas import Atlas
 from khepera.agents.views import ActionValues
+from khepera.navigation.map import ArenaMap
 from khepera.perception.odometry import Odometer
-from learning.mapping.localising import Belief, Localiser
-from learning.mapping.readings import Readings
-from learning.mapping.routes import along_walls
-from learning.mapping.voting import vote
+from learning.localisation.localising import Belief, Localiser
+from learning.localisation.routes import along_walls
+from learning.localisation.voting import vote
+from learning.slam.readings import Readings
 
 # Lengths are in probes, which are about 45 mm on a Khepera I or II. A turn of two radians counts as one.
 _WIDE = 0.4  # by which a wide goal reaches beyond its nearest place
@@ -55,14 +55,14 @@ class Whereabouts:
 class Navigator:
     """Leads robots to some goals in turn. A `wide` goal is the floor round a lamp, which must then be lit."""
 
-    def __init__(self, atlas: Atlas, odometer: Odometer, goals: Sequence[complex], wide: bool) -> None:
-        self._atlas, self._odometer, self._probe = atlas, odometer, atlas.ring.probe
-        self._localiser = Localiser(atlas.map, atlas.ring, atlas.tips, lamp_may_be_off=not wide)
-        self._routes = [atlas.places.route_to(goal, _WIDE * self._probe * wide) for goal in goals]
+    def __init__(self, arena_map: ArenaMap, odometer: Odometer, goals: Sequence[complex], wide: bool) -> None:
+        self._atlas, self._odometer, self._probe = arena_map, odometer, arena_map.ring.probe
+        self._localiser = Localiser(arena_map.grid, arena_map.ring, arena_map.tips, lamp_may_be_off=not wide)
+        self._routes = [arena_map.places.route_to(goal, _WIDE * self._probe * wide) for goal in goals]
         lengths = np.array([route.lengths for route in self._routes])
         self._wide = wide
-        self._routes += [] if wide else [along_walls(atlas.map, atlas.ring)]
-        self._goals = np.array([atlas.places.nearest(goal) for goal in goals])
+        self._routes += [] if wide else [along_walls(arena_map.grid, arena_map.ring)]
+        self._goals = np.array([arena_map.places.nearest(goal) for goal in goals])
         self._patience = _LONGEST_WAYS * lengths[np.isfinite(lengths)].max() / self._probe + _FINDING
 
     def start(self, count: int) -> Whereabouts:

@@ -11,15 +11,15 @@ from scipy.spatial import KDTree
 from khepera.agents.base import Agent
 from khepera.agents.interface import Observations
 from khepera.agents.places import steering
-from khepera.agents.places.atlas import Atlas, readings_of, senses_of
 from khepera.agents.places.navigation import Navigator
 from khepera.logs.reader import Log
+from khepera.navigation.map import ArenaMap, readings_of, senses_of
 from khepera.perception.odometry import Odometer
 from khepera.perception.senses import Cues
 from khepera.settings.values import Point
-from learning.mapping.place_map import cells_of
-from learning.mapping.readings import wrapped, xy
-from learning.mapping.tracking import track_path
+from learning.localisation.tracking import track_path
+from learning.slam.occupancy_grid import cells_of
+from learning.slam.readings import wrapped, xy
 
 NOWHERE = -1
 # Lengths are in wheel bases, which are 53 mm on a Khepera I or II.
@@ -30,22 +30,22 @@ _LONGEST_MOVE = 7.0  # at top speed. A move that takes so long has failed.
 _SEARCHES, _SEARCH_EVERY = 13, 150.0
 
 
-def cut_into_cells(atlas: Atlas, places: list[complex], base: float) -> dict[str, np.ndarray]:
+def cut_into_cells(arena_map: ArenaMap, places: list[complex], base: float) -> dict[str, np.ndarray]:
     """The first cells are the places'. A spot belongs to the centre with the shortest way, so no cell spans a wall."""
-    spots, shape = atlas.places.points, atlas.map.ground.shape
-    roomy = atlas.map.clearance[cells_of(spots, atlas.map.cell, shape)] >= _ROOMY * base
-    suitable = roomy & (KDTree(atlas.path[:, 2:4]).query(xy(spots))[0] < _VISITED * base)
-    everywhere = np.tensordot([1, 1j], np.indices(shape), 1) * atlas.map.cell
+    spots, shape = arena_map.places.points, arena_map.grid.ground.shape
+    roomy = arena_map.grid.clearance[cells_of(spots, arena_map.grid.cell, shape)] >= _ROOMY * base
+    suitable = roomy & (KDTree(arena_map.path[:, 2:4]).query(xy(spots))[0] < _VISITED * base)
+    everywhere = np.tensordot([1, 1j], np.indices(shape), 1) * arena_map.grid.cell
     centres, labels, shortest = list(places), np.zeros(shape, np.int16), np.full(shape, np.inf)
-    at_spots = cells_of(spots, atlas.map.cell, shape)
+    at_spots = cells_of(spots, arena_map.grid.cell, shape)
     for cell, centre in enumerate(centres):  # The list grows until it covers the floor.
-        ways = atlas.places.route_to(centre).lengths_at(everywhere)
+        ways = arena_map.places.route_to(centre).lengths_at(everywhere)
         labels[ways < shortest], shortest = cell, np.minimum(ways, shortest)
         spare = np.where(suitable & (shortest[at_spots] >= _SPACING * base), shortest[at_spots], np.inf)
         if cell + 1 == len(centres) and np.isfinite(spare.min()):
             centres.append(spots[spare.argmin()])
     touching = np.zeros((len(centres), len(centres)), bool)
-    pairs = KDTree(xy(spots)).query_pairs(1.1 * atlas.places.spacing, output_type="ndarray")
+    pairs = KDTree(xy(spots)).query_pairs(1.1 * arena_map.places.spacing, output_type="ndarray")
     touching[tuple(labels[at_spots][pairs].T)] = True
     touching = (touching | touching.T) & ~np.eye(len(centres), dtype=bool)
     neighbours = np.argsort(~touching, axis=1, kind="stable")[:, : max(touching.sum(axis=1).max(), 1)]
@@ -63,13 +63,14 @@ class Naming(msgspec.Struct):
 class Cells:
     """An action is to head for one of a cell's `neighbours`. Where it leads is for the robot to find out."""
 
-    def __init__(self, agent: Agent, atlas: Atlas) -> None:
+    def __init__(self, agent: Agent, arena_map: ArenaMap) -> None:
         naming = msgspec.convert(agent.facts.get("route"), Naming)
-        self.agent, self.atlas, self.names, self.goals = agent, atlas, naming.names, np.arange(len(naming.names))
+        self.agent, self.arena_map = agent, arena_map
+        self.names, self.goals = naming.names, np.arange(len(naming.names))
         self._turn, self._shift = (complex(*part) for part in naming.overlay)
         self.points = agent.checked("centres", float, None, 2)
         self.neighbours = agent.checked("neighbours", np.int64, len(self.points), None)
-        self._labels = agent.checked("labels", np.int64, *atlas.map.ground.shape)
+        self._labels = agent.checked("labels", np.int64, *arena_map.grid.ground.shape)
         used = np.concatenate([self._labels.ravel(), self.neighbours[self.neighbours != NOWHERE], self.goals])
         if used.min() < 0 or used.max() >= len(self.points):
             raise ValueError("it names cells that it does not have")
@@ -78,16 +79,16 @@ class Cells:
     @cached_property
     def navigator(self) -> Navigator:
         about = self.agent.metadata
-        odometer = Odometer(self.atlas.survey.gauges, about.calibration, self.agent.dialect, about.period)
-        return Navigator(self.atlas, odometer, list(self.points @ [1, 1j]), wide=False)
+        odometer = Odometer(self.arena_map.facts.gauges, about.calibration, self.agent.dialect, about.period)
+        return Navigator(self.arena_map, odometer, list(self.points @ [1, 1j]), wide=False)
 
     def at(self, points: np.ndarray) -> np.ndarray:
-        return self._labels[cells_of(points, self.atlas.map.cell, self._labels.shape)]
+        return self._labels[cells_of(points, self.arena_map.grid.cell, self._labels.shape)]
 
     def crossings(self, paused: list[np.ndarray]) -> Iterator[tuple[int, int, int]]:
         """The cell, action and next cell of each move on the map's path. `paused` is for each step of each log."""
-        numbers, rows = self.atlas.path[:, :2].T.astype(int)
-        cells = self.at(self.atlas.path[:, 2:4] @ [1, 1j])
+        numbers, rows = self.arena_map.path[:, :2].T.astype(int)
+        cells = self.at(self.arena_map.path[:, 2:4] @ [1, 1j])
         unbroken = (np.diff(numbers) == 0) & (np.diff(rows) == 1)
         for step, action in np.argwhere((self.neighbours[cells[:-1]] == cells[1:, None]) & unbroken[:, None]):
             if not paused[numbers[step]][rows[step + 1]]:
@@ -97,9 +98,9 @@ class Cells:
         return xy((points @ [1, 1j] - self._shift) / self._turn)
 
     def poses_of(self, log: Log) -> np.ndarray:
-        atlas, calibration = self.atlas, self.agent.metadata.calibration
-        readings = readings_of(log, Cues(senses_of(log, calibration)).closeness, calibration, atlas.survey.gauges)
-        poses = track_path(atlas.localiser, readings.corrected(atlas.wheels))
+        arena_map, calibration = self.arena_map, self.agent.metadata.calibration
+        readings = readings_of(log, Cues(senses_of(log, calibration)).closeness, calibration, arena_map.facts.gauges)
+        poses = track_path(arena_map.localiser, readings.corrected(arena_map.wheels))
         return np.column_stack([self.on_plan(xy(poses.positions)), wrapped(poses.headings - np.angle(self._turn))])
 
     def walkers(self, count: int) -> "Walkers":

@@ -11,9 +11,7 @@ from msgspec.structs import replace
 from khepera.agents.base import Agent
 from khepera.agents.hand_written import HandWritten
 from khepera.agents.interface import Decision, Observations
-from khepera.agents.places.atlas import Atlas
 from khepera.agents.places.steering import fit_steering
-from khepera.agents.places.surveying import survey
 from khepera.agents.policy import Metadata, Policy, TrainingReport
 from khepera.agents.route import box, cells, placing
 from khepera.agents.route.cells import NOWHERE
@@ -21,15 +19,17 @@ from khepera.agents.route.scouting import Scout, effort
 from khepera.agents.views import Flow
 from khepera.errors import MismatchError, TrainingError
 from khepera.logs.reader import Log
+from khepera.navigation.map import ArenaMap
+from khepera.navigation.mapping import survey
 from khepera.settings import Arena, schema
 from khepera.settings.arena import plain_name
 from khepera.tasks.dataset import Dataset
 from khepera.tasks.experience import Experience
 from khepera.tasks.goals import Route
 from khepera.tasks.rewards import RewardFunction
-from learning.mapping.readings import xy
 from learning.online.replay import ReplayBuffer
 from learning.selection import cq_l
+from learning.slam.readings import xy
 
 _IMPOSSIBLE = -1e6  # the value of an action that a cell does not have
 _OUTCOMES = 2  # that are remembered of each action. With so few, a passage that gets blocked is soon given up.
@@ -81,8 +81,8 @@ class CompositionalQ(Agent):
 
     def load(self, arrays: dict[str, np.ndarray]) -> None:
         self.arrays = dict(arrays)
-        if atlas := Atlas.of(self):
-            self.floor = cells.Cells(self, atlas)
+        if arena_map := ArenaMap.of(self.arrays, self.facts, self.dialect):
+            self.floor = cells.Cells(self, arena_map)
         else:
             self.floor = box.Grid(self) if arrays else None
         super().load(arrays)
@@ -154,7 +154,7 @@ class CompositionalQ(Agent):
     def fit(self, dataset: Dataset) -> TrainingReport:
         """Map the arena, and learn from the path on it as if the robot were driving it now."""
         surveyed, base = survey(dataset, self.task, self.settings.places.names), self.dialect.wheel_base
-        if not (atlas := surveyed.atlas):
+        if not (arena_map := surveyed.arena_map):
             if self.metadata.command == "train":  # `learn` goes on to explore.
                 raise TrainingError(
                     "No map of the arena can be made from this log, and a route needs one. "
@@ -162,18 +162,18 @@ class CompositionalQ(Agent):
                 )
             return TrainingReport()
         if self._route.places:
-            overlay = placing.overlay(atlas, self._plan, base)
+            overlay = placing.overlay(arena_map, self._plan, base)
         else:
             overlay = 1, 0
-            self._adopt(placing.plan_with_named_places(atlas, self._route))
-        places = placing.places_on(atlas, self._route, overlay, base)
+            self._adopt(placing.plan_with_named_places(arena_map, self._route))
+        places = placing.places_on(arena_map, self._route, overlay, base)
         order = {name: self.arrays[name] for name in ("gate", "bias") if self.floor}  # It holds on any map.
-        arrays, self.facts = atlas.stored()
+        arrays, self.facts = arena_map.stored()
         self.facts["route"] = {"names": list(places), "overlay": xy(np.array(overlay, complex)).tolist()}
-        arrays |= fit_steering(dataset, self.task, atlas.survey.gauges, self.metadata.seed)
+        arrays |= fit_steering(dataset, self.task, arena_map.facts.gauges, self.metadata.seed)
         self.metadata = replace(self.metadata, calibration=dataset.calibration)
-        self.arrays = arrays | cells.cut_into_cells(atlas, list(places.values()), base)
-        self.floor = floor = cells.Cells(self, atlas)
+        self.arrays = arrays | cells.cut_into_cells(arena_map, list(places.values()), base)
+        self.floor = floor = cells.Cells(self, arena_map)
         self.arrays |= (
             self.initial_arrays() | order | {"outcomes": np.full((*floor.neighbours.shape, _OUTCOMES), NOWHERE)}
         )

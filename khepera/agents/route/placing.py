@@ -6,11 +6,11 @@ import numpy as np
 from msgspec.structs import replace
 from scipy import ndimage, optimize
 
-from khepera.agents.places.atlas import Atlas
 from khepera.errors import SettingsError, TrainingError
+from khepera.navigation.map import ArenaMap
 from khepera.settings import Arena
 from khepera.settings.arena import Place, Route, plain_name
-from learning.mapping.place_map import GUESSED
+from learning.slam.occupancy_grid import GUESSED
 
 _ANGLES, _REFINED = 120, 6  # turns of the plan that are tried, and how many of the best are then fitted closely
 _WORST_SCALE = 0.06  # No log shows the wheels' true size, so a map may be larger or smaller by this share.
@@ -39,10 +39,10 @@ def check_places(plan: Arena, base: float) -> None:
             raise SettingsError(f"The places '{one.name}' and '{other.name}' are at one spot. Move them apart.")
 
 
-def places_on(atlas: Atlas, route: Route, laid: Overlay, base: float) -> dict[str, complex]:
+def places_on(arena_map: ArenaMap, route: Route, laid: Overlay, base: float) -> dict[str, complex]:
     places = {place.name: laid[0] * complex(place.x, place.y) + laid[1] for place in route.places}
     for name, point in places.items():
-        if abs(atlas.places.nearest(point) - point) > base / 2:
+        if abs(arena_map.places.nearest(point) - point) > base / 2:
             raise TrainingError(
                 f"On the map, the place '{name}' is in a wall or where the robot never came. "
                 "Move it, or record for longer."
@@ -50,10 +50,10 @@ def places_on(atlas: Atlas, route: Route, laid: Overlay, base: float) -> dict[st
     return places
 
 
-def plan_with_named_places(atlas: Atlas, route: Route) -> Arena:
-    places = [Place(name=name, x=x, y=y) for name, (x, y) in atlas.survey.names.items()]
+def plan_with_named_places(arena_map: ArenaMap, route: Route) -> Arena:
+    places = [Place(name=name, x=x, y=y) for name, (x, y) in arena_map.facts.names.items()]
     check_named(route, [place.name for place in places])
-    return replace(atlas.plan(), route=replace(route, places=places))
+    return replace(arena_map.plan(), route=replace(route, places=places))
 
 
 def check_named(route: Route, names: list[str]) -> None:
@@ -65,10 +65,11 @@ def check_named(route: Route, names: list[str]) -> None:
             )
 
 
-def overlay(atlas: Atlas, plan: Arena, base: float) -> Overlay:
+def overlay(arena_map: ArenaMap, plan: Arena, base: float) -> Overlay:
     """The walls fix the plan's position. Where they look alike from several sides, the light decides."""
     assert plan.route
-    floor, corners = atlas.map.ground >= GUESSED, _corners(plan)
+    grid = arena_map.grid
+    floor, corners = grid.ground >= GUESSED, _corners(plan)
     rim = _along(corners, np.roll(corners, 1), base / 2)
     solids = [complex(post.x, post.y) for post in plan.posts]
     for block in plan.blocks:
@@ -76,9 +77,9 @@ def overlay(atlas: Atlas, plan: Arena, base: float) -> Overlay:
     ends = np.array([[complex(*wall.start), complex(*wall.end)] for wall in plan.walls]).reshape(-1, 2)
     inside = np.concatenate([solids, _along(ends[:, 0], ends[:, 1], base / 2)])
     rows, cols = np.nonzero(floor)
-    spots, light = (rows + 1j * cols)[::20] * atlas.map.cell, atlas.map.light[floor][::20]
+    spots, light = (rows + 1j * cols)[::20] * grid.cell, grid.light[floor][::20]
     light = light / np.hypot(np.abs(light), 2)  # Noise alone has a strength of about 1.
-    middle = complex(*ndimage.center_of_mass(ndimage.binary_fill_holes(atlas.map.ground > 0))) * atlas.map.cell
+    middle = complex(*ndimage.center_of_mass(ndimage.binary_fill_holes(grid.ground > 0))) * grid.cell
 
     def laid(guess: np.ndarray) -> Overlay:
         a = (1 + _WORST_SCALE * np.tanh(guess[3])) * np.exp(1j * guess[0])
@@ -87,8 +88,8 @@ def overlay(atlas: Atlas, plan: Arena, base: float) -> Overlay:
     def misfits(guess: np.ndarray) -> tuple[float, float]:
         """Of the outer walls, and of all else."""
         a, b = laid(guess)
-        points = (a * np.concatenate([rim, inside]) + b) / atlas.map.cell
-        gaps = ndimage.map_coordinates(atlas.map.clearance, [points.real, points.imag], order=1, mode="nearest") / base
+        points = (a * np.concatenate([rim, inside]) + b) / grid.cell
+        gaps = ndimage.map_coordinates(grid.clearance, [points.real, points.imag], order=1, mode="nearest") / base
         others = gaps[len(rim) :].clip(0, _MISSED).sum() / len(rim)
         if plan.lamp:
             towards = a * complex(plan.lamp.x, plan.lamp.y) + b - spots
@@ -106,7 +107,7 @@ def overlay(atlas: Atlas, plan: Arena, base: float) -> Overlay:
     fits = [optimize.minimize(cost, np.zeros(4), method="Nelder-Mead", options=option) for option in options]
     best, *rivals = sorted(fits, key=lambda fit: fit.fun)
     planned = abs(_triangles(laid(best.x)[0] * corners).sum())
-    if misfits(best.x)[0] > _WORST_FIT or atlas.map.area > _MOST_FLOOR * planned:
+    if misfits(best.x)[0] > _WORST_FIT or grid.area > _MOST_FLOOR * planned:
         raise TrainingError(
             "The outer walls on the robot's map are not those of the route's arena, so the places cannot be found. "
             "Give --arena a file of this arena, or name the places with the digit keys."

@@ -4,11 +4,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from khepera.agents.base import Agent
-from khepera.agents.exploring.explorer import Explorer
 from khepera.agents.interface import Decision, Observations
 from khepera.files import LOG_FORMAT
 from khepera.logs import records
 from khepera.logs.reader import Log
+from khepera.navigation.exploring.explorer import Explorer
 from khepera.perception.observation import STOP, Observation
 from khepera.tasks.dataset import Dataset, dataset_of
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learning.mapping.place_map import driven_through
-from learning.mapping.pose_graph import LAMP_UNIT, LAMP_X, POWER, PoseGraph
-from learning.mapping.readings import Poses, Readings, Ring, Wheels, dead_reckoning
-from learning.mapping.ties import bend_of, lamp_seen, lamp_sightings, right_angles, straight_pieces, walls_met_again
-from learning.mapping.wall_points import WallPoints
+from learning.slam.factors import bend_of, lamp_seen, lamp_sightings, right_angles, straight_pieces, walls_met_again
+from learning.slam.occupancy_grid import driven_through
+from learning.slam.pose_graph import LAMP_UNIT, LAMP_X, POWER, PoseGraph
+from learning.slam.readings import Poses, Readings, Ring, Wheels, dead_reckoning
+from learning.slam.wall_points import WallPoints
 
 # Shares of the wall points that a path drives through. Noise alone gives about 0.01, and 0.04 in a log full of bumps.
 _CLEAN, SOUND = 0.025, 0.05

@@ -9,7 +9,7 @@ import math
 import statistics
 from collections import Counter, deque
 
-from khepera.agents.exploring.wall_following import WallFollower
+from khepera.navigation.exploring.wall_following import WallFollower
 
 _CELL = 1.0  # about the width of the robot
 _REACH = 1.1  # from the centre to a wall that is in view

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from learning.mapping.readings import Poses, Readings, Ring, alignment, xy
-from learning.mapping.wall_points import WallPoints
+from learning.slam.readings import Poses, Readings, Ring, alignment, xy
+from learning.slam.wall_points import WallPoints
 
 _TURNS = 48
 _VOTERS = 350  # wall points of each drawing; more would only take longer

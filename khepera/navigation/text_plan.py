@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from khepera.agents.places.atlas import Atlas
-from learning.mapping.localising import Belief, X, Y
-from learning.mapping.place_map import WALL, cells_of
+from khepera.navigation.map import ArenaMap
+from learning.localisation.localising import Belief, X, Y
+from learning.slam.occupancy_grid import WALL, cells_of
 
 _ROWS, _MOST_COLUMNS = 12, 60  # A character is two square dots, one above the other.
 _DOTS = " ▄▀█"  # neither, the lower, the upper, both
@@ -12,8 +12,8 @@ _ARROWS = "→↗↑↖←↙↓↘"
 
 
 class TextPlan:
-    def __init__(self, atlas: Atlas) -> None:
-        walls = np.argwhere(atlas.map.ground == WALL) @ [1, 1j] * atlas.map.cell
+    def __init__(self, arena_map: ArenaMap) -> None:
+        walls = np.argwhere(arena_map.grid.ground == WALL) @ [1, 1j] * arena_map.grid.cell
         self._corner = walls.real.min() + 1j * walls.imag.min()
         width, height = np.ptp(walls.real), np.ptp(walls.imag)
         self._dot = max(height / (2 * _ROWS - 1), width / (_MOST_COLUMNS - 1))
@@ -21,8 +21,8 @@ class TextPlan:
         dots = np.zeros(self._shape, int)
         dots[self._dots_at(walls)] = 1
         self._characters = np.array(list(_DOTS))[dots[:, ::2] + 2 * dots[:, 1::2]]
-        marks = [(point, name[0]) for name, point in atlas.survey.names.items()]
-        for point, character in marks + ([(atlas.survey.lamp, "*")] if atlas.survey.lamp else []):
+        marks = [(point, name[0]) for name, point in arena_map.facts.names.items()]
+        for point, character in marks + ([(arena_map.facts.lamp, "*")] if arena_map.facts.lamp else []):
             self._put(self._characters, np.array([complex(*point)]), character if character.isalnum() else "*")
 
     def lines(self, belief: Belief) -> list[str]:

@@ -7,7 +7,7 @@ import math
 import random
 from collections import deque
 
-from khepera.agents.exploring.surroundings import Surroundings
+from khepera.navigation.exploring.surroundings import Surroundings
 from khepera.perception.observation import Speeds
 
 _SLACK = math.tau  # of net rotation, before every turn unwinds the tether

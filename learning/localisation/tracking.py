@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from learning.mapping.localising import Localiser
-from learning.mapping.readings import Poses, Readings, wrapped
+from learning.localisation.localising import Localiser
+from learning.slam.readings import Poses, Readings, wrapped
 
 _SETTLING = 50  # steps of being sure that earn half trust. Along one bare wall, a filter is soon sure but may be wrong.
 

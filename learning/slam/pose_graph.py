@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.linalg import splu
 
-from learning.mapping.readings import Poses, Readings, Wheels, dead_reckoning, wrapped
+from learning.slam.readings import Poses, Readings, Wheels, dead_reckoning, wrapped
 
 # The unknowns that all the poses share come first. A lamp's light is exp(POWER) / (distance / LAMP_UNIT) ** FALLOFF.
 SHARED = BEND, TURN_SCALE, LAMP_X, LAMP_Y, POWER, FALLOFF = range(6)

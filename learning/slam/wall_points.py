@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from learning.jit import kernel
-from learning.mapping.readings import Poses, Readings, Ring, dead_reckoning
+from learning.slam.readings import Poses, Readings, Ring, dead_reckoning
 
 _WINDOW = 2  # steps on each side. One step cannot tell the angle of a wall that only one sensor sees.
 _ANGLES, _ANGLE_STEP = 10, 0.09  # tried on each side of the sensor's own bearing

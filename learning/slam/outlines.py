@@ -6,22 +6,22 @@ import contourpy
 import numpy as np
 from scipy import ndimage
 
-from learning.mapping.place_map import GUESSED, PlaceMap
+from learning.slam.occupancy_grid import GUESSED, OccupancyGrid
 
 _TOLERANCE = 0.8  # cells by which a side may stray from the floor's edge
 _SMALLEST_HOLE = 8  # cells; a smaller one is a speck of noise
 
 
-def outlines(place_map: PlaceMap) -> tuple[np.ndarray, list[np.ndarray]]:
+def outlines(grid: OccupancyGrid) -> tuple[np.ndarray, list[np.ndarray]]:
     """The corners of the largest piece of floor, as complex numbers, and those of each thing that stands on it."""
-    floor = place_map.ground >= GUESSED
+    floor = grid.ground >= GUESSED
     # Smoothing takes off the grid's steps. It is light, and sides with the walls, so that thin ones stay whole.
     smooth = np.minimum(ndimage.gaussian_filter(floor.astype(float), 1.2), np.where(floor, 1, 0.45))
     filled: Any = contourpy.contour_generator(z=np.pad(smooth, 1).T, fill_type="OuterOffset").filled(0.55, 2)
     pieces = [np.split((xy - 1) @ [1, 1j], ends[1:-1]) for xy, ends in zip(*filled, strict=True)]
     outer, *holes = max(pieces, key=lambda rings: _area(rings[0]))
-    blocks = [_simplified(hole)[:-1] * place_map.cell for hole in holes if _area(hole) > _SMALLEST_HOLE]
-    return _simplified(outer)[:-1] * place_map.cell, [block for block in blocks if len(block) > 2]
+    blocks = [_simplified(hole)[:-1] * grid.cell for hole in holes if _area(hole) > _SMALLEST_HOLE]
+    return _simplified(outer)[:-1] * grid.cell, [block for block in blocks if len(block) > 2]
 
 
 def _area(ring: np.ndarray) -> float:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from learning.jit import inner, kernel
-from learning.mapping.place_map import PlaceMap
-from learning.mapping.readings import Poses, Readings, Ring
+from learning.slam.occupancy_grid import OccupancyGrid
+from learning.slam.readings import Poses, Readings, Ring
 
 # A particle also guesses the wheels' remaining bend, and the lamp's power as a share of what it was in the map.
 X, Y, COS, SIN, BEND, POWER, WEIGHT = range(7)
@@ -59,21 +59,21 @@ class Belief:
 
 
 class Localiser:
-    def __init__(self, place_map: PlaceMap, ring: Ring, tips: np.ndarray, lamp_may_be_off: bool = True) -> None:
+    def __init__(self, grid: OccupancyGrid, ring: Ring, tips: np.ndarray, lamp_may_be_off: bool = True) -> None:
         """`tips` are those of `sensor_model.fit_tips`."""
         # Now and then the lamp is not as it was: off, weaker or stronger.
         self._powers = np.array([0.0 if lamp_may_be_off else 1.0, 0.55, 1.8] + [1.0] * 14, np.float32)
         self.ring = ring
-        self._starts = (np.argwhere(place_map.room_for(0.8 * ring.radius)) * place_map.cell).astype(np.float32)
+        self._starts = (np.argwhere(grid.room_for(0.8 * ring.radius)) * grid.cell).astype(np.float32)
         if not len(self._starts):
             raise ValueError("the map has no room for the robot")
-        area = len(self._starts) * (place_map.cell / ring.probe) ** 2
+        area = len(self._starts) * (grid.cell / ring.probe) ** 2
         self._most = int(np.clip(_DENSITY * area, 8 * _FEWEST, _MOST))
-        light, least = place_map.light, _DAZZLED_LIKELIHOOD * place_map.dazzled
-        layers = place_map.clearance, light.real, light.imag, place_map.light_variance, least
+        light, least = grid.light, _DAZZLED_LIKELIHOOD * grid.dazzled
+        layers = grid.clearance, light.real, light.imag, grid.light_variance, least
         self._grid = np.stack(layers, axis=-1).astype(np.float32)
         self._tips = np.ascontiguousarray(tips.T, np.float32)
-        self._sizes = np.array([place_map.cell, *ring[1:]], np.float32)
+        self._sizes = np.array([grid.cell, *ring[1:]], np.float32)
 
     def belief(self, robots: int = 1) -> Belief:
         summary = np.zeros(robots, _SUMMARY)

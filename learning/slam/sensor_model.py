@@ -6,8 +6,8 @@ from where it works best, and an error of that size in the heading sends a robot
 
 import numpy as np
 
-from learning.mapping.place_map import PlaceMap, cells_of
-from learning.mapping.readings import Poses, Ring
+from learning.slam.occupancy_grid import OccupancyGrid, cells_of
+from learning.slam.readings import Poses, Ring
 
 _TURNS = np.radians(np.arange(-24, 25, 4))
 _LENGTHS = np.array([0.85, 1.0, 1.15, 1.3, 1.45])  # probes
@@ -16,13 +16,13 @@ _FEWEST_ECHOES = 40
 _WORST_ERROR = 0.3  # probes; a larger one is the end of a wall, or a slip
 
 
-def fit_tips(place_map: PlaceMap, poses: Poses, ranges: np.ndarray, ring: Ring) -> np.ndarray:
+def fit_tips(grid: OccupancyGrid, poses: Poses, ranges: np.ndarray, ring: Ring) -> np.ndarray:
     """Rows of x, y and offset: a sensor's range is its offset plus the clearance at (x, y) in the robot's frame."""
     facing, tips = np.exp(1j * poses.headings), []
 
     def clearances(rows: np.ndarray | slice, tips: np.ndarray) -> np.ndarray:
         points = poses.positions[rows] + facing[rows] * tips[:, None]
-        return place_map.clearance[cells_of(points, place_map.cell, place_map.ground.shape)]
+        return grid.clearance[cells_of(points, grid.cell, grid.ground.shape)]
 
     for bearing, seen in zip(ring.bearings, ranges.T, strict=True):
         nominal = ring.probe * np.exp(1j * np.array([bearing]))

@@ -10,19 +10,20 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
-from khepera.agents.base import Agent
 from khepera.errors import SettingsError
 from khepera.logs.reader import Log
 from khepera.perception.calibration import Calibration
 from khepera.perception.odometry import Gauges, Odometer
 from khepera.perception.senses import Senses
+from khepera.robot.dialects import Dialect
 from khepera.settings.arena import Arena, Block, Lamp
 from khepera.settings.values import Point
-from learning.mapping.localising import Localiser
-from learning.mapping.outlines import outlines
-from learning.mapping.place_map import PlaceMap
-from learning.mapping.readings import Readings, Ring, Wheels
-from learning.mapping.routes import Places
+from learning.arrays import stored_array
+from learning.localisation.localising import Localiser
+from learning.localisation.routes import Places
+from learning.slam.occupancy_grid import OccupancyGrid
+from learning.slam.outlines import outlines
+from learning.slam.readings import Readings, Ring, Wheels
 
 Place = str | Sequence[float]  # a name, "X,Y" or a pair of numbers
 
@@ -30,7 +31,7 @@ _FACTS = "places"
 _REACH = 0.9  # probes' lengths from a point, within which the robot must be able to stand
 
 
-class Survey(Struct, frozen=True, kw_only=True):
+class MapFacts(Struct, frozen=True, kw_only=True):
     """Lengths are in mm, and points are in the map's frame."""
 
     cell: Annotated[float, Meta(ge=1, le=1000)]
@@ -43,42 +44,42 @@ class Survey(Struct, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Atlas:
-    survey: Survey
-    map: PlaceMap
+class ArenaMap:
+    facts: MapFacts
+    grid: OccupancyGrid
     ring: Ring
     tips: np.ndarray  # where each sensor looks
     path: np.ndarray  # the steps that were mapped: the log's number, the row in it, x, y and heading
 
     @classmethod
-    def of(cls, agent: Agent) -> "Atlas | None":
+    def of(cls, arrays: dict[str, np.ndarray], stored: dict[str, object], dialect: Dialect) -> "ArenaMap | None":
         """None for a policy without a map. A ValueError says that what it has is damaged."""
-        if _FACTS not in agent.facts:
+        if _FACTS not in stored:
             return None
-        survey = msgspec.convert(agent.facts[_FACTS], Survey)
-        ground = agent.checked("place_ground", np.uint8, None, None)
-        x, y, variance = agent.checked("place_light", np.float32, 3, *ground.shape)
-        place_map = PlaceMap(survey.cell, ground, x + 1j * y, variance.clip(1))
-        ring = survey.gauges.ring(agent.dialect)
-        if not place_map.room_for(ring.radius).any():
+        facts = msgspec.convert(stored[_FACTS], MapFacts)
+        ground = stored_array(arrays, "place_ground", np.uint8, None, None)
+        x, y, variance = stored_array(arrays, "place_light", np.float32, 3, *ground.shape)
+        grid = OccupancyGrid(facts.cell, ground, x + 1j * y, variance.clip(1))
+        ring = facts.gauges.ring(dialect)
+        if not grid.room_for(ring.radius).any():
             raise ValueError("the map has no room for the robot")
-        tips = agent.checked("place_tips", np.float32, agent.dialect.ring, 3)
-        return cls(survey, place_map, ring, tips, agent.checked("place_path", np.float32, None, 5))
+        tips = stored_array(arrays, "place_tips", np.float32, dialect.ring, 3)
+        return cls(facts, grid, ring, tips, stored_array(arrays, "place_path", np.float32, None, 5))
 
     def stored(self) -> tuple[dict[str, np.ndarray], dict[str, object]]:
         """As arrays and facts."""
-        light = np.array([self.map.light.real, self.map.light.imag, self.map.light_variance], np.float32)
+        light = np.array([self.grid.light.real, self.grid.light.imag, self.grid.light_variance], np.float32)
         arrays = {
-            "place_ground": self.map.ground,
+            "place_ground": self.grid.ground,
             "place_light": light,
             "place_tips": self.tips,
             "place_path": self.path.astype(np.float32),
         }
-        return arrays, {_FACTS: msgspec.json.decode(msgspec.json.encode(self.survey))}
+        return arrays, {_FACTS: msgspec.json.decode(msgspec.json.encode(self.facts))}
 
     def find(self, place: Place) -> tuple[complex, str]:
         """The point that it stands for, and what to call it."""
-        known = ({"lamp": self.survey.lamp} if self.survey.lamp else {}) | self.survey.names
+        known = ({"lamp": self.facts.lamp} if self.facts.lamp else {}) | self.facts.names
         names = {name.casefold(): point for name, point in known.items()}
         if isinstance(place, str) and (named := names.get(place.strip().casefold())):
             return complex(*named), place.strip()
@@ -97,25 +98,25 @@ class Atlas:
 
     def plan(self) -> Arena:
         """The floor plan, in the map's frame. The robot cannot tell how high its walls are, so they are all tall."""
-        outline, blocks = outlines(self.map)
+        outline, blocks = outlines(self.grid)
         lamp = None
-        if self.survey.lamp:  # It often stands on a wall or beyond one, and an arena's lamp must be on the floor.
-            floor = np.argwhere(self.map.room_for(2.5 * self.map.cell)) @ [1, 1j] * self.map.cell
-            nearest = floor[np.abs(floor - complex(*self.survey.lamp)).argmin()]
+        if self.facts.lamp:  # It often stands on a wall or beyond one, and an arena's lamp must be on the floor.
+            floor = np.argwhere(self.grid.room_for(2.5 * self.grid.cell)) @ [1, 1j] * self.grid.cell
+            nearest = floor[np.abs(floor - complex(*self.facts.lamp)).argmin()]
             lamp = Lamp(x=round(nearest.real), y=round(nearest.imag))
         return Arena(outline=_corners(outline), blocks=[Block(outline=_corners(block)) for block in blocks], lamp=lamp)
 
     @property
     def wheels(self) -> Wheels:
-        return Wheels(self.survey.bend, self.survey.turn_scale)
+        return Wheels(self.facts.bend, self.facts.turn_scale)
 
     @cached_property
     def localiser(self) -> Localiser:
-        return Localiser(self.map, self.ring, self.tips)
+        return Localiser(self.grid, self.ring, self.tips)
 
     @cached_property
     def places(self) -> Places:
-        return Places(self.map, self.ring)
+        return Places(self.grid, self.ring)
 
 
 def _corners(points: np.ndarray) -> list[tuple[float, float]]:

@@ -8,10 +8,10 @@ import math
 import random
 from collections.abc import Generator, Iterator
 
-from khepera.agents.exploring.random_walk import RandomWalk
-from khepera.agents.exploring.sketch import Sketch
-from khepera.agents.exploring.surroundings import Surroundings
-from khepera.agents.exploring.wall_following import WallFollower
+from khepera.navigation.exploring.random_walk import RandomWalk
+from khepera.navigation.exploring.sketch import Sketch
+from khepera.navigation.exploring.surroundings import Surroundings
+from khepera.navigation.exploring.wall_following import WallFollower
 from khepera.perception.observation import STOP, Observation, Speeds
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import Controller

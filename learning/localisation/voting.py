@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from learning.jit import kernel
-from learning.mapping.localising import COS, SIN, VOTERS, X, Y
-from learning.mapping.routes import Route
+from learning.localisation.localising import COS, SIN, VOTERS, X, Y
+from learning.localisation.routes import Route
 
 _CHOICES = 16
 _LOYALTY, _STRAIGHT_ON = 1.1, 0.6  # logs of the favour for the last choice, and for not turning

@@ -8,8 +8,8 @@ import scipy.sparse
 from scipy import ndimage
 
 from learning.batch.planning import value_iteration
-from learning.mapping.place_map import GUESSED, PlaceMap, cells_of
-from learning.mapping.readings import Ring
+from learning.slam.occupancy_grid import GUESSED, OccupancyGrid, cells_of
+from learning.slam.readings import Ring
 
 _COARSENESS = 2  # cells of the map along a side of a place
 _MOVES = np.array([(i, j) for i in range(-2, 3) for j in range(-2, 3) if math.gcd(i, j) == 1])
@@ -34,10 +34,10 @@ class Route:
 class Places:
     """A state for each spot where the robot has room. An action is a short straight move, dearer near a wall."""
 
-    def __init__(self, place_map: PlaceMap, ring: Ring) -> None:
+    def __init__(self, grid: OccupancyGrid, ring: Ring) -> None:
         every = np.s_[::_COARSENESS, ::_COARSENESS]
-        self.spacing = _COARSENESS * place_map.cell
-        free = place_map.room_for(_TIGHTEST * ring.radius)[every]
+        self.spacing = _COARSENESS * grid.cell
+        free = grid.room_for(_TIGHTEST * ring.radius)[every]
         cells, count = np.argwhere(free), int(free.sum())
         self.points = (cells[:, 0] + 1j * cells[:, 1]) * self.spacing
         # A robot that is believed to be off the floor goes by the nearest place on it.
@@ -45,8 +45,8 @@ class Places:
             tuple(ndimage.distance_transform_edt(~free, return_distances=False, return_indices=True))
         ]
         comfort = _COMFORT * (ring.nearest + ring.farthest) / 2
-        squeeze = ((comfort - place_map.clearance[every][free]) / (comfort - ring.radius)).clip(0)
-        dearness = 1 + _SQUEEZE_COST * squeeze**2 + _GUESS_COST * (place_map.ground[every][free] == GUESSED)
+        squeeze = ((comfort - grid.clearance[every][free]) / (comfort - ring.radius)).clip(0)
+        dearness = 1 + _SQUEEZE_COST * squeeze**2 + _GUESS_COST * (grid.ground[every][free] == GUESSED)
 
         ends = tuple((cells[:, None] + _MOVES).clip(0, np.array(free.shape) - 1).transpose(2, 0, 1))
         self._next = self._state_at[ends]
@@ -81,10 +81,10 @@ class Places:
         return Route(self.spacing, -solution.values[self._state_at], directions[self._state_at].astype(np.complex64))
 
 
-def along_walls(place_map: PlaceMap, ring: Ring) -> Route:
+def along_walls(grid: OccupancyGrid, ring: Ring) -> Route:
     """No goal, but the way to learn most about where one is: to the nearest wall, and along it with it on the right."""
-    clearance = ndimage.gaussian_filter(place_map.clearance, 0.25 * ring.probe / place_map.cell)
+    clearance = ndimage.gaussian_filter(grid.clearance, 0.25 * ring.probe / grid.cell)
     away = np.exp(1j * np.arctan2(*np.gradient(clearance)[::-1]))
     too_far = (clearance - (ring.nearest + ring.farthest) / 2) / (0.5 * ring.probe)
     directions = away * np.exp(-1j * (np.pi / 2 + np.arctan(too_far)))
-    return Route(place_map.cell, np.zeros(clearance.shape), directions.astype(np.complex64))
+    return Route(grid.cell, np.zeros(clearance.shape), directions.astype(np.complex64))

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from learning.mapping.loop_closing import SOUND, Stretch, close_loops, settle
-from learning.mapping.overlaying import Drawing, overlay
-from learning.mapping.place_map import PlaceMap, draw_map, framed
-from learning.mapping.readings import Poses, Readings, Ring, Wheels
-from learning.mapping.sensor_model import fit_tips
-from learning.mapping.wall_points import WallPoints, wall_points
+from learning.slam.loop_closing import SOUND, Stretch, close_loops, settle
+from learning.slam.occupancy_grid import OccupancyGrid, draw_map, framed
+from learning.slam.readings import Poses, Readings, Ring, Wheels
+from learning.slam.sensor_model import fit_tips
+from learning.slam.submaps import Drawing, overlay
+from learning.slam.wall_points import WallPoints, wall_points
 
 _FEWEST_WALL_POINTS = 30  # in a stretch that is worth solving
 _FEWEST_TO_PLACE = 90  # A shorter run of wall fits in too many places.
@@ -25,7 +25,7 @@ _HALVINGS = 3  # of a stretch that will not agree with itself, in case the robot
 
 @dataclass(frozen=True)
 class Recovery:
-    map: PlaceMap
+    map: OccupancyGrid
     poses: Poses  # for each row of the readings; NaN where a stretch found no place in the map
     wheels: Wheels
     tips: np.ndarray  # where each sensor looks, as `sensor_model` says
@@ -73,9 +73,9 @@ def _recovered(readings: Readings, ring: Ring) -> Recovery | None:
     poses = framed(whole.stretch.poses, whole.readings.light, whole.walls, ring)
     everywhere = Poses(np.full(len(readings), np.nan, complex), np.full(len(readings), np.nan))
     everywhere.positions[whole.rows], everywhere.headings[whole.rows] = poses
-    place_map = draw_map(poses, whole.readings, whole.walls, ring)
-    tips = fit_tips(place_map, poses, whole.readings.ranges, ring)
-    return Recovery(place_map, everywhere, parts[0].stretch.wheels, tips, whole.stretch.conflict)
+    grid = draw_map(poses, whole.readings, whole.walls, ring)
+    tips = fit_tips(grid, poses, whole.readings.ranges, ring)
+    return Recovery(grid, everywhere, parts[0].stretch.wheels, tips, whole.stretch.conflict)
 
 
 def _solved(everything: Readings, rows: np.ndarray, ring: Ring, others: list[_Part], halvings: int) -> list[_Part]:

@@ -1,23 +1,23 @@
-"""From logs to an atlas: the path, the map, the goal and the named places, with a verdict on them."""
+"""From logs to an arena_map: the path, the map, the goal and the named places, with a verdict on them."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 from msgspec.structs import replace
 
-from khepera.agents.places.atlas import Atlas, Survey, readings_of, senses_of
 from khepera.logs.reader import Log
+from khepera.navigation.map import ArenaMap, MapFacts, readings_of, senses_of
 from khepera.perception.calibration import Calibration
 from khepera.perception.odometry import gauge
 from khepera.perception.senses import Cues
 from khepera.tasks.base import Task
 from khepera.tasks.dataset import Dataset
 from khepera.tasks.experience import MARK_DELAY
-from learning.mapping.localising import Localiser
-from learning.mapping.loop_closing import SOUND
-from learning.mapping.readings import Poses, Readings, Ring
-from learning.mapping.recovery import Recovery, recover_path
-from learning.mapping.tracking import track_path
+from learning.localisation.localising import Localiser
+from learning.localisation.tracking import track_path
+from learning.slam.loop_closing import SOUND
+from learning.slam.readings import Poses, Readings, Ring
+from learning.slam.recovery import Recovery, recover_path
 
 MAX_STEPS = 18_000  # that are mapped. That is enough for 3 m², and the work grows faster than the steps.
 _LEAD_IN = 300  # steps before a key press, beyond those, over which the robot is found in the map
@@ -35,7 +35,7 @@ _REFLEXES = "so the policy drives by its reflexes alone"
 
 @dataclass
 class Surveyed:
-    atlas: Atlas | None = None
+    arena_map: ArenaMap | None = None
     notes: list[str] = field(default_factory=list)
     shortcomings: list[str] = field(default_factory=list)
 
@@ -75,11 +75,11 @@ def survey(dataset: Dataset, task: Task, key_names: list[str]) -> Surveyed:
     path = np.column_stack([numbers, rows, recovery.poses.as_array()])[placed]
     level = np.concatenate([one.level[:count] for one, count in zip(recordings, counts, strict=True)])
     lamp = _lamp(recovery.poses.at(placed), readings[placed], level[placed], task.settings.arrival)
-    facts = Survey(cell=recovery.map.cell, gauges=gauges, **recovery.wheels._asdict(), lamp=lamp)
-    atlas, result = Atlas(facts, recovery.map, ring, recovery.tips, path), Surveyed()
-    names = _named_places(atlas, recordings, key_names, result)
-    goal = _goal(atlas, recordings, task, dataset.calibrations, result)
-    result.atlas = Atlas(replace(facts, goal=goal, names=names), recovery.map, ring, recovery.tips, path)
+    facts = MapFacts(cell=recovery.map.cell, gauges=gauges, **recovery.wheels._asdict(), lamp=lamp)
+    arena_map, result = ArenaMap(facts, recovery.map, ring, recovery.tips, path), Surveyed()
+    names = _named_places(arena_map, recordings, key_names, result)
+    goal = _goal(arena_map, recordings, task, dataset.calibrations, result)
+    result.arena_map = ArenaMap(replace(facts, goal=goal, names=names), recovery.map, ring, recovery.tips, path)
     _describe(result, recovery, recordings, np.bincount(numbers[placed], minlength=len(dataset.logs)), counts)
     return result
 
@@ -142,18 +142,18 @@ def _lamp(poses: Poses, readings: Readings, level: np.ndarray, arrival: float) -
     return float(guess.real + x), float(guess.imag + y)
 
 
-def _position(atlas: Atlas, recording: _Recording, row: int) -> complex:
+def _position(arena_map: ArenaMap, recording: _Recording, row: int) -> complex:
     """Where the robot was at a step, or NaN if that was not in this arena."""
-    mapped = atlas.path[atlas.path[:, 0] == recording.number]
+    mapped = arena_map.path[arena_map.path[:, 0] == recording.number]
     if len(found := mapped[mapped[:, 1] == row]):
         return complex(found[0, 2], found[0, 3])
     first = max(row - _LEAD_IN, 0)
-    readings = recording.readings[first : row + _LEAD_IN].corrected(atlas.wheels)
-    return complex(track_path(atlas.localiser, readings).positions[row - first])
+    readings = recording.readings[first : row + _LEAD_IN].corrected(arena_map.wheels)
+    return complex(track_path(arena_map.localiser, readings).positions[row - first])
 
 
 def _named_places(
-    atlas: Atlas, recordings: list[_Recording], key_names: list[str], result: Surveyed
+    arena_map: ArenaMap, recordings: list[_Recording], key_names: list[str], result: Surveyed
 ) -> dict[str, tuple[float, float]]:
     """Of two presses of one key, the later counts."""
     presses = {
@@ -162,7 +162,7 @@ def _named_places(
     aliases, names = {str(key): name for key, name in enumerate(key_names, 1) if name}, {}
     for key, (recording, row) in sorted(presses.items())[:_MOST_PRESSES]:
         name = aliases.get(key, key)
-        if np.isnan(point := _position(atlas, recording, row)):
+        if np.isnan(point := _position(arena_map, recording, row)):
             result.shortcomings.append(f"the place '{name}' is not on the map; record again, and name it there")
         else:
             names[name] = round(point.real, 1), round(point.imag, 1)
@@ -170,27 +170,27 @@ def _named_places(
 
 
 def _goal(
-    atlas: Atlas, recordings: list[_Recording], task: Task, calibrations: list[Calibration], result: Surveyed
+    arena_map: ArenaMap, recordings: list[_Recording], task: Task, calibrations: list[Calibration], result: Surveyed
 ) -> tuple[float, float] | None:
     if not task.rewards_a_place:
         return None
     if task.settings.reward_from != "marks":
-        if not atlas.survey.lamp and any(calibration.saw_light for calibration in calibrations):
+        if not arena_map.facts.lamp and any(calibration.saw_light for calibration in calibrations):
             result.shortcomings.append(f"the robot never came near a lamp on the map, {_REFLEXES}")
-        return atlas.survey.lamp
-    if atlas.map.is_ambiguous:
+        return arena_map.facts.lamp
+    if arena_map.grid.is_ambiguous:
         result.shortcomings.append(f"the robot cannot tell the place of the + marks from one like it, {_REFLEXES}")
         return None
     delay = round(np.mean(MARK_DELAY) / recordings[0].log.header.period)
     presses = [(one, max(row - delay, 0)) for one in recordings for row in np.flatnonzero(one.log.marks > 0)]
-    points = np.array([_position(atlas, *press) for press in presses[:_MOST_PRESSES]], complex)
+    points = np.array([_position(arena_map, *press) for press in presses[:_MOST_PRESSES]], complex)
     points = points[np.isfinite(points)]
-    near = np.abs(points - points[:, None]) < _MARK_SPREAD * atlas.ring.probe
+    near = np.abs(points - points[:, None]) < _MARK_SPREAD * arena_map.ring.probe
     if not len(points) or near.sum(axis=1).max() < _ONE_PLACE * len(points):
         result.shortcomings.append(f"the + marks are not at one place on the map, {_REFLEXES}")
         return None
-    middle, lamp = points[near[near.sum(axis=1).argmax()]].mean(), atlas.survey.lamp
-    if lamp and abs(middle - complex(*lamp)) < _MARK_SPREAD * atlas.ring.probe:
+    middle, lamp = points[near[near.sum(axis=1).argmax()]].mean(), arena_map.facts.lamp
+    if lamp and abs(middle - complex(*lamp)) < _MARK_SPREAD * arena_map.ring.probe:
         return lamp  # People press as the robot comes up to it, from whichever side.
     return float(middle.real), float(middle.imag)
 
@@ -198,14 +198,14 @@ def _goal(
 def _describe(
     result: Surveyed, recovery: Recovery, recordings: list[_Recording], placed: np.ndarray, tried: np.ndarray
 ) -> None:
-    assert result.atlas
+    assert result.arena_map
     base, (bend, scale) = recordings[0].log.dialect.wheel_base, recovery.wheels
     result.notes += [
-        f"Map: {recovery.map.area / 1e6:.2f} m² in {len(result.atlas.places)} states, from {placed.sum()} steps",
+        f"Map: {recovery.map.area / 1e6:.2f} m² in {len(result.arena_map.places)} states, from {placed.sum()} steps",
         f"Wheels: the {'right' if bend > 0 else 'left'} one is {abs(bend) * base:.1%} larger, "
         f"and they are {base / scale:.1f} mm apart",
     ]
-    if names := result.atlas.survey.names:
+    if names := result.arena_map.facts.names:
         result.notes.append(f"Named places: {', '.join(names)}")
     if recovery.map.open_edge > _SMALL_HOLES:
         result.shortcomings.append(

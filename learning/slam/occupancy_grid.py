@@ -8,9 +8,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from learning.mapping.readings import Poses, Readings, Ring, xy
-from learning.mapping.ties import straight_pieces
-from learning.mapping.wall_points import WallPoints
+from learning.slam.factors import straight_pieces
+from learning.slam.readings import Poses, Readings, Ring, xy
+from learning.slam.wall_points import WallPoints
 
 UNKNOWN, WALL, GUESSED, FLOOR = range(4)  # Floor is guessed where seen floor or walls surround it.
 
@@ -27,7 +27,7 @@ _LIGHT_BLURS = (0.3, 0.8, 2.0)  # The finest that has readings counts most.
 
 
 @dataclass(frozen=True)
-class PlaceMap:
+class OccupancyGrid:
     """Cell [i, j] has its middle at x = i * cell and y = j * cell."""
 
     cell: float
@@ -122,7 +122,7 @@ def driven_through(points: np.ndarray, poses: Poses, ring: Ring) -> np.ndarray:
     return KDTree(xy(poses.positions)).query(xy(points), distance_upper_bound=0.7 * ring.radius)[0] < np.inf
 
 
-def draw_map(poses: Poses, readings: Readings, walls: WallPoints, ring: Ring) -> PlaceMap:
+def draw_map(poses: Poses, readings: Readings, walls: WallPoints, ring: Ring) -> OccupancyGrid:
     """`poses` are `framed`."""
     cell, far = _CELL * ring.probe, poses.positions + _margin(ring) * (1 + 1j)
     shape = round(far.real.max() / cell), round(far.imag.max() / cell)
@@ -155,7 +155,9 @@ def draw_map(poses: Poses, readings: Readings, walls: WallPoints, ring: Ring) ->
     rims = [np.bincount(pockets[ndimage.binary_dilation(part)], minlength=count + 1) for part in (floor, wall)]
     open_pockets = (rims[0] > rims[1]) & (np.arange(count + 1) != pockets[0, 0])
     ground = np.select([wall, floor & swept, floor | open_pockets[pockets]], [WALL, FLOOR, GUESSED], UNKNOWN)
-    return PlaceMap(cell, ground.astype(np.uint8), *_light(readings.light * np.exp(1j * poses.headings), path, ground))
+    return OccupancyGrid(
+        cell, ground.astype(np.uint8), *_light(readings.light * np.exp(1j * poses.headings), path, ground)
+    )
 
 
 def _smoothed(points: np.ndarray, normals: np.ndarray, probe: float) -> tuple[np.ndarray, np.ndarray]:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from learning.jit import kernel
-from learning.mapping.pose_graph import FALLOFF, LAMP_UNIT, LAMP_X, LAMP_Y, POWER, PoseGraph, Ties, ties
-from learning.mapping.readings import Poses, Readings, wrapped
-from learning.mapping.wall_points import WallPoints
+from learning.slam.pose_graph import FALLOFF, LAMP_UNIT, LAMP_X, LAMP_Y, POWER, PoseGraph, Ties, ties
+from learning.slam.readings import Poses, Readings, wrapped
+from learning.slam.wall_points import WallPoints
 
 _WALL_NOISE = 0.09  # probes' lengths, mostly from the sensors' unequal gains
 _SAME_FACING = 0.55  # radians; well under the angle of a corner
