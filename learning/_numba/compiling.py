@@ -3,7 +3,10 @@
 import contextlib
 import functools
 import logging
+import sys
 from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -11,24 +14,47 @@ import numpy as np
 from numba.core import caching, codegen, compiler, event
 from numba.extending import register_jitable
 
+from learning._numba.fingerprints import digest, fingerprint
+
 _COMMON_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _IS_CACHED: dict[Callable[..., Any], bool] = {}
 
 
-class _ForgivingCache(caching.FunctionCache):
-    """A cache only saves time, so one that a power cut or a full disk has spoiled must not end the program."""
+class _Cache(caching.NullCache):
+    """Numba's cache, with a fingerprint of the code in each file's name, so that a stale file is never opened.
 
-    def load_overload(self, *arguments: Any) -> Any:
+    A cache only saves time, so one that a power cut or a full disk has spoiled must not end the program.
+    """
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(*arguments)
+            files = self._files(signature)[0]
+        except RuntimeError:  # Neither the install folder nor the user's cache folder is writable.
+            _IS_CACHED[self._function] = False
+            return None
+        _IS_CACHED[self._function] = True
+        try:
+            return files.load_overload(signature, context)
         except Exception:  # Unpickling a damaged file can raise anything.
-            with contextlib.suppress(OSError):
-                self.flush()
             return None
 
-    def save_overload(self, *arguments: Any) -> None:
+    def save_overload(self, signature: Any, result: Any) -> None:
         with contextlib.suppress(Exception):
-            super().save_overload(*arguments)
+            files, stem = self._files(signature)
+            for outdated in Path(files.cache_path).glob(f"*.{stem}.*.nb[ic]"):
+                outdated.unlink(missing_ok=True)
+            files.save_overload(signature, result)
+
+    def _files(self, signature: Any) -> tuple[Any, str]:
+        """Also the part of their names that they share with other versions of this kernel."""
+        function, argument_types = self._function, tuple(getattr(signature, "args", signature))
+        stem = digest((function.__module__, function.__qualname__, argument_types, sys.version_info[:2]))
+        renamed = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+        renamed.__qualname__ = f"{function.__name__}.{stem}.{fingerprint(function, argument_types)}"
+        return caching.FunctionCache(renamed), stem
 
 
 class _CompileLog(event.Listener):
@@ -51,10 +77,8 @@ def compiled(function: Callable[..., Any], fastmath: set[str]) -> Any:
     if numba.config.DISABLE_JIT:
         return _interpreted(function)
     dispatcher = numba.njit(nogil=True, fastmath=fastmath, **_COMMON_OPTIONS)(function)
-    try:
-        dispatcher._cache, _IS_CACHED[function] = _ForgivingCache(function), True
-    except RuntimeError:  # Neither the install folder nor the user's cache folder is writable.
-        _IS_CACHED[function] = False
+    vars(function)["fastmath"] = fastmath  # for its fingerprint
+    dispatcher._cache = _Cache(function)
     return dispatcher
 
 
@@ -103,5 +127,6 @@ class _PartCompiler(compiler.Compiler):
 
 
 def inlined(function: Callable[..., Any], fastmath: set[str]) -> Any:
+    vars(function)["fastmath"] = fastmath  # for the fingerprints of the kernels that call it
     options = {"_nrt": False, "forceinline": True, "fastmath": fastmath, "pipeline_class": _PartCompiler}
     return register_jitable(**options, **_COMMON_OPTIONS)(function)

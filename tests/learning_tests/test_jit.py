@@ -3,6 +3,54 @@ import runpy
 import subprocess
 import sys
 
+import numba
+import pytest
+
+from learning._numba.fingerprints import fingerprint
+
+PROJECT = {
+    "constants.py": "GAIN = 2\nSTART = 1\n",
+    "parts.py": "import constants, learning.jit\n@learning.jit.inner\ndef scale(x):\n    return constants.GAIN * x",
+    "script.py": """
+import logging, pathlib, sys
+import constants
+from learning.jit import kernel
+from parts import scale
+
+for text in sys.argv[1:]:
+    pathlib.Path(constants.__file__).write_text(text)
+
+@kernel
+def scaled(number):
+    return scale(number)
+
+@kernel
+def start():
+    return constants.START
+
+logging.basicConfig(format="%(message)s")
+logging.getLogger("learning.jit").setLevel(logging.INFO)
+print(scaled(5), start())
+""",
+}
+PARTS = """
+import collections, enum, numpy as np
+from learning.jit import in_order, inner, kernel
+
+TABLE = np.zeros(2000)
+Span, Wheels = collections.namedtuple("Span", "low high"), collections.namedtuple("Wheels", "left right")
+
+class Gear(enum.IntEnum):
+    SLOW = 1
+
+@inner
+def part(number, shift=0):
+    return Span(number + 1, TABLE[shift]).low * Gear.SLOW
+
+@kernel
+def whole(given):
+    return sum([part(number) for number in range(given[1].left)])
+"""
 KERNEL = """
 import logging
 from learning.jit import kernel
@@ -53,6 +101,41 @@ def test_a_spoiled_cache_is_built_again(tmp_path):
         next(tmp_path.rglob(pattern)).write_bytes(b"")
         assert run(script, **cache).stdout == "42\n"
     assert run(script, **cache).stderr == ""
+
+
+def test_an_edit_in_any_file_renews_just_the_kernels_that_use_it(tmp_path):
+    for name, text in PROJECT.items():
+        (tmp_path / name).write_text(text)
+
+    def outcome(*edit):
+        result = run("-B", tmp_path / "script.py", *edit, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+        return result.stdout.split(), result.stderr.split()[1::2]
+
+    # The file changes after it has been imported, so this run must not store its old code as the new.
+    assert outcome("GAIN = 3\nSTART = 1\n") == (["10", "1"], ["scaled", "start"])
+    assert outcome() == (["15", "1"], ["scaled"])
+    assert len(list(tmp_path.rglob("*.nbc"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("number + 1", "number + 2"),
+        ("number + 1", "number - 1"),
+        ("@inner", "@in_order"),
+        ("shift=0", "shift=1"),
+        ("zeros(2000)", "eye(2000, 1, -1000)[:, 0]"),
+        ('"low high"', '"high low"'),
+        ('"left right"', '"right left"'),
+        ("SLOW = 1", "SLOW = 2"),
+    ],
+)
+def test_the_fingerprint_follows_all_that_is_compiled_in(old, new):
+    def fingerprint_of(source):
+        exec(source, names := {"__name__": "parts"})
+        return fingerprint(names["whole"].py_func, (numba.typeof((1, names["Wheels"](1, 2))),))
+
+    assert fingerprint_of(PARTS) == fingerprint_of(f"UNUSED = 1\n{PARTS}") != fingerprint_of(PARTS.replace(old, new))
 
 
 def test_kernels_give_the_same_as_plain_python(tmp_path, capsys):
