@@ -106,6 +106,7 @@ class KheperaEnv(gymnasium.Env):
         self._loop.rest()
         if self.world is not None:
             self.world.restart(int(self.np_random.integers(2**31)))
+            self._loop.start_afresh()
         elif self._place:
             self._place()
         elif not first:

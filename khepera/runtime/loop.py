@@ -106,6 +106,11 @@ class Loop:
         if self._pacer:
             self._pacer.restart()
 
+    def start_afresh(self) -> None:
+        """Go on as in a new run. Only a simulated robot can, since a real one keeps its faults and its wound tether."""
+        self._tally.speeds = STOP
+        self._supervisor = self._supervisor and self._supervisor.renewed()
+
     def _ask(self, observation: Observation) -> Speeds:
         controller = self._tally.controller
         speeds = controller.act(observation)

@@ -63,6 +63,10 @@ class Unwinding(Rule):
         self._sense = 0  # of the winding that is being undone
         self._until = 0.0
 
+    def forget_place(self) -> None:
+        """The spin ends here. The winding stays, since the tether is as it was."""
+        self._sense = 0
+
     def apply(self, observation: Observation, speeds: Speeds) -> Speeds | None:
         radians = self._winding.radians
         if abs(radians) > (_MOST_WINDING_AT_FIRST if self._winding.way < _FIRST_WAY else _MOST_WINDING):

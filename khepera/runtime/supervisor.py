@@ -1,5 +1,7 @@
 """Watches every step of a run: the sensors' health on the way in, and the safety rules on the way out."""
 
+import functools
+
 from khepera.errors import RobotError
 from khepera.perception.health import Health
 from khepera.perception.observation import Observation, Speeds
@@ -20,6 +22,7 @@ class Supervisor:
     ) -> None:
         dialect, period, trained = tally.dialect, tally.period, expected.calibration
         self._tally, self._repairs = tally, repairs
+        self.renewed = functools.partial(Supervisor, feed, tally, settings, top_speed, expected, repairs)
         self._health = health = Health(
             dialect, period, trained, polarity=settings.light_polarity, needs_light=expected.needs_light
         )

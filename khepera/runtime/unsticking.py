@@ -46,14 +46,20 @@ class Unsticking(Rule):
         }
         self._rear = layout.rear
         self._sides = layout.left + layout.right
-        self._pushes: dict[int, int] = {}  # steps, for each sensor that has been pressed without a break
         self._stalls = 0
-        self._glances = 0
-        self._same_light = (0,) * dialect.ring
-        self._counters: tuple[int, ...] | None = None
         self._culprit: int | None = None  # the sensor that set off the last escape, which worked if it is released
         self._failures = 0
         self._plan: deque[Speeds] = deque()
+        self.forget_place()
+
+    def forget_place(self) -> None:
+        """An escape that is cut short has not failed. Earlier ones still count, since nobody may have freed it."""
+        self._failures = max(self._failures - bool(self._plan), 0)
+        self._plan.clear()
+        self._pushes: dict[int, int] = {}  # steps, for each sensor that has been pressed without a break
+        self._stalls, self._glances = min(self._stalls, 1), 0
+        self._same_light = (0,) * self._dialect.ring
+        self._counters: tuple[int, ...] | None = None
 
     def apply(self, observation: Observation, speeds: Speeds) -> Speeds | None:
         """The speeds of an escape, while one is under way."""

@@ -69,6 +69,34 @@ def test_driving_straight_on_is_not_saved_by_the_escape_and_info_says_what_happe
     assert sum(info["is_success"] for info in endings) <= 2
 
 
+def episode(env, seed, actions):
+    steps = [env.reset(seed=seed)[0].tolist()]
+    for action in actions:
+        observation, reward, terminated, truncated, info = env.step(action)
+        steps.append((observation.tolist(), reward, info))
+        if terminated or truncated:
+            break
+    return steps
+
+
+@pytest.mark.parametrize("model", ["khepera1", "khepera4"])
+def test_an_episode_is_the_same_whatever_came_before(model):
+    options = {"port": f"sim://corner?model={model}", "settings": khepera.load_settings({"tether": True}, model=model)}
+    with KheperaEnv(**options) as fresh, KheperaEnv(**options) as used:
+        actions = [5] * 60 + [0] * 100
+        expected, overrides = episode(fresh, 7, actions), set()
+        for seed, action in enumerate([0, 5, 0]):
+            overrides |= {info["override"] for *_, info in episode(used, seed, [action] * 200)[1:]}
+            assert episode(used, 7, actions) == expected
+    assert overrides >= {"stuck", "tether"}
+
+
+def test_an_escape_does_not_go_on_once_a_person_has_placed_the_robot(server):
+    with KheperaEnv(unpaced(server.port), place=lambda: server.emulator.world.restart(0)) as env:
+        episodes = [episode(env, 0, [0] * 200) for _ in range(6)]
+    assert all(len(steps) > 20 and steps[-1][2]["override"] == "stuck" for steps in episodes)
+
+
 @pytest.mark.parametrize("limit", [3, 650])
 def test_max_episode_steps_lowers_or_raises_the_limit(limit):
     with gymnasium.make("Khepera-v0", max_episode_steps=limit, render_mode=None) as env:
