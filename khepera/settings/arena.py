@@ -19,6 +19,7 @@ from khepera.settings.values import (
 MAX_CORNERS = 5000  # of all the blocks and patches together
 Height = Annotated[float, Meta(ge=20, le=100_000)]  # Anything lower would pass under the sensors.
 Outline = Annotated[list[Point], Meta(min_length=3, max_length=1000)]
+Reflectance = Annotated[float, Meta(ge=0, le=4)]  # of the wall that the sensors' curves were measured on
 
 
 class Lamp(Table):
@@ -35,6 +36,7 @@ class Post(Table):
     y: Millimetres
     radius: Length
     height: Height | None = None
+    reflectance: Reflectance = 1.0
 
 
 class Wall(Table):
@@ -42,6 +44,7 @@ class Wall(Table):
     end: Point
     thickness: Annotated[float, Meta(ge=0, le=100_000)] = 12.0  # a plank
     height: Height | None = None
+    reflectance: Reflectance = 1.0
 
 
 class Area(Table):
@@ -61,10 +64,30 @@ class Area(Table):
 
 class Block(Area):
     height: Height | None = None
+    reflectance: Reflectance = 1.0
 
 
 class Patch(Area):
     reflectance: Fraction = 0.1  # of white paper's
+
+
+class Daylight(Table):
+    counts: NonNegative  # by which a sensor that faces it reads brighter
+    direction: Number  # in which such a sensor looks
+
+
+class SunPatch(Area):
+    counts: NonNegative = 450.0
+    direction: Number = 0.0
+
+
+class Tether(Table):
+    """A cable that hangs from above (x, y)."""
+
+    x: Millimetres
+    y: Millimetres
+    pull: Annotated[float, Meta(ge=0, le=0.3)] = 0.05  # the most that the robot slips towards it, per mm driven
+    twist: Annotated[float, Meta(ge=0, le=100)] = 2.0  # degrees turned back per metre, for each turn that it is wound
 
 
 class Pose(Table):
@@ -134,6 +157,11 @@ class Arena(Table):
     reflectance: Fraction = 1.0
     patches: Annotated[list[Patch], Meta(max_length=100)] = []  # noqa: RUF012 - msgspec copies it
     doubles_over: Length | None = None  # For a robot wider than this, the floor plan is twice the size.
+    outline_reflectance: Reflectance | list[Reflectance] = 1.0  # of all its sides, or of each
+    reflected_light: Fraction = 0.0  # of the lamp's light on a wall, that reaches a sensor which faces it
+    daylight: Daylight | None = None
+    sun_patches: Annotated[list[SunPatch], Meta(max_length=100)] = []  # noqa: RUF012 - msgspec copies it
+    tether: Tether | None = None
 
     def __post_init__(self) -> None:
         unmeasured = self.route and not self.route.places and not (self.size or self.outline)
@@ -141,7 +169,10 @@ class Arena(Table):
             raise ValueError("give either `size = [width, height]` or `outline = [[x, y], ...]`")
         if self.maze and (self.lamp or self.start):
             raise ValueError("a [maze] has its own lamps and start, so leave out `lamp` and `start`")
-        if sum(len(area.outline) if area.outline else 4 for area in (*self.blocks, *self.patches)) > MAX_CORNERS:
+        if isinstance(self.outline_reflectance, list) and len(self.outline_reflectance) != len(self.corners):
+            raise ValueError(f"`outline_reflectance` takes one number, or one for each of {len(self.corners)} sides")
+        areas = (*self.blocks, *self.patches, *self.sun_patches)
+        if sum(len(area.outline) if area.outline else 4 for area in areas) > MAX_CORNERS:
             raise ValueError(f"the blocks and patches may have {MAX_CORNERS:,} corners in all")
         if self.doubles_over and self.goal:
             raise ValueError("a [maze] or [route] keeps its size, so leave out `doubles_over`")

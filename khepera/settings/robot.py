@@ -32,6 +32,9 @@ class ProximitySensors(Table):
     noise: NonNegative
     signal_noise: NonNegative
     dead: list[Annotated[int, Meta(ge=0)]]
+    range: Annotated[float, Meta(ge=5, le=1000)] | None = None
+    delay: Annotated[float, Meta(ge=0, le=10)] = 0.0
+    dropouts: Fraction = 0.0
 
 
 class LightSensors(Table):

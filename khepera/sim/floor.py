@@ -19,7 +19,7 @@ class Floor:
         places = bodies["down_place"]
         reflectances = np.full(places.shape[:2], self._reflectance)
         if self._table or self._patches:
-            points = _in_arena(bodies, places)
+            points = in_arena(bodies, places)
             for patch, reflectance in self._patches:
                 reflectances[patch.holds(points)] = reflectance
             if self._table:
@@ -33,10 +33,10 @@ class Floor:
         assert self._table
         ahead, aside = _CASTER * bodies["radius"][:, None], bodies["base"][:, None] / 2
         supports = np.dstack([ahead * [1, -1, 0, 0], aside * [0, 0, 1, -1]])
-        return self._table.holds(_in_arena(bodies, supports)).sum(axis=1) < supports.shape[1]
+        return self._table.holds(in_arena(bodies, supports)).sum(axis=1) < supports.shape[1]
 
 
-def _in_arena(bodies: np.ndarray, places: np.ndarray) -> np.ndarray:
+def in_arena(bodies: np.ndarray, places: np.ndarray) -> np.ndarray:
     """(robots, places, 2), from mm ahead of each robot's centre and to its left."""
     turned = (places[..., 0] + 1j * places[..., 1]) * np.exp(1j * bodies["heading"])[:, None]
     return np.dstack([bodies["x"][:, None] + turned.real, bodies["y"][:, None] + turned.imag])

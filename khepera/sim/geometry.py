@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from khepera.errors import SettingsError
-from khepera.settings.arena import Area, Arena, Lamp, Wall
+from khepera.settings.arena import Area, Arena, Block, Lamp, Wall
 from learning.jit import inner, kernel
 
 TALL = 1e9  # the height of whatever has none given: above any lamp
@@ -73,25 +73,31 @@ class Polygon:
 
 
 class Geometry:
-    """`walls` has a row (x0, y0, x1, y1, height) for each flat face, and `posts` a row (x, y, radius, height).
+    """`walls` has a row (x0, y0, x1, y1) for each flat face, and `posts` a row (x, y, radius).
 
-    The height is the one that casts shadows. The edge of a table is among the `walls`, but not `standing_walls`.
+    Each row goes on with the height that casts shadows, and the reflectance. The edge of a table is among the `walls`,
+    but not `standing_walls`.
     """
 
     def __init__(self, arena: Arena) -> None:
         self._shapes = _polygons(arena)
-        faces = [_faces(shape.corners, shape.height or TALL) for shape in self._shapes]
+        solids: list[Wall | Block] = [*arena.walls, *arena.blocks]
+        reflectances = [arena.outline_reflectance, *(solid.reflectance for solid in solids)]
+        faces = [
+            _faces(shape.corners, shape.height or TALL, reflectance)
+            for shape, reflectance in zip(self._shapes, reflectances, strict=True)
+        ]
         self._outlines, self._ends = np.vstack(faces), np.cumsum([len(face) for face in faces])
         self.low, self.high = self._shapes[0].corners.min(axis=0), self._shapes[0].corners.max(axis=0)
-        posts = [[post.x, post.y, post.radius, post.height or TALL] for post in arena.posts]
-        self.posts = np.array(posts, float).reshape(-1, 4)
+        posts = [[post.x, post.y, post.radius, post.height or TALL, post.reflectance] for post in arena.posts]
+        self.posts = np.array(posts, float).reshape(-1, 5)
         for lamp in arena.lamps:
             self._check(lamp, faces)
             # A lamp within a wall's thickness is mounted on it, and only the wall's middle casts a shadow.
             for index, wall in enumerate(arena.walls, 1):
                 if _holds(faces[index], lamp):
                     faces[index][:, 4] = 0
-                    faces.append(np.array([[*wall.start, *wall.end, wall.height or TALL]]))
+                    faces.append(np.array([[*wall.start, *wall.end, wall.height or TALL, wall.reflectance]]))
         self.walls = np.vstack(faces)
         self.standing_walls = self.walls[0 if arena.walled else len(faces[0]) :]
 
@@ -115,8 +121,9 @@ class Geometry:
             )
 
 
-def _faces(corners: np.ndarray, height: float) -> np.ndarray:
-    return np.column_stack([corners, np.roll(corners, -1, axis=0), np.full(len(corners), height)])
+def _faces(corners: np.ndarray, height: float, reflectance: float | list[float] = 1.0) -> np.ndarray:
+    sides = np.ones(len(corners))
+    return np.column_stack([corners, np.roll(corners, -1, axis=0), sides * height, sides * reflectance])
 
 
 def _holds(faces: np.ndarray, lamp: Lamp) -> bool:

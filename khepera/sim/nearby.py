@@ -17,7 +17,7 @@ class Nearby(NamedTuple):
     posts: np.ndarray
     frame: np.ndarray  # the lower left corner, and the cells per mm along x and y
     firsts: np.ndarray  # where each cell's two lists start in `surfaces`
-    surfaces: np.ndarray  # numbered through the walls, then the posts
+    surfaces: np.ndarray  # numbered through the walls, then the posts. The last list has them all.
 
 
 def nearby(
@@ -33,7 +33,7 @@ def nearby(
         runs = np.hstack([centres, np.broadcast_to(lamp, centres.shape)])
         matters[:, MAY_SHADE] |= _near_runs(runs, margin, walls, posts) & _between(centres, lamp, margin, walls, posts)
     firsts = np.r_[0, matters.sum(axis=2).cumsum()]
-    surfaces = np.flatnonzero(matters) % max(matters.shape[2], 1)
+    surfaces = np.r_[np.flatnonzero(matters) % max(matters.shape[2], 1), np.arange(matters.shape[2])]
     return Nearby(walls, posts, np.r_[box[0], 1 / cell], firsts, surfaces)
 
 

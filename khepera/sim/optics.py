@@ -22,6 +22,8 @@ _FAR = 1e9  # mm, for a ray that hits nothing
 _NEAREST_LAMP = 5.0  # A lamp is no point: the light stops growing this near.
 SENSOR_HEIGHT = 12.0  # mm above the floor, which is within a few mm on every model
 RECESS = 0.01  # mm behind the rim, so that rounding cannot put a sensor inside a wall that it touches
+_GLANCES = 9  # rays along which a light sensor looks for lit walls, 20 degrees apart
+_OFF_THE_WALL = 0.05  # mm, so that rounding cannot put a point of a wall in its own shadow
 _TOUCHING = 1e-5  # A surface that is this share of the way short of the lamp carries it, and casts no shadow.
 
 Pose = tuple[float, float, float, float]  # x, y, and the heading's cosine and sine
@@ -41,7 +43,10 @@ def lay_out(body: Any, first: int, count: int, layout: np.ndarray) -> None:
 
 @inner
 def echoes(body: Any, pose: Pose, layout: np.ndarray, grid: Nearby, hits: np.ndarray) -> Lanes:
-    """The mean over each sensor's rays of what the first surface sends back. `hits` is room for the rays' lengths."""
+    """The mean over each sensor's rays of what the first surface sends back.
+
+    `hits` is room for the rays' lengths, and then for the reflectances of what they hit.
+    """
     walls, posts, reach, seen = grid.walls, grid.posts, body["radius"] + body["reach"], False
     for ray in range(RAYS):
         store(hits, ray * LANES, spread(np.float32(_FAR)))
@@ -52,27 +57,81 @@ def echoes(body: Any, pose: Pose, layout: np.ndarray, grid: Nearby, hits: np.nda
             x0, y0, x1, y1 = walls[wall, 0], walls[wall, 1], walls[wall, 2], walls[wall, 3]
             if squared_gap(body["x"], body["y"], x0, y0, x1, y1) < reach * reach:
                 seen, start, end = True, _seen_from(pose, x0, y0), _seen_from(pose, x1, y1)
+                shade = walls[wall, 5]
                 for ray in range(RAYS):
-                    store(hits, ray * LANES, _to_wall(_rays(body, layout, ray), start, end, load(hits, ray * LANES)))
+                    _hit(hits, ray, _to_wall(_rays(body, layout, ray), start, end, load(hits, ray * LANES)), shade)
         else:
             post = wall - len(walls)
             (x, y), radius = _seen_from(pose, posts[post, 0], posts[post, 1]), posts[post, 2]
             if x * x + y * y < (reach + radius) * (reach + radius):
-                seen = True
+                seen, shade = True, posts[post, 4]
                 for ray in range(RAYS):
-                    store(hits, ray * LANES, _to_post(_rays(body, layout, ray), x, y, radius, load(hits, ray * LANES)))
+                    _hit(hits, ray, _to_post(_rays(body, layout, ray), x, y, radius, load(hits, ray * LANES)), shade)
     total = spread(np.float32(0))
     for ray in range(RAYS if seen else 0):
         distance = load(hits, ray * LANES)
         echo = exp2(body["falloff"] * (_LOG2_OF_20 - log2(distance + body["setback"])))
-        total = total + if_less(distance, body["reach"], echo, 0.0)
+        total = total + if_less(distance, body["reach"], echo * load(hits, (RAYS + ray) * LANES), 0.0)
     return total * (1 / RAYS)
+
+
+@inner
+def _hit(hits: np.ndarray, ray: int, nearest: Lanes, reflectance: float) -> None:
+    at = (RAYS + ray) * LANES
+    store(hits, at, if_less(nearest, load(hits, ray * LANES), reflectance, load(hits, at)))
+    store(hits, ray * LANES, nearest)
 
 
 @inner
 def glows(body: Any, pose: Pose, layout: np.ndarray, grid: Nearby) -> Lanes:
     """The lamp's light on each sensor, where 1 is facing it from 200 mm."""
+    return _lamplight(body, pose, _rays(body, layout, RAYS // 2), grid, False)
+
+
+@inner
+def reflections(body: Any, pose: Pose, layout: np.ndarray, grid: Nearby) -> Lanes:
+    """The lamp's light on the matt surfaces that each sensor sees, times their reflectance. It bounces only once."""
     x, y, looks_x, looks_y = _rays(body, layout, RAYS // 2)
+    total, weights = spread(np.float32(0)), 0.0
+    for glance in range(_GLANCES):
+        angle = math.pi * ((glance + 0.5) / _GLANCES - 0.5)
+        cos, sin = math.cos(angle), math.sin(angle)
+        surface, reflectance = _first_surface(
+            pose, (x, y, cos * looks_x - sin * looks_y, sin * looks_x + cos * looks_y), grid
+        )
+        weight = cos ** body["focus"]
+        total = total + weight * reflectance * _lamplight(body, pose, surface, grid, True)
+        weights += weight
+    return total / weights
+
+
+@inner
+def _first_surface(pose: Pose, rays: Rays, grid: Nearby) -> tuple[Rays, Lanes]:
+    """Where each ray ends, with the normal there, and the reflectance. A ray that hits nothing has none."""
+    (x, y, dx, dy), walls, posts = rays, grid.walls, grid.posts
+    nearest, reflectance, normal_x, normal_y = spread(np.float32(_FAR)), spread(np.float32(0)), dx, dy
+    for wall in range(len(walls)):
+        start, end = _seen_from(pose, walls[wall, 0], walls[wall, 1]), _seen_from(pose, walls[wall, 2], walls[wall, 3])
+        distance = _to_wall(rays, start, end, nearest)
+        normal_x = if_less(distance, nearest, start[1] - end[1], normal_x)
+        normal_y = if_less(distance, nearest, end[0] - start[0], normal_y)
+        reflectance, nearest = if_less(distance, nearest, walls[wall, 5], reflectance), distance
+    for post in range(len(posts)):
+        post_x, post_y = _seen_from(pose, posts[post, 0], posts[post, 1])
+        distance = _to_post(rays, post_x, post_y, posts[post, 2], nearest)
+        normal_x = if_less(distance, nearest, x + distance * dx - post_x, normal_x)
+        normal_y = if_less(distance, nearest, y + distance * dy - post_y, normal_y)
+        reflectance, nearest = if_less(distance, nearest, posts[post, 4], reflectance), distance
+    length = sqrt(normal_x * normal_x + normal_y * normal_y + 1e-18)
+    length = if_less(normal_x * dx + normal_y * dy, 0.0, length, 0.0 - length)
+    nearest = nearest - _OFF_THE_WALL
+    return (x + nearest * dx, y + nearest * dy, normal_x / length, normal_y / length), reflectance
+
+
+@inner
+def _lamplight(body: Any, pose: Pose, points: Rays, grid: Nearby, on_walls: bool) -> Lanes:
+    """On points that each face some way: the sensors, or points of walls, which anything may shade."""
+    x, y, looks_x, looks_y = points
     lamp_x, lamp_y = _seen_from(pose, body["lamp_x"], body["lamp_y"])
     to_x, to_y = lamp_x - x, lamp_y - y
     distance = sqrt(to_x * to_x + to_y * to_y + 1e-18)
@@ -80,7 +139,7 @@ def glows(body: Any, pose: Pose, layout: np.ndarray, grid: Nearby) -> Lanes:
 
     walls, posts, rays = grid.walls, grid.posts, (x, y, to_x, to_y)
     lit, far = spread(np.float32(1)), spread(np.float32(_FAR))
-    first, last = listed(grid, body["x"], body["y"], MAY_SHADE)
+    first, last = (grid.firsts[-1], len(grid.surfaces)) if on_walls else listed(grid, body["x"], body["y"], MAY_SHADE)
     for entry in range(first, last):
         wall = grid.surfaces[entry]
         if wall < len(walls):
@@ -97,7 +156,8 @@ def glows(body: Any, pose: Pose, layout: np.ndarray, grid: Nearby) -> Lanes:
 
     facing = to_x * looks_x + to_y * looks_y
     fading = body["light_falloff"] * (_LOG2_OF_200 - log2(if_less(distance, _NEAREST_LAMP, _NEAREST_LAMP, distance)))
-    glow = if_less(0.0, facing, exp2(fading + body["focus"] * log2(if_less(0.0, facing, facing, 1.0))), 0.0)
+    focus = 1.0 if on_walls else body["focus"]
+    glow = if_less(0.0, facing, exp2(fading + focus * log2(if_less(0.0, facing, facing, 1.0))), 0.0)
     back_x, back_y = _seen_from((0.0, 0.0, pose[2], pose[3]), -body["beam"][0], -body["beam"][1])
     glow = if_less(to_x * back_x + to_y * back_y, body["beam_edge"], 0.0, glow)
     return glow * lit

@@ -11,7 +11,7 @@ import numpy as np
 
 from khepera.sim.geometry import from_segment
 from khepera.sim.nearby import WITHIN_REACH, Nearby, listed
-from khepera.sim.optics import LAYOUT_SIZE, RAYS, echoes, glows, lay_out
+from khepera.sim.optics import LAYOUT_SIZE, RAYS, echoes, glows, lay_out, reflections
 from learning._numba.lanes import LANES, store
 from learning.jit import inner, kernel
 
@@ -19,17 +19,18 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # the stride of SplitMix64
 _SUBSTEPS = 5  # at least; a fast robot takes more, so that it cannot jump a wall
 _PUSHES = 4  # out of the surfaces that a substep ran into. A robot that is still not free is wedged, and stays put.
 _SKIN = 1e-6  # mm that a robot is kept off a surface, against rounding
+_TETHER_HEIGHT = 500.0  # mm above the floor, from which it hangs
 _DRAG = 0.3  # share of the rim's friction that twists the robot, against the grip of its wheels. It is a guess.
 
 
 def body_dtype(sensors: int, floor_sensors: int = 0) -> np.dtype:
     scalars = (
         "x y heading radius base lag slip friction mm_per_pulse strength setback falloff cutoff reach ceiling quantum "
-        "noise signal_noise light_strength light_falloff focus saturated light_noise "
-        "lamp_x lamp_y lamp_height lamp_power room_light"
+        "noise signal_noise delay dropouts light_strength light_falloff focus saturated light_noise "
+        "lamp_x lamp_y lamp_height lamp_power"
     )
     per_wheel = "speed pending counter wheel_size"
-    per_sensor = "gain floor light_gain dark"
+    per_sensor = "gain floor light_gain dark room_light"
     return np.dtype(
         [
             ("random", "u8"),
@@ -164,6 +165,19 @@ def move(bodies: np.ndarray, speeds: np.ndarray, seconds: float, grid: Nearby) -
 
 
 @kernel
+def drag(bodies: np.ndarray, x: float, y: float, pull: float, twist: float, seconds: float, grid: Nearby) -> None:
+    """Let a tether that hangs from above (x, y) act on each robot. Only wheels that turn give way to it."""
+    for index in range(len(bodies)):
+        body = bodies[index]
+        if not body["fallen"]:
+            travel = (abs(body["speed"][0]) + abs(body["speed"][1])) / 2 * body["mm_per_pulse"] * seconds
+            dx, dy = x - body["x"], y - body["y"]
+            share = min(pull * travel, body["radius"] / 3) / math.sqrt(dx * dx + dy * dy + _TETHER_HEIGHT**2)
+            _slide(body, share * dx, share * dy, grid)
+            body["heading"] -= body["heading"] * twist / 360 * travel / 1000
+
+
+@kernel
 def gaps_to(bodies: np.ndarray, x: float, y: float, gaps: np.ndarray) -> None:
     """Fill in the distance from each rim to the point. Judges ask at every step, where NumPy's calls would add up."""
     for index in range(len(bodies)):
@@ -174,7 +188,7 @@ def gaps_to(bodies: np.ndarray, x: float, y: float, gaps: np.ndarray) -> None:
 @kernel
 def sense(bodies: np.ndarray, grid: Nearby, proximity: np.ndarray, light: np.ndarray) -> None:
     """Fill in each robot's raw readings. All have their sensors placed and aimed like the first one's."""
-    layout, hits = np.empty(LAYOUT_SIZE, np.float32), np.empty(RAYS * LANES, np.float32)
+    layout, hits = np.empty(LAYOUT_SIZE, np.float32), np.empty(2 * RAYS * LANES, np.float32)
     echo, glow, normals = np.empty(LANES, np.float32), np.empty(LANES, np.float32), np.empty(2 * LANES)
     sensors = len(bodies[0]["gain"]) if len(bodies) else 0
     for first in range(0, sensors, LANES):
@@ -196,6 +210,22 @@ def sense(bodies: np.ndarray, grid: Nearby, proximity: np.ndarray, light: np.nda
                 reading = min(max(body["floor"][sensor] + signal + noise, 0.0), ceiling)
                 proximity[index, sensor] = np.rint(reading / quantum) * quantum
 
-                reading = body["dark"][sensor] - body["light_gain"][sensor] * (power * glow[lane] + room_light)
+                reading = body["dark"][sensor] - body["light_gain"][sensor] * (power * glow[lane] + room_light[sensor])
                 reading = min(max(max(reading, body["saturated"]) + light_noise * normals[count + lane], 0.0), ceiling)
                 light[index, sensor] = np.rint(ceiling - reading if body["rises"] else reading)
+
+
+@kernel
+def reflect(bodies: np.ndarray, grid: Nearby, share: float) -> None:
+    """Add to each sensor's `room_light` this share of the lamp's light on the surfaces that it sees."""
+    layout, glow = np.empty(LAYOUT_SIZE, np.float32), np.empty(LANES, np.float32)
+    sensors = len(bodies[0]["gain"]) if len(bodies) else 0
+    for first in range(0, sensors, LANES):
+        count = min(LANES, sensors - first)
+        lay_out(bodies[0], first, count, layout)
+        for index in range(len(bodies)):
+            body = bodies[index]
+            pose = body["x"], body["y"], math.cos(body["heading"]), math.sin(body["heading"])
+            store(glow, 0, reflections(body, pose, layout, grid))
+            for lane in range(count):
+                body["room_light"][first + lane] += share * body["lamp_power"] * body["light_strength"] * glow[lane]

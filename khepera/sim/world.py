@@ -2,21 +2,26 @@
 
 import functools
 import math
+from collections import deque
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from khepera.errors import SettingsError
 from khepera.robot.dialects import dialect_named
 from khepera.settings import Arena, Lamp, RobotModel
 from khepera.settings.arena import Pose
+from khepera.settings.robot import ProximitySensors
 from khepera.sim import physics
+from khepera.sim.daylight import Sky
 from khepera.sim.floor import Floor
 from khepera.sim.site import ARRIVAL_GAP, START_DISTANCE, site_of
 
 __all__ = ["ARRIVAL_GAP", "START_DISTANCE", "World", "build_unit"]
 
 _START_ATTEMPTS = 20_000  # Where none of this many places will do, there is as good as none.
+_ROUNDING = 1e-6  # seconds by which a sum of periods may be out
 
 
 def build_unit(model: RobotModel, seed: int) -> np.ndarray:
@@ -26,7 +31,7 @@ def build_unit(model: RobotModel, seed: int) -> np.ndarray:
     if len(model.places) != sensors:
         raise SettingsError(f"This robot has {sensors} sensors. Give `robot.places` an entry for each.")
     random = np.random.default_rng([seed, 0])
-    wheels, proximity, light = model.wheels, model.proximity, model.light
+    wheels, proximity, light = model.wheels, _with_curve(model.proximity), model.light
 
     def around(middle: float, spread: float) -> np.ndarray:
         return middle + spread * random.uniform(-1, 1, sensors)
@@ -56,6 +61,7 @@ def build_unit(model: RobotModel, seed: int) -> np.ndarray:
         fields[name] = getattr(wheels, name)
     for name in ("strength", "setback", "falloff", "cutoff", "reach", "ceiling", "quantum", "noise", "signal_noise"):
         fields[name] = getattr(proximity, name)
+    fields |= {"delay": proximity.delay, "dropouts": proximity.dropouts}
     floor_sensors = dialect.sensors - sensors
     if floor_sensors:
         if not (down := model.floor_sensors) or len(down.places) != floor_sensors:
@@ -70,6 +76,18 @@ def build_unit(model: RobotModel, seed: int) -> np.ndarray:
     return unit
 
 
+def _with_curve(sensors: ProximitySensors) -> ProximitySensors:
+    """With a `range`, a wall straight ahead reads full scale at an eighth of it, and nothing at all of it."""
+    if sensors.range is None:
+        return sensors
+    setback, reach = sensors.range / 3, 2 * sensors.range
+    slants = np.cos(np.radians(np.linspace(-1, 1, physics.RAYS) * sensors.cone))
+    lengths = np.outer([sensors.range / 8, sensors.range], 1 / slants)
+    near, far = ((lengths < reach) * (20 / (lengths + setback)) ** sensors.falloff).mean(axis=1)
+    strength = sensors.ceiling / (near - far)
+    return replace(sensors, strength=strength, setback=setback, cutoff=strength * far, reach=reach)
+
+
 class World:
     """`count` copies of one unit, each at the arena's start, or else at a random pose away from the lamp."""
 
@@ -77,6 +95,9 @@ class World:
         self.radius = float(unit["radius"][0])
         self.arena = arena = arena.fitted_to(self.radius)
         self._floor = Floor(arena)
+        self._sky = Sky(arena) if arena.daylight or arena.sun_patches or arena.reflected_light else None
+        self._delay, self._dropouts = float(unit["delay"][0]), float(unit["dropouts"][0])
+        self._echoes: deque[tuple[float, np.ndarray]] = deque()  # late readings, each with when it is due
         self._site = site_of(arena, self.radius, float(unit["reach"][0]))
         self.geometry, self.grid, self._lamps = self._site.geometry, self._site.grid, arena.lamps
         self.walls, self.posts = self.geometry.walls, self.geometry.posts
@@ -94,6 +115,7 @@ class World:
     def restart(self, seed: int) -> None:
         """Put the robots at rest on new starts. All that follows depends on this seed alone."""
         self._random = np.random.default_rng([seed, 1])
+        self.seconds = 0.0
         self.bodies["random"] = self._random.integers(2**63, size=len(self.bodies))
         self.bodies["speed"] = self.bodies["pending"] = 0
         if start := self.arena.start:
@@ -136,12 +158,28 @@ class World:
 
     def step(self, pulses_per_second: np.ndarray, seconds: float) -> None:
         physics.move(self.bodies, pulses_per_second, seconds, self.grid)
+        self.seconds += seconds
+        if tether := self.arena.tether:
+            physics.drag(self.bodies, tether.x, tether.y, tether.pull, tether.twist, seconds, self.grid)
         if not self.arena.walled:
             self.bodies["fallen"] |= self._floor.tips(self.bodies)
             self.bodies["touched"] |= self.bodies["fallen"]
+        if self._delay and not self._echoes:
+            self._echoes.append((self.seconds, self.proximity.copy()))
         self.sense()
+        if self._delay:
+            self._echoes.append((self.seconds + self._delay, self.proximity.copy()))
+            while len(self._echoes) > 1 and self._echoes[1][0] < self.seconds + _ROUNDING:
+                self._echoes.popleft()
+            self.proximity[:] = self._echoes[0][1]
+        if self._dropouts:
+            self.proximity[:, : self.ring] *= self._random.random((len(self.bodies), self.ring)) >= self._dropouts
 
     def sense(self) -> None:
+        if self._sky:
+            self.bodies["room_light"] = self._sky.light_on(self.bodies)
+            if self.arena.reflected_light:
+                physics.reflect(self.bodies, self.grid, self.arena.reflected_light)
         physics.sense(self.bodies, self.grid, self.proximity, self.light)
         if self.proximity.shape[1] > self.ring:
             self.proximity[:, self.ring :] = self._floor.readings(self.bodies, self._random)
@@ -152,6 +190,8 @@ class World:
         self.bodies, self.proximity, self.light = (
             array.take(kept, axis=0) for array in (self.bodies, self.proximity, self.light)
         )
+        if self._echoes:
+            self._echoes = deque((due, readings[kept]) for due, readings in self._echoes)
 
     def gaps_to(self, points: np.ndarray) -> np.ndarray:
         """(robots, points): the distance from each rim to each point."""
@@ -196,6 +236,7 @@ class World:
     def _put(self, poses: np.ndarray) -> None:
         self.bodies["x"], self.bodies["y"], self.bodies["heading"] = poses.T
         self.bodies["fallen"] = False
+        self._echoes.clear()
         self.sense()
 
     def _check_start(self, start: Pose) -> None:
