@@ -3,7 +3,9 @@
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+from helpers import command
 
 import khepera
 
@@ -25,6 +27,26 @@ def test_version_1_files_of_a_maze_and_a_route_keep_their_arenas():
     assert khepera.load_log(FORMAT_1 / "maze.log").header.plan.maze.start.heading == 90
     for name in ("maze.policy", "route.policy"):
         assert khepera.evaluate(FORMAT_1 / name, trials=20).success >= 0.9
+
+
+def test_a_version_1_policy_with_a_map_keeps_its_places_and_its_fingerprint(tmp_path):
+    with zipfile.ZipFile(FORMAT_1 / "map.zip") as archive:
+        log, old = (archive.extract(name, tmp_path) for name in ("tour.log", "rooms.policy"))
+    khepera.load_policy(old).save(saved := tmp_path / "saved.policy")
+    policy = khepera.load_policy(saved)
+    assert policy.metadata.version == 2 and policy.fingerprint == khepera.load_log(log).header.policy
+    assert khepera.Policy(policy.metadata, policy.arrays | {"q": -policy.arrays["q"]}).fingerprint != policy.fingerprint
+    assert list(khepera.load_agent(policy).arena_map.facts.names) == ["desk"]
+    assert khepera.evaluate(policy, trials=20).success >= 0.95
+    assert "Another version of khepera, 0.3.0, made this run" in command("replay", log, "--policy", old).stdout
+
+
+def test_a_huge_map_in_a_small_file_is_refused_before_anything_is_planned(policy):
+    whole, side = khepera.load_policy(policy), 1300
+    huge = {"place_ground": np.full((side, side), 3, np.uint8), "place_light": np.ones((3, side, side), np.float32)}
+    khepera.Policy(whole.metadata, whole.arrays | huge).save(path := policy.with_name("huge.policy"))
+    with pytest.raises(khepera.KheperaError, match="1,690,000 cells, and the most is"):
+        khepera.load_policy(path)
 
 
 METHODS = "kohonen paper hand-written q-table q-net hedger mataric srv fuzzy hq-l w-learning maes-brooks rl-lstm cq-l"

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from khepera.agents import registry
 from khepera.agents.adapters import ControllerAgent, FunctionAgent
 from khepera.agents.base import Agent
+from khepera.agents.migrations import VERSION as FORMAT_VERSION
 from khepera.agents.options import options_of, table_of
-from khepera.agents.policy import VERSION as FORMAT_VERSION, Metadata, Policy, TrainingReport, damaged, read_policy
+from khepera.agents.policy import Metadata, Policy, TrainingReport, damaged, read_policy
 from khepera.agents.views import HasMaps
 from khepera.errors import FileError, SettingsError
 from khepera.files import POLICY_FORMAT, FilePath

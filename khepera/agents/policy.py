@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
+from khepera.agents.migrations import VERSION, migrate
 from khepera.errors import FileError, MismatchError
 from khepera.files import POLICY, POLICY_FORMAT, FilePath, json_bytes, kind_of, open_to_read, replacing
 from khepera.logs.records import Stamp
@@ -22,7 +23,6 @@ from khepera.settings.loading import restore_settings
 from khepera.tables import Table
 from khepera.tasks.goals import TASKS
 
-VERSION = 1
 MAX_BYTES = 256 << 20  # unpacked; a small zip could otherwise fill the memory
 _METADATA = f"{POLICY_FORMAT}.json"
 
@@ -76,9 +76,11 @@ class Metadata(Stamp, frozen=True, kw_only=True):
     settings: dict[str, Any] = field(default_factory=dict)
     report: TrainingReport = TrainingReport()
     facts: dict[str, Any] = field(default_factory=dict)  # the agent's own
-    command: str = ""  # `train` or `learn`; early policies do not say
+    command: str = ""  # `train` or `learn`
     arena: Arena | None = None  # where it was trained, if the logs name that
     arena_name: str = ""
+    # From a migration: the fingerprint that it came out with, and the former one, which logs quote.
+    former_fingerprint: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.goal not in TASKS:
@@ -126,14 +128,8 @@ class Policy:
     @property
     def fingerprint(self) -> str:
         """Equal for two policies that drive alike, whatever their files are called."""
-        about = self.stored or msgspec.to_builtins(self.metadata)
-        basics = [about[key] for key in ("method", "goal", "arrival", "top_speed", "calibration")]
-        digest = hashlib.sha256(json_bytes(basics))
-        for part in filter(None, (about.get("plan"), about.get("facts"), self.metadata.settings.get("agents"))):
-            digest.update(json_bytes(part))
-        for name in sorted(self.arrays):
-            digest.update(self.arrays[name].tobytes())
-        return digest.hexdigest()[:16]
+        own = _digest(self.stored or msgspec.to_builtins(self.metadata), self.arrays)
+        return self.metadata.former_fingerprint.get(own, own)
 
     def senses(self, count: int = 1) -> Senses:
         about = self.metadata
@@ -156,6 +152,23 @@ class Policy:
                     np.save(member, array, allow_pickle=False)
 
 
+def _digest(about: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
+    basics = [about[key] for key in ("method", "goal", "arrival", "top_speed", "calibration")]
+    digest = hashlib.sha256(json_bytes(basics))
+    for part in filter(None, (about.get("plan"), about.get("facts"), about.get("settings", {}).get("agents"))):
+        digest.update(json_bytes(part))
+    for name in sorted(arrays):
+        digest.update(arrays[name].tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _migrated(about: dict[str, Any], arrays: dict[str, np.ndarray]) -> Policy:
+    former = _digest(about, arrays)
+    migrate(about, arrays)
+    policy = Policy(msgspec.json.decode(json_bytes(about), type=Metadata), arrays)
+    return Policy(replace(policy.metadata, former_fingerprint={policy.fingerprint: former}), arrays)
+
+
 def read_policy(path: FilePath) -> Policy:
     """Read the file. Whether the arrays suit the method is for `loading.resolve` to say."""
     kind = kind_of(path)
@@ -176,12 +189,16 @@ def read_policy(path: FilePath) -> Policy:
                 )
             names = [name for name in archive.namelist() if name.endswith(".npy")]
             arrays = {name[:-4]: np.load(archive.open(name), allow_pickle=False) for name in names}
+            if version < VERSION:
+                return _migrated(msgspec.json.decode(text), arrays)
             return Policy(msgspec.json.decode(text, type=Metadata), arrays, msgspec.json.decode(text))
     except (
         zipfile.BadZipFile,
         zlib.error,
         ValueError,
         LookupError,
+        TypeError,
+        AttributeError,
         OSError,
         EOFError,
         RuntimeError,

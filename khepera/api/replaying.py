@@ -18,6 +18,7 @@ from khepera.runtime.supervisor import Supervisor
 from khepera.runtime.tally import Tally, Timing
 from khepera.settings import Settings
 from khepera.settings.loading import restore_settings
+from khepera.version import VERSION
 
 
 def replay(
@@ -29,6 +30,7 @@ def replay(
     """
     recorded = load_log(log)  # The raw bytes are read from its file.
     header, result, driver, period = recorded.header, Replay(), None, recorded.header.period
+    result.other_version = "" if header.program == VERSION else header.program
     top_speed = header.robot.top_speed * recorded.dialect.mm_per_second
     if policy is not None:
         trained = trained_policy(source := resolve(policy))

@@ -135,8 +135,6 @@ def _holds_robot_time(path: FilePath) -> bool:
         about = read_policy(path).metadata if os.path.isfile(path) and kind_of(path) == "policy" else None
     except KheperaError:
         return False
-    if about and not about.command:  # An early policy. Only `train` counted iterations, for the methods that have any.
-        return not about.report.iterations and about.method not in registry.BASELINES
     return bool(about and about.command == "learn")
 
 

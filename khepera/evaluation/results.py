@@ -134,7 +134,8 @@ class Replay:
     agreed: int = 0
     first_difference: Difference | None = None
     own_policy: bool = False  # the policy is the one that drove the log, so it must agree at every step
+    other_version: str = ""  # that of the program which made the run, if it was not this one; it may then differ
 
     @property
     def failed(self) -> bool:
-        return self.own_policy and self.first_difference is not None
+        return self.own_policy and not self.other_version and self.first_difference is not None

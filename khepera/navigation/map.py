@@ -28,7 +28,8 @@ from learning.slam.readings import Readings, Ring, Wheels
 Place = str | Sequence[float]  # a name, "X,Y" or a pair of numbers
 
 _FACTS = "places"
-_REACH = 0.9  # probes' lengths from a point, within which the robot must be able to stand
+MAX_CELLS = 1_500_000  # which is 38 m² for a small Khepera. Planning takes some 250 bytes for each.
+_REACH = 0.9  # of the ring's units from a point, within which the robot must be able to stand
 
 
 class MapFacts(Struct, frozen=True, kw_only=True):
@@ -58,6 +59,8 @@ class ArenaMap:
             return None
         facts = msgspec.convert(stored[_FACTS], MapFacts)
         ground = stored_array(arrays, "place_ground", np.uint8, None, None)
+        if ground.size > MAX_CELLS:
+            raise ValueError(f"its map has {ground.size:,} cells, and the most is {MAX_CELLS:,}")
         x, y, variance = stored_array(arrays, "place_light", np.float32, 3, *ground.shape)
         grid = OccupancyGrid(facts.cell, ground, x + 1j * y, variance.clip(1))
         ring = facts.gauges.ring(dialect)
@@ -89,7 +92,7 @@ class ArenaMap:
             choice = f", or one of: {', '.join(known)}" if known else "; the keys 1 to 9 name places while recording"
             raise SettingsError(f"The map has no place {place!r}. Give X,Y in mm{choice}.") from None
         point, label = complex(x, y), f"{x:g},{y:g}"
-        if not abs(self.places.nearest(point) - point) < _REACH * self.ring.probe:
+        if not abs(self.places.nearest(point) - point) < _REACH * self.ring.unit:
             raise SettingsError(
                 f"The robot cannot get to {label}: on its map that is in a wall, too near one, or outside the arena. "
                 "`khepera report POLICY` draws the map with its coordinates."

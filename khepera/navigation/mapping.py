@@ -27,7 +27,7 @@ _UNSEEN, _LOST = 0.005, 0.02  # at most, in a whole map: shares of its floor and
 _SMALL_HOLES, _LARGE_HOLES = 0.02, 0.12  # shares of the floor's edge where no wall was seen
 _LAMP_STEPS = 60  # the brightest, from which the lamp is placed
 _DIMMEST_LAMP = 0.5  # of the level of arrival. If the robot never came nearer, it does not know the way there.
-_MARK_SPREAD = 3.5  # probes' lengths within which rewards are taken to mean one place
+_MARK_SPREAD = 3.5  # of the ring's units within which rewards are taken to mean one place
 _ONE_PLACE = 0.6  # the least share of the rewards that must lie there
 AMBIGUOUS = "the arena looks the same when turned round; add a lamp or a block at one side, and record again"
 _REFLEXES = "so the policy drives by its reflexes alone"
@@ -185,12 +185,12 @@ def _goal(
     presses = [(one, max(row - delay, 0)) for one in recordings for row in np.flatnonzero(one.log.marks > 0)]
     points = np.array([_position(arena_map, *press) for press in presses[:_MOST_PRESSES]], complex)
     points = points[np.isfinite(points)]
-    near = np.abs(points - points[:, None]) < _MARK_SPREAD * arena_map.ring.probe
+    near = np.abs(points - points[:, None]) < _MARK_SPREAD * arena_map.ring.unit
     if not len(points) or near.sum(axis=1).max() < _ONE_PLACE * len(points):
         result.shortcomings.append(f"the + marks are not at one place on the map, {_REFLEXES}")
         return None
     middle, lamp = points[near[near.sum(axis=1).argmax()]].mean(), arena_map.facts.lamp
-    if lamp and abs(middle - complex(*lamp)) < _MARK_SPREAD * arena_map.ring.probe:
+    if lamp and abs(middle - complex(*lamp)) < _MARK_SPREAD * arena_map.ring.unit:
         return lamp  # People press as the robot comes up to it, from whichever side.
     return float(middle.real), float(middle.imag)
 

@@ -84,13 +84,6 @@ def cells_of(states: np.ndarray) -> np.ndarray:
     return cells
 
 
-def coarse_rows(axes: tuple[int, ...] = (0, 1, 2, 3, 4)) -> np.ndarray:
-    """For a table over these axes of CELL_SHAPE, each row's place in one that takes "very near" as "near"."""
-    shape = np.array(CELL_SHAPE)[list(axes)]
-    coarse = shape - (np.array(axes) < 3)
-    return np.ravel_multi_index(tuple(np.indices(tuple(shape))), tuple(coarse), mode="clip").ravel()
-
-
 def wheels_for(steering: np.ndarray) -> np.ndarray:
     """The fastest wheel speeds with this turn: -1 spins right, 0 drives straight and 1 spins left."""
     return np.minimum(1 + 2 * np.multiply.outer(steering.clip(-1, 1), [-1, 1]), 1)

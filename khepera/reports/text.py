@@ -82,6 +82,8 @@ def replay_summary(replay: "Replay") -> str:
             if replay.own_policy
             else f"This policy did not drive the log. It agrees on {share}."
         )
+    if replay.own_policy and replay.other_version:
+        lines.append(f"Another version of khepera, {replay.other_version}, made this run, so commands may differ.")
     if difference := replay.first_difference:
         lines.append(
             f"First difference at step {difference.step}: "

@@ -67,7 +67,7 @@ class Localiser:
         self._starts = (np.argwhere(grid.room_for(0.8 * ring.radius)) * grid.cell).astype(np.float32)
         if not len(self._starts):
             raise ValueError("the map has no room for the robot")
-        area = len(self._starts) * (grid.cell / ring.probe) ** 2
+        area = len(self._starts) * (grid.cell / ring.unit) ** 2
         self._most = int(np.clip(_DENSITY * area, 8 * _FEWEST, _MOST))
         light, least = grid.light, _DAZZLED_LIKELIHOOD * grid.dazzled
         layers = grid.clearance, light.real, light.imag, grid.light_variance, least

@@ -83,8 +83,8 @@ class Places:
 
 def along_walls(grid: OccupancyGrid, ring: Ring) -> Route:
     """No goal, but the way to learn most about where one is: to the nearest wall, and along it with it on the right."""
-    clearance = ndimage.gaussian_filter(grid.clearance, 0.25 * ring.probe / grid.cell)
+    clearance = ndimage.gaussian_filter(grid.clearance, 0.25 * ring.unit / grid.cell)
     away = np.exp(1j * np.arctan2(*np.gradient(clearance)[::-1]))
-    too_far = (clearance - (ring.nearest + ring.farthest) / 2) / (0.5 * ring.probe)
+    too_far = (clearance - (ring.nearest + ring.farthest) / 2) / (0.5 * ring.unit)
     directions = away * np.exp(-1j * (np.pi / 2 + np.arctan(too_far)))
     return Route(grid.cell, np.zeros(clearance.shape), directions.astype(np.complex64))

@@ -20,7 +20,7 @@ def track_path(localiser: Localiser, readings: Readings) -> Poses:
     first, second = (Poses(one["x"] + 1j * one["y"], one["heading"]) for one in (forth, back[::-1]))
     share = trust[1] / np.where(trust.any(axis=0), trust.sum(axis=0), np.nan)
     apart = second.positions - first.positions
-    share = np.where(np.abs(apart) < localiser.ring.probe, share, share.round())
+    share = np.where(np.abs(apart) < localiser.ring.unit, share, share.round())
     return Poses(first.positions + share * apart, first.headings + share * wrapped(second.headings - first.headings))
 
 

@@ -1,7 +1,7 @@
-"""What ties a path together besides odometry: walls met again, straight walls at right angles, and the lamp.
+"""The pose graph's factors besides odometry: walls met again, straight walls at right angles, and the lamp.
 
-Each function offers ties for the graph as it stands. A tie is believed only once the graph is sure enough of both its
-ends that it cannot be a mistake for the next wall along, so the easy ones come first and make the hard ones easy.
+Each function offers factors for the graph as it stands. A factor passes the gate only once its covariance is so small
+that it cannot be a mistake for the next wall along, so the easy ones come first and make the hard ones easy.
 """
 
 from typing import NamedTuple
@@ -9,31 +9,31 @@ from typing import NamedTuple
 import numpy as np
 
 from learning.jit import kernel
-from learning.slam.pose_graph import FALLOFF, LAMP_UNIT, LAMP_X, LAMP_Y, POWER, PoseGraph, Ties, ties
+from learning.slam.pose_graph import FALLOFF, LAMP_UNIT, LAMP_X, LAMP_Y, POWER, Factors, PoseGraph, linearised
 from learning.slam.readings import Poses, Readings, wrapped
 from learning.slam.wall_points import WallPoints
 
-_WALL_NOISE = 0.09  # probes' lengths, mostly from the sensors' unequal gains
+_WALL_NOISE = 0.09  # units, mostly from the sensors' unequal gains
 _SAME_FACING = 0.55  # radians; well under the angle of a corner
 _PASSES = 12  # The path is cut into this many parts, and a wall point is matched with the nearest of each.
-_PIECE = 7  # wall points in a straight piece
-_PIECE_NOISE = 0.04  # radians
-_PIECE_LAGS = (2, 3, 5, 9, 17, 33)  # Each piece is compared with these later ones.
+_SEGMENT = 7  # wall points in a segment
+_SEGMENT_NOISE = 0.04  # radians
+_SEGMENT_LAGS = (2, 3, 5, 9, 17, 33)  # Each segment is compared with these later ones.
 _CLEAR_LIGHT = 4.0  # deviations of a node's mean reading
 _BEARING_NOISE, _BRIGHTNESS_NOISE = 0.15, 0.3  # from the sensors' gains and gaps, and from half shadows
 
 
-def believed(offered: Ties, doubt: np.ndarray) -> Ties:
-    """Ties that are far off, for what is known of them, count for less and less (Geman and McClure's weights)."""
-    surprise = offered.errors**2 / (offered.noise**2 + doubt**2)
+def robust(offered: Factors, deviation: np.ndarray) -> Factors:
+    """Factors that are far off, for what is known of them, count for less and less (Geman and McClure's weights)."""
+    surprise = offered.errors**2 / (offered.noise**2 + deviation**2)
     return offered._replace(noise=offered.noise * (1 + surprise / 6)).at(surprise < 16)
 
 
-def walls_met_again(graph: PoseGraph, walls: WallPoints, probe: float, boldness: float, slack: float) -> Ties:
-    """`boldness` is the most doubt that a match may have, and `slack` a doubt that the graph is unaware of, in mm."""
+def loop_closures(graph: PoseGraph, walls: WallPoints, unit: float, gate: float, slack: float) -> Factors:
+    """`gate` is the largest deviation that a match may have, and `slack` one that the graph is unaware of, in mm."""
     points, normals = walls.placed(graph.poses)
     nearest = np.full((len(points), _PASSES), -1)
-    _match(points, normals, graph.node_of[walls.steps], 0.6 * probe, 0.3 * probe + 2 * (boldness + slack), nearest)
+    _match(points, normals, graph.node_of[walls.steps], 0.6 * unit, 0.3 * unit + 2 * (gate + slack), nearest)
     first, part = np.nonzero(nearest >= 0)
     second = nearest[first, part]
     # The mean of the two normals makes the error 0 on a round wall too.
@@ -43,10 +43,10 @@ def walls_met_again(graph: PoseGraph, walls: WallPoints, probe: float, boldness:
     terms += graph.shift_along(walls.steps[second], middle, -across)
     # A point's own error is in all of its matches.
     shared = np.sqrt((np.bincount(first, minlength=len(points)) + np.bincount(second, minlength=len(points)))[first])
-    offered = ties(((points[first] - points[second]) / across).real, _WALL_NOISE * probe, *terms)
-    doubt = graph.doubt(offered)
-    safe = doubt < boldness
-    return believed(offered._replace(noise=offered.noise * shared**0.5).at(safe), doubt[safe] + slack)
+    offered = linearised(((points[first] - points[second]) / across).real, _WALL_NOISE * unit, *terms)
+    deviation = graph.deviation(offered)
+    safe = deviation < gate
+    return robust(offered._replace(noise=offered.noise * shared**0.5).at(safe), deviation[safe] + slack)
 
 
 @kernel
@@ -66,64 +66,64 @@ def _match(
                         best, nearest[point, part] = distance, other
 
 
-class Pieces(NamedTuple):
-    """Stretches of wall that look straight, and their directions in the robot's frame."""
+class Segments(NamedTuple):
+    """Lengths of wall that look straight, and their directions in the robot's frame."""
 
     steps: np.ndarray
     directions: np.ndarray
     on_left: np.ndarray
 
 
-def straight_pieces(walls: WallPoints, poses: Poses, probe: float) -> Pieces:
+def wall_segments(walls: WallPoints, poses: Poses, unit: float) -> Segments:
     walls = walls.at(np.argsort(np.sin(walls.bearings) > 0, kind="stable"))
     points, normals = walls.placed(poses)
-    rows = np.arange(0, len(points) - _PIECE + 1, _PIECE // 2)[:, None] + np.arange(_PIECE)
+    rows = np.arange(0, len(points) - _SEGMENT + 1, _SEGMENT // 2)[:, None] + np.arange(_SEGMENT)
     offsets = points[rows] - points[rows].mean(axis=1, keepdims=True)
     along = np.sqrt((offsets**2).sum(axis=1, keepdims=True) + 1e-9)
     along /= np.abs(along)
     straight = (
-        (np.abs(np.diff(offsets)).max(axis=1) < probe)
-        & (np.ptp(walls.steps[rows], axis=1) < 10 * _PIECE)
-        & (np.ptp((offsets / along).real, axis=1) > 1.5 * probe)
-        & ((offsets / along).imag.std(axis=1) < 0.035 * probe)
+        (np.abs(np.diff(offsets)).max(axis=1) < unit)
+        & (np.ptp(walls.steps[rows], axis=1) < 10 * _SEGMENT)
+        & (np.ptp((offsets / along).real, axis=1) > 1.5 * unit)
+        & ((offsets / along).imag.std(axis=1) < 0.035 * unit)
         & (np.abs((normals[rows] / along).real).max(axis=1) < 0.45)
     )
-    steps = walls.steps[rows[straight, _PIECE // 2]]
+    steps = walls.steps[rows[straight, _SEGMENT // 2]]
     order = np.argsort(steps, kind="stable")
-    return Pieces(
+    return Segments(
         steps[order],
         (np.angle(along[straight, 0]) - poses.headings[steps])[order],
-        np.sin(walls.bearings[rows[straight, _PIECE // 2]])[order] > 0,
+        np.sin(walls.bearings[rows[straight, _SEGMENT // 2]])[order] > 0,
     )
 
 
-def bend_of(pieces: Pieces, readings: Readings, probe: float) -> tuple[float, float] | None:
+def bend_of(segments: Segments, readings: Readings, unit: float) -> tuple[float, float] | None:
     """The wheels' bend and its deviation, from how walls seem to curve. A real curve is met both ways, and cancels."""
     directions, travel = (
-        np.cumsum(readings.turn)[pieces.steps] + pieces.directions,
-        np.cumsum(readings.travel)[pieces.steps],
+        np.cumsum(readings.turn)[segments.steps] + segments.directions,
+        np.cumsum(readings.travel)[segments.steps],
     )
     turned, apart = wrapped(directions[2:] - directions[:-2], np.pi), travel[2:] - travel[:-2]
-    same_wall = (pieces.on_left[2:] == pieces.on_left[:-2]) & (probe < apart) & (apart < 3.5 * probe)
+    same_wall = (segments.on_left[2:] == segments.on_left[:-2]) & (unit < apart) & (apart < 3.5 * unit)
     same_wall &= np.abs(turned) < 0.6
-    sides = [-(turned / apart)[same_wall & (pieces.on_left[2:] == left)] for left in (False, True)]
+    sides = [-(turned / apart)[same_wall & (segments.on_left[2:] == left)] for left in (False, True)]
     if min(map(len, sides)) < 5:
         return None
     first, second = map(np.median, sides)
-    return float(first + second) / 2, float(np.hypot(0.003 / probe, (first - second) / 8))
+    return float(first + second) / 2, float(np.hypot(0.003 / unit, (first - second) / 8))
 
 
-def right_angles(graph: PoseGraph, pieces: Pieces, boldness: float) -> Ties:
-    """People build with straight boards, mostly square to each other. Pieces that are nearly so are taken to be."""
-    first = np.concatenate([np.arange(max(len(pieces.steps) - lag, 0)) for lag in _PIECE_LAGS])
-    second = np.concatenate([np.arange(lag, len(pieces.steps)) for lag in _PIECE_LAGS])
-    directions = graph.poses.headings[pieces.steps] + pieces.directions
-    terms = (graph.heading_of(pieces.steps[first]), 1.0), (graph.heading_of(pieces.steps[second]), -1.0)
-    offered = ties(wrapped(directions[first] - directions[second], np.pi / 2), _PIECE_NOISE, *terms)
-    doubt = graph.doubt(offered)
-    safe = doubt < boldness
-    chosen = believed(offered.at(safe), doubt[safe])
-    return chosen._replace(noise=chosen.noise * 3)  # A piece's own error is in all of its pairs.
+def right_angle_factors(graph: PoseGraph, segments: Segments, gate: float) -> Factors:
+    """People build with straight boards, mostly square to each other. Segments that are nearly so are taken to be."""
+    first = np.concatenate([np.arange(max(len(segments.steps) - lag, 0)) for lag in _SEGMENT_LAGS])
+    second = np.concatenate([np.arange(lag, len(segments.steps)) for lag in _SEGMENT_LAGS])
+    directions = graph.poses.headings[segments.steps] + segments.directions
+    terms = (graph.heading_of(segments.steps[first]), 1.0), (graph.heading_of(segments.steps[second]), -1.0)
+    offered = linearised(wrapped(directions[first] - directions[second], np.pi / 2), _SEGMENT_NOISE, *terms)
+    deviation = graph.deviation(offered)
+    safe = deviation < gate
+    chosen = robust(offered.at(safe), deviation[safe])
+    return chosen._replace(noise=chosen.noise * 3)  # A segment's own error is in all of its pairs.
 
 
 class Sightings(NamedTuple):
@@ -145,33 +145,34 @@ def lamp_sightings(graph: PoseGraph) -> Sightings:
     return Sightings(graph.node_steps[clear], mean[clear], 1 / (np.abs(mean[clear]) * np.sqrt(counts[clear])))
 
 
-def lamp_seen(graph: PoseGraph, seen: Sightings, probe: float) -> list[Ties]:
+def lamp_factors(graph: PoseGraph, seen: Sightings, unit: float) -> list[Factors]:
     poses, shared = graph.poses.at(seen.steps), graph.shared
     lamp = np.full(len(seen.steps), shared[LAMP_X] + 1j * shared[LAMP_Y])
-    distances = np.abs(lamp - poses.positions).clip(probe)
+    distances = np.abs(lamp - poses.positions).clip(unit)
     towards = (lamp - poses.positions) / distances
-    nearness = (probe / distances) ** 2 * 4  # Close by, the sensors saturate and are not all in one place.
+    nearness = (unit / distances) ** 2 * 4  # Close by, the sensors saturate and are not all in one place.
 
     def relative(directions: np.ndarray) -> list[tuple]:
         """The lamp's move in these directions, as the robot sees it."""
         return [(LAMP_X, directions.real), (LAMP_Y, directions.imag), *graph.shift_along(seen.steps, lamp, -directions)]
 
-    bearings = ties(
+    bearings = linearised(
         np.angle(towards / (seen.light * np.exp(1j * poses.headings))),
         np.hypot(_BEARING_NOISE + nearness, seen.noise),
         *relative(1j * towards / distances),
     )
     fading = np.log(distances / LAMP_UNIT)
-    brightness = ties(
+    brightness = linearised(
         shared[POWER] - shared[FALLOFF] * fading - np.log(np.abs(seen.light)),
         np.hypot(_BRIGHTNESS_NOISE + 2 * nearness, seen.noise),
         (POWER, 1.0),
         (FALLOFF, -fading),
         *relative(-shared[FALLOFF] * towards / distances),
     )
-    doubts = graph.doubt(bearings), graph.doubt(brightness)
-    turned = graph.doubt(ties(distances, 1.0, (graph.heading_of(seen.steps), 1.0), (graph.anchor, -1.0)))
+    deviations = graph.deviation(bearings), graph.deviation(brightness)
+    turned = graph.deviation(linearised(distances, 1.0, (graph.heading_of(seen.steps), 1.0), (graph.anchor, -1.0)))
     safe = turned < 0.5
     return [
-        believed(offered.at(safe), doubt[safe]) for offered, doubt in zip((bearings, brightness), doubts, strict=True)
+        robust(offered.at(safe), deviation[safe])
+        for offered, deviation in zip((bearings, brightness), deviations, strict=True)
     ]

@@ -8,13 +8,13 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from learning.slam.factors import straight_pieces
+from learning.slam.factors import wall_segments
 from learning.slam.readings import Poses, Readings, Ring, xy
 from learning.slam.wall_points import WallPoints
 
 UNKNOWN, WALL, GUESSED, FLOOR = range(4)  # Floor is guessed where seen floor or walls surround it.
 
-# Lengths are in probes.
+# Lengths are in units.
 _CELL = 0.11  # 5 mm on a small Khepera, which is as exact as its sensors
 _MARGIN = 2.5  # round the path, for the walls
 _WALL_DEPTH, _HALF_WIDTH = 0.2, 0.25  # of the patch that one wall point paints, so that neighbours overlap
@@ -101,8 +101,8 @@ def framed(poses: Poses, light: np.ndarray, walls: WallPoints, ring: Ring) -> Po
 
     The long side lies along x, with the light to the right, so that two maps of one arena mostly have the same frame.
     """
-    pieces = straight_pieces(walls, poses, ring.probe)
-    directions = np.exp(4j * (poses.headings[pieces.steps] + pieces.directions))
+    segments = wall_segments(walls, poses, ring.unit)
+    directions = np.exp(4j * (poses.headings[segments.steps] + segments.directions))
     square = directions[(directions * directions.sum().conj()).real > 0.85 * abs(directions.sum())]
     poses = poses.moved(-np.angle(square.sum()) / 4, 0)
     points = poses.positions
@@ -114,7 +114,7 @@ def framed(poses: Poses, light: np.ndarray, walls: WallPoints, ring: Ring) -> Po
 
 
 def _margin(ring: Ring) -> float:
-    return max(_MARGIN * ring.probe, ring.farthest + ring.probe)
+    return max(_MARGIN * ring.unit, ring.farthest + ring.unit)
 
 
 def driven_through(points: np.ndarray, poses: Poses, ring: Ring) -> np.ndarray:
@@ -122,18 +122,18 @@ def driven_through(points: np.ndarray, poses: Poses, ring: Ring) -> np.ndarray:
     return KDTree(xy(poses.positions)).query(xy(points), distance_upper_bound=0.7 * ring.radius)[0] < np.inf
 
 
-def draw_map(poses: Poses, readings: Readings, walls: WallPoints, ring: Ring) -> OccupancyGrid:
+def draw_grid(poses: Poses, readings: Readings, walls: WallPoints, ring: Ring) -> OccupancyGrid:
     """`poses` are `framed`."""
-    cell, far = _CELL * ring.probe, poses.positions + _margin(ring) * (1 + 1j)
+    cell, far = _CELL * ring.unit, poses.positions + _margin(ring) * (1 + 1j)
     shape = round(far.real.max() / cell), round(far.imag.max() / cell)
     path = cells_of(poses.positions, cell, shape)
     points, normals = walls.placed(poses)
     sound = ~driven_through(points, poses, ring)
-    points, normals = _smoothed(points[sound], normals[sound], ring.probe)
+    points, normals = _smoothed(points[sound], normals[sound], ring.unit)
 
     def painted(half_width: float) -> np.ndarray:
         along = np.arange(-half_width, half_width + 1e-6, _CELL / 1.5)
-        patch = (np.arange(_CELL / 2, _WALL_DEPTH + _CELL / 2, _CELL / 1.5)[:, None] + 1j * along).ravel() * ring.probe
+        patch = (np.arange(_CELL / 2, _WALL_DEPTH + _CELL / 2, _CELL / 1.5)[:, None] + 1j * along).ravel() * ring.unit
         mask = np.zeros(shape, bool)
         mask[cells_of(points[:, None] + normals[:, None] * patch, cell, shape)] = True
         return mask
@@ -145,7 +145,7 @@ def draw_map(poses: Poses, readings: Readings, walls: WallPoints, ring: Ring) ->
     wall = painted(_HALF_WIDTH) | (painted(_INTO_CORNERS) & ~swept)
     # The floor spreads from the path, but not through gaps that are too narrow for the body.
     roomy = (_distances(shape, np.nonzero(wall)) * cell > ring.radius / 2) & (
-        _distances(shape, path) * cell < 1.4 * ring.probe
+        _distances(shape, path) * cell < 1.4 * ring.unit
     )
     floor = _parts_with(
         ~wall & (_distances(shape, np.nonzero(_parts_with(roomy, path))) * cell < 0.7 * ring.radius), path
@@ -160,9 +160,9 @@ def draw_map(poses: Poses, readings: Readings, walls: WallPoints, ring: Ring) ->
     )
 
 
-def _smoothed(points: np.ndarray, normals: np.ndarray, probe: float) -> tuple[np.ndarray, np.ndarray]:
+def _smoothed(points: np.ndarray, normals: np.ndarray, unit: float) -> tuple[np.ndarray, np.ndarray]:
     """Each point moved onto the mean of its neighbours that face its way. One that has none is dropped."""
-    features = np.column_stack([xy(points) / (_SMOOTHING * probe), xy(normals) / 0.6])
+    features = np.column_stack([xy(points) / (_SMOOTHING * unit), xy(normals) / 0.6])
     pairs = KDTree(features).query_pairs(1.2, output_type="ndarray")
     own, other = np.concatenate([pairs, pairs[:, ::-1]]).T
     counts = np.bincount(own, minlength=len(points))

@@ -1,4 +1,4 @@
-"""A path as a least-squares problem: poses at intervals, tied together by odometry and by whatever else is known."""
+"""A path as a least-squares problem: poses at intervals, joined by factors from odometry and all else that is known."""
 
 from typing import NamedTuple
 
@@ -11,38 +11,40 @@ from learning.slam.readings import Poses, Readings, Wheels, dead_reckoning, wrap
 # The unknowns that all the poses share come first. A lamp's light is exp(POWER) / (distance / LAMP_UNIT) ** FALLOFF.
 SHARED = BEND, TURN_SCALE, LAMP_X, LAMP_Y, POWER, FALLOFF = range(6)
 LAMP_UNIT = 200.0  # mm
-_NODE_SPACING = 1.3  # probes' lengths of motion between nodes; odometry is good to a millimetre over that
+_NODE_SPACING = 1.3  # units of motion between nodes; odometry is good to a millimetre over that
 _SAMPLES = 24  # They give a deviation to about 15%.
 
 
-class Ties(NamedTuple):
-    """Linearised equations: `errors` should be 0, and change by `slopes` for each unit of the unknown `columns`."""
+class Factors(NamedTuple):
+    """Linearised equations: `errors` should be 0, and change by `jacobian` times a change of the unknown `columns`."""
 
-    columns: np.ndarray  # (ties, unknowns that each involves)
-    slopes: np.ndarray
+    columns: np.ndarray  # (factors, unknowns that each involves)
+    jacobian: np.ndarray
     errors: np.ndarray
     noise: np.ndarray
 
-    def at(self, rows: np.ndarray) -> "Ties":
-        return Ties(*(values[rows] for values in self))
+    def at(self, rows: np.ndarray) -> "Factors":
+        return Factors(*(values[rows] for values in self))
 
 
-def ties(errors: np.ndarray, noise: np.ndarray | float, *terms: tuple[np.ndarray | int, np.ndarray | float]) -> Ties:
+def linearised(
+    errors: np.ndarray, noise: np.ndarray | float, *terms: tuple[np.ndarray | int, np.ndarray | float]
+) -> Factors:
     """Each term is an unknown and a slope."""
     columns, slopes = np.empty((len(errors), len(terms)), np.int32), np.empty((len(errors), len(terms)))
     for index, (column, slope) in enumerate(terms):
         columns[:, index], slopes[:, index] = column, slope
-    return Ties(columns, slopes, errors, np.broadcast_to(noise, errors.shape))
+    return Factors(columns, slopes, errors, np.broadcast_to(noise, errors.shape))
 
 
 class PoseGraph:
     """Each step's pose follows by odometry from that of its node. `poses` has them all."""
 
-    def __init__(self, readings: Readings, probe: float, prior: np.ndarray, start: Poses | None = None) -> None:
+    def __init__(self, readings: Readings, unit: float, prior: np.ndarray, start: Poses | None = None) -> None:
         """`prior` has a row of means and a row of deviations, for the shared unknowns."""
         self.readings = readings
         self.shared, self.prior = prior[0].copy(), prior
-        motion = np.cumsum(np.abs(readings.travel) / probe + np.abs(readings.turn) / 2) // _NODE_SPACING
+        motion = np.cumsum(np.abs(readings.travel) / unit + np.abs(readings.turn) / 2) // _NODE_SPACING
         firsts = np.flatnonzero((np.diff(motion, prepend=-1) > 0) | readings.carried)
         lengths = np.diff(firsts, append=len(readings))
         self.node_of = np.repeat(np.arange(len(firsts)), lengths)
@@ -70,20 +72,20 @@ class PoseGraph:
         turning = (levers.conj() * directions).imag
         return [(heading - 2, directions.real), (heading - 1, directions.imag), (heading, turning)]
 
-    def doubt(self, these: Ties) -> np.ndarray:
-        """The deviation of each tie's error, given all that the last `solve` knew."""
-        spread = self._matrix(these.columns, these.slopes.astype(np.float32)) @ self._samples
+    def deviation(self, these: Factors) -> np.ndarray:
+        """The deviation of each factor's error, given all that the last `solve` knew."""
+        spread = self._matrix(these.columns, these.jacobian.astype(np.float32)) @ self._samples
         return np.sqrt(np.einsum("ij,ij->i", spread, spread) / _SAMPLES)
 
-    def solve(self, more: list[Ties]) -> float:
+    def solve(self, more: list[Factors]) -> float:
         """One Gauss-Newton step. Returns how far the path changed shape, as the RMS of its nodes' moves."""
         parts = [*self._priors(), *self._odometry(), *more]
-        jacobian = scipy.sparse.vstack([self._matrix(t.columns, t.slopes / t.noise[:, None]) for t in parts], "csr")
+        jacobian = scipy.sparse.vstack([self._matrix(t.columns, t.jacobian / t.noise[:, None]) for t in parts], "csr")
         errors = np.concatenate([part.errors / part.noise for part in parts])
-        # Solving for random errors as well gives samples of the posterior, without inverting anything.
+        # Solving for random errors as well gives samples of the covariance, without inverting anything.
         targets = np.column_stack([-errors, self._random.random((len(errors), _SAMPLES)) * 12**0.5 - 3**0.5])
-        factors = splu((jacobian.T @ jacobian).tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
-        solutions = factors.solve(jacobian.T @ targets)
+        hessian = splu((jacobian.T @ jacobian).tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+        solutions = hessian.solve(jacobian.T @ targets)
         self._samples = np.ascontiguousarray(solutions[:, 1:], np.float32)
         self.shared += solutions[: len(SHARED), 0]
         x, y, turns = solutions[len(SHARED) :, 0].reshape(-1, 3).T
@@ -102,14 +104,14 @@ class PoseGraph:
         rows = np.arange(0, columns.size + 1, columns.shape[1], dtype=np.int32)
         return scipy.sparse.csr_array((slopes.ravel(), columns.ravel(), rows), (len(columns), self.size))
 
-    def _priors(self) -> list[Ties]:
-        # Only the anchor fixes the frame. The weak hold on the others is for stretches that nothing else ties.
+    def _priors(self) -> list[Factors]:
+        # Only the anchor fixes the frame. The weak hold on the others is for stretches that no other factor places.
         hold = np.tile([1e5, 1e5, 1e3], len(self.node_steps))
         hold[self.anchor - len(SHARED) - 2 :][:3] = 1, 1, 0.01
         errors = np.concatenate([self.shared - self.prior[0], np.zeros(len(hold))])
-        return [ties(errors, np.concatenate([self.prior[1], hold]), (np.arange(self.size), 1.0))]
+        return [linearised(errors, np.concatenate([self.prior[1], hold]), (np.arange(self.size), 1.0))]
 
-    def _odometry(self) -> list[Ties]:
+    def _odometry(self) -> list[Factors]:
         before, after = self.node_steps[self._joined], self.node_steps[self._joined + 1]
         readings, start, end = self.readings, self.nodes.at(self._joined), self.nodes.at(self._joined + 1)
 
@@ -121,7 +123,7 @@ class PoseGraph:
         turn_noise = np.sqrt(between(readings.turn_noise**2) + 1e-5)
         travel_noise = np.sqrt(between(readings.travel_noise**2) + 0.5)
         result = [
-            ties(
+            linearised(
                 wrapped(end.headings - expected.headings),
                 turn_noise,
                 (self.heading_of(after), 1.0),
@@ -136,5 +138,5 @@ class PoseGraph:
         for axis in (1, 1j):
             directions = np.full(len(before), axis)
             terms = self.shift_along(after, from_end, directions) + self.shift_along(before, middle, -directions)
-            result.append(ties(((from_end - middle) / axis).real, travel_noise, *terms))
+            result.append(linearised(((from_end - middle) / axis).real, travel_noise, *terms))
         return result

@@ -8,15 +8,28 @@ from typing import NamedTuple
 
 import numpy as np
 
+_UNIT = 1.45  # radii of the body, which is 46 mm on a Khepera I or II
+
 
 class Ring(NamedTuple):
-    """A ring of wide, short-range sensors on a round body."""
+    """A ring of short-range sensors on a round body."""
 
     bearings: np.ndarray
     radius: float  # of the body
     nearest: float  # A wall that is nearer to the centre than this reads the same.
     farthest: float  # One that is further is not seen.
     probe: float  # A wall at an angle a to a sensor reads as if it were probe * (1 - cos a) further away.
+    noise: float = 5.0  # the deviation of a range
+    probe_growth: float = 0.0  # for each mm of range. The narrower the beam, the nearer this is to 1.
+
+    @property
+    def unit(self) -> float:
+        """The length in which mapping's constants are given, so that they suit a robot of any size."""
+        return _UNIT * self.radius
+
+    def probe_at(self, ranges: np.ndarray) -> np.ndarray:
+        """`probe` itself holds half way between the nearest range and the farthest."""
+        return self.probe + self.probe_growth * (ranges - (self.nearest + self.farthest) / 2)
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from learning.slam.loop_closing import SOUND, Stretch, close_loops, settle
-from learning.slam.occupancy_grid import OccupancyGrid, draw_map, framed
+from learning.slam.loop_closing import SOUND, Solution, close_loops, optimise
+from learning.slam.occupancy_grid import OccupancyGrid, draw_grid, framed
 from learning.slam.readings import Poses, Readings, Ring, Wheels
 from learning.slam.sensor_model import fit_tips
-from learning.slam.submaps import Drawing, overlay
+from learning.slam.submaps import Submap, overlay
 from learning.slam.wall_points import WallPoints, wall_points
 
 _FEWEST_WALL_POINTS = 30  # in a stretch that is worth solving
@@ -36,11 +36,11 @@ class _Part(NamedTuple):
     rows: np.ndarray
     readings: Readings
     walls: WallPoints
-    stretch: Stretch
+    solution: Solution
 
     @property
-    def drawing(self) -> Drawing:
-        return Drawing.of(self.stretch.poses, self.readings, self.walls)
+    def submap(self) -> Submap:
+        return Submap.of(self.solution.poses, self.readings, self.walls)
 
 
 def recover_path(readings: Readings, ring: Ring) -> Recovery | None:
@@ -60,7 +60,7 @@ def _recovered(readings: Readings, ring: Ring) -> Recovery | None:
         parts += _solved(readings, np.arange(start, end), ring, parts, _HALVINGS)
     if not parts:
         return None
-    parts.sort(key=lambda part: (part.stretch.conflict >= SOUND, -len(part.rows)))
+    parts.sort(key=lambda part: (part.solution.conflict >= SOUND, -len(part.rows)))
     whole, waiting = _joined(parts[:1], ring), parts[1:]
     for _ in range(2):  # A stretch that fits nowhere yet may do so once the map has grown.
         tried, waiting = waiting, []
@@ -70,12 +70,12 @@ def _recovered(readings: Readings, ring: Ring) -> Recovery | None:
         if len(waiting) == len(tried):
             break
 
-    poses = framed(whole.stretch.poses, whole.readings.light, whole.walls, ring)
+    poses = framed(whole.solution.poses, whole.readings.light, whole.walls, ring)
     everywhere = Poses(np.full(len(readings), np.nan, complex), np.full(len(readings), np.nan))
     everywhere.positions[whole.rows], everywhere.headings[whole.rows] = poses
-    grid = draw_map(poses, whole.readings, whole.walls, ring)
+    grid = draw_grid(poses, whole.readings, whole.walls, ring)
     tips = fit_tips(grid, poses, whole.readings.ranges, ring)
-    return Recovery(grid, everywhere, parts[0].stretch.wheels, tips, whole.stretch.conflict)
+    return Recovery(grid, everywhere, parts[0].solution.wheels, tips, whole.solution.conflict)
 
 
 def _solved(everything: Readings, rows: np.ndarray, ring: Ring, others: list[_Part], halvings: int) -> list[_Part]:
@@ -86,43 +86,43 @@ def _solved(everything: Readings, rows: np.ndarray, ring: Ring, others: list[_Pa
     if len(walls.steps) < _FEWEST_WALL_POINTS:
         return []
     # A short stretch cannot calibrate the wheels, so it borrows from the longest.
-    lender = next((part for part in others if part.stretch.conflict < SOUND and len(part.rows) > 2 * len(rows)), None)
+    lender = next((part for part in others if part.solution.conflict < SOUND and len(part.rows) > 2 * len(rows)), None)
     if not lender and len(rows) > 2 * _ENOUGH_FOR_WHEELS:  # A long one is quicker and surer with its own start's.
         lender = next(iter(_solved(everything, rows[:_ENOUGH_FOR_WHEELS], ring, [], 0)), None)
-    wheels = lender.stretch.wheels if lender and lender.stretch.conflict < SOUND else None
+    wheels = lender.solution.wheels if lender and lender.solution.conflict < SOUND else None
     part = _Part(rows, readings, walls, close_loops(readings, walls, ring, wheels))
-    if part.stretch.conflict < SOUND or not halvings:
+    if part.solution.conflict < SOUND or not halvings:
         return [part]
     halves = [_solved(everything, half, ring, others, halvings - 1) for half in np.array_split(rows, 2)]
-    sound = [half for half in halves[0] + halves[1] if half.stretch.conflict < SOUND]
+    sound = [half for half in halves[0] + halves[1] if half.solution.conflict < SOUND]
     return sound or [part]
 
 
 def _with(whole: _Part, part: _Part, ring: Ring) -> _Part | None:
     """The whole with the part in its place, if it has one."""
-    place = overlay(part.drawing, whole.drawing, ring) if len(part.walls.steps) >= _FEWEST_TO_PLACE else None
+    place = overlay(part.submap, whole.submap, ring) if len(part.walls.steps) >= _FEWEST_TO_PLACE else None
     if place is None:
         return None
-    placed = part._replace(stretch=part.stretch._replace(poses=part.stretch.poses.moved(*place)))
+    placed = part._replace(solution=part.solution._replace(poses=part.solution.poses.moved(*place)))
     larger = _joined([whole, placed], ring)
-    added = larger.stretch.conflict * len(larger.walls.steps) - whole.stretch.conflict * len(whole.walls.steps)
-    return larger if added < SOUND * len(part.walls.steps) and larger.stretch.conflict < SOUND else None
+    added = larger.solution.conflict * len(larger.walls.steps) - whole.solution.conflict * len(whole.walls.steps)
+    return larger if added < SOUND * len(part.walls.steps) and larger.solution.conflict < SOUND else None
 
 
 def _joined(parts: list[_Part], ring: Ring) -> _Part:
     """Parts that lie in one frame, as one. Its odometry is corrected, since each may have had its own wheels."""
-    corrected = [replace(part.readings.corrected(part.stretch.wheels), carried=_breaks(part)) for part in parts]
+    corrected = [replace(part.readings.corrected(part.solution.wheels), carried=_breaks(part)) for part in parts]
     readings, offsets = Readings.joined(corrected), np.cumsum([0] + [len(part.rows) for part in parts])
     shifted = [
         part.walls._replace(steps=part.walls.steps + offset) for part, offset in zip(parts, offsets, strict=False)
     ]
     walls = WallPoints(*map(np.concatenate, zip(*shifted, strict=True)))
-    poses = Poses(*map(np.concatenate, zip(*(part.stretch.poses for part in parts), strict=True)))
+    poses = Poses(*map(np.concatenate, zip(*(part.solution.poses for part in parts), strict=True)))
     if len(parts) > 1:
-        stretch = settle(readings, walls, ring, [(0, 0.003 / ring.probe), (1, 0.01)], poses)
+        solution = optimise(readings, walls, ring, [(0, 0.003 / ring.unit), (1, 0.01)], poses)
     else:
-        stretch = Stretch(poses, Wheels(), parts[0].stretch.conflict)
-    return _Part(np.concatenate([part.rows for part in parts]), readings, walls, stretch)
+        solution = Solution(poses, Wheels(), parts[0].solution.conflict)
+    return _Part(np.concatenate([part.rows for part in parts]), readings, walls, solution)
 
 
 def _breaks(part: _Part) -> np.ndarray:

@@ -11,7 +11,7 @@ from learning.slam.readings import Poses, Readings, Ring, dead_reckoning
 _WINDOW = 2  # steps on each side. One step cannot tell the angle of a wall that only one sensor sees.
 _ANGLES, _ANGLE_STEP = 10, 0.09  # tried on each side of the sensor's own bearing
 _RANGE_NOISE = 0.11  # probes, mostly from the sensors' unequal gains
-_SPACING = 0.3  # probes' lengths between the points that are kept
+_SPACING = 0.3  # units between the points that are kept
 _OTHER_WALL = 1.2  # radians beyond which a sensor that reads nearer than it should is seeing another wall
 
 
@@ -39,13 +39,13 @@ def wall_points(readings: Readings, ring: Ring) -> WallPoints:
     steps, sensors = np.nonzero(seeds)
     fits = np.empty((3, len(steps)))
     poses, stretches = dead_reckoning(readings), np.cumsum(readings.carried)
-    _fit(steps, sensors, *poses, stretches, np.ascontiguousarray(ranges, float), ring.bearings, *ring[2:], fits)
+    _fit(steps, sensors, *poses, stretches, np.ascontiguousarray(ranges, float), ring.bearings, *ring[2:5], fits)
     walls = WallPoints(steps, fits[0], fits[1])
     walls = walls.at(
-        (fits[2] < (_RANGE_NOISE * ring.probe) ** 2) & (walls.distances > ring.nearest - _RANGE_NOISE * ring.probe)
+        (fits[2] < (_RANGE_NOISE * ring.unit) ** 2) & (walls.distances > ring.nearest - _RANGE_NOISE * ring.unit)
     )
     # A robot that lingers sees one point many times, with the same error.
-    along = np.cumsum(np.abs(readings.travel))[walls.steps] // (_SPACING * ring.probe)
+    along = np.cumsum(np.abs(readings.travel))[walls.steps] // (_SPACING * ring.unit)
     facing = (poses.headings[walls.steps] + walls.bearings) // (np.pi / 3) % 6
     return walls.at(np.sort(np.unique(along * 6 + facing, return_index=True)[1]))
 

@@ -12,10 +12,10 @@ from learning.localisation.tracking import track_path
 from learning.slam.loop_closing import SOUND
 from learning.slam.occupancy_grid import FLOOR, GUESSED, WALL, OccupancyGrid, cells_of
 from learning.slam.outlines import outlines
-from learning.slam.pose_graph import PoseGraph, ties
+from learning.slam.pose_graph import PoseGraph, linearised
 from learning.slam.readings import Poses, Readings, Ring, Wheels, alignment, dead_reckoning, wrapped
 from learning.slam.recovery import recover_path
-from learning.slam.submaps import Drawing, overlay
+from learning.slam.submaps import Submap, overlay
 from learning.slam.wall_points import wall_points
 
 RING = Ring(np.radians([90, 45, 10, -10, -45, -90, -170, 170]), radius=30, nearest=35, farthest=75, probe=45)
@@ -68,9 +68,9 @@ def map_of(room, block=None):
     return OccupancyGrid(CELL, ground, np.zeros(ground.shape, np.complex64), np.ones(ground.shape, np.float32))
 
 
-def drawing_of(path, room):
+def submap_of(path, room):
     readings = readings_along(path, room)
-    return Drawing.of(path, readings, wall_points(readings, RING))
+    return Submap.of(path, readings, wall_points(readings, RING))
 
 
 def error_of(found, true):
@@ -110,14 +110,14 @@ def test_open_floor_gives_no_wall_points_and_no_map():
 def test_the_pose_graph_finds_the_wheels_from_places_that_are_met_again():
     path = path_through(np.concatenate([BOX_LAP, BOX_LAP, np.roll(BOX_LAP[::-1], 1)]))
     prior = np.array([[0, 1, 0, 0, 0, 0], [1e-3, 0.1, 1, 1, 1, 1]], float)
-    graph = PoseGraph(readings_along(path, BOX, WORN), RING.probe, prior)
+    graph = PoseGraph(readings_along(path, BOX, WORN), RING.unit, prior)
     apart = np.abs(path.positions[::5, None] - path.positions[::5])
     first, second = 5 * np.argwhere(np.triu(apart < 1e-6, k=10)).T
 
     def meeting(axis):
         directions, one, other = np.full(len(first), axis), graph.poses.positions[first], graph.poses.positions[second]
         terms = graph.shift_along(first, one, directions) + graph.shift_along(second, other, -directions)
-        return ties(((one - other) / axis).real, 1.0, *terms)
+        return linearised(((one - other) / axis).real, 1.0, *terms)
 
     assert error_of(graph.poses, path.positions) > 100
     moves = [graph.solve([meeting(1), meeting(1j)]) for _ in range(10)]
@@ -151,14 +151,14 @@ def test_a_stretch_after_a_carry_takes_its_place_in_the_map():
 
 
 def test_overlaying_finds_a_known_motion():
-    whole, piece = drawing_of(path_through(ELL_LAP), ELL), drawing_of(path_through(ELL_LAP[::-1]), ELL)
+    whole, piece = submap_of(path_through(ELL_LAP), ELL), submap_of(path_through(ELL_LAP[::-1]), ELL)
     moved = piece.moved(2.1, 900 - 340j)
     assert np.abs(moved.moved(*overlay(moved, whole, RING)).path - piece.path).max() < 5
 
 
 def test_overlaying_refuses_another_room_and_one_that_fits_in_two_ways():
-    box = drawing_of(path_through(BOX_LAP), BOX)
-    assert overlay(drawing_of(path_through(HEXAGON_LAP), HEXAGON), drawing_of(path_through(ELL_LAP), ELL), RING) is None
+    box = submap_of(path_through(BOX_LAP), BOX)
+    assert overlay(submap_of(path_through(HEXAGON_LAP), HEXAGON), submap_of(path_through(ELL_LAP), ELL), RING) is None
     assert overlay(box.moved(1.0, 50j), box, RING) is None
 
 

@@ -27,7 +27,7 @@ from learning.states.nearest import RoughSearch
 _TOLERANCE = 1e-6  # of the Q values; with a sparse reward, actions far from the lamp differ by little more
 _MAX_SWEEPS = 100_000  # enough for the largest discount that the settings allow
 _FACING = 0.7  # the cosine of 45 degrees
-_SHAPED_INPUTS = "shaped_inputs"  # a fact; a policy without it has a map of the plain closeness and the raw light
+_SHAPED_INPUTS = "shaped_inputs"  # a fact; where it is false, the map is of the plain closeness and the raw light
 _FINE_MAP, _FAR_DISCOUNT = (16, 16), 0.998  # for comparing policies: finer than any, and looking a minute ahead
 
 

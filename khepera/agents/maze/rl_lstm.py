@@ -59,7 +59,7 @@ class RlLstm(Agent):
 
     def __init__(self, metadata: Metadata, reward: RewardFunction | None = None) -> None:
         super().__init__(metadata, reward)
-        options, self.arrays["turns"] = self.options, _TURNS  # A policy that lacks this array is of an older kind.
+        options, self.arrays["turns"] = self.options, _TURNS
         self._rates = advantage.Rates(options.discount, options.kappa, options.trace, options.rate)
         self._per_step = self.dialect.turn(-self.top_speed, self.top_speed, metadata.period), self.policy.stride
         self._trials: deque[advantage.Trial] = deque(maxlen=_KEPT_TRIALS)
@@ -82,8 +82,8 @@ class RlLstm(Agent):
     def load(self, arrays: dict[str, np.ndarray]) -> None:
         super().load(arrays)
         self.arrays["count"] = self.arrays["count"].clip(0, MOST_MODELS)
-        if "turns" in arrays:
-            self.arrays["turns"] = self.checked("turns", float, *_TURNS.shape)
+        rows = len(_TURNS) * bool(np.size(arrays.get("turns", _TURNS)))  # A network may have learned without them.
+        self.arrays["turns"] = self.checked("turns", float, rows, INPUTS)
         self._random_trials = 0
 
     def initial_state(self, count: int) -> State:
@@ -190,9 +190,7 @@ class RlLstm(Agent):
         turns = state["progress"]["turns"].copy()
         shares, dead_ends = corridors.follow(state["progress"], features, sides, *self._per_step)
         turned = (state["progress"]["turns"] > turns) & (state["memories"]["event"] != aravq.NO_STATE)
-        _feel_turns(
-            state["memories"], turned, sides, arrays.get("turns", _TURNS[:0]), arrays["gates"], arrays["readout"]
-        )
+        _feel_turns(state["memories"], turned, sides, arrays["turns"], arrays["gates"], arrays["readout"])
         paid = self.task.is_paid(observations.cues) & (state["progress"]["turns"] > 0)
         outcome = "arrived" if paid[0] else "met a dead end"
         return Decision(self.task.wheel_speeds(shares), paid | dead_ends, outcome=outcome), inputs
@@ -200,7 +198,7 @@ class RlLstm(Agent):
     def _inputs(self, cues: Cues, features: np.ndarray) -> np.ndarray:
         cue = cues.light_aside * (cues.brightness - _NOISE).clip(0)
         inputs = np.column_stack([features[:, LEFT : RIGHT + 1], cue]) * _WEIGHTS
-        return inputs.clip(-_LARGEST, _LARGEST) if "turns" in self.arrays else inputs
+        return inputs.clip(-_LARGEST, _LARGEST) if len(self.arrays["turns"]) else inputs
 
     def _recording(self, log: Log, rows: slice, mark: int) -> Recording:
         speeds = log.speeds[rows]
@@ -212,7 +210,7 @@ class RlLstm(Agent):
     def _remember(self, recording: Recording) -> None:
         models, count = self.arrays["models"], self.arrays["count"]
         states, count[0] = aravq.follow(recording.inputs, WINDOW, models, int(count[0]), LIMITS)
-        if trial := events_of(recording, states, models, self.arrays.get("turns", _TURNS[:0])):
+        if trial := events_of(recording, states, models, self.arrays["turns"]):
             self._trials.append(trial)
 
     def _replay(self, count: int) -> None:

@@ -1,5 +1,6 @@
 """Where each robot is in the arena_map, which way it should go from there, and whether the arena_map can be trusted."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
@@ -31,6 +32,7 @@ class Whereabouts:
     """What some robots remember from step to step. Each array has a row for each."""
 
     belief: Belief
+    odometer: Odometer
     bearings: np.ndarray  # the way to go: a complex number of length 1, in the robot's own frame
     headway: np.ndarray  # its recent way, as one vector in that frame
     counters: np.ndarray  # NaN before the first reading
@@ -49,14 +51,15 @@ class Whereabouts:
     values: ActionValues | None = None  # of the steering reflexes, at the last step
 
     def __getitem__(self, robots: np.ndarray) -> "Whereabouts":
-        return Whereabouts(*(getattr(self, field.name)[robots] for field in fields(self)[:-1]))
+        arrays = (getattr(self, field.name)[robots] for field in fields(self)[2:-1])
+        return Whereabouts(self.belief[robots], self.odometer.keep(robots), *arrays)
 
 
 class Navigator:
     """Leads robots to some goals in turn. A `wide` goal is the floor round a lamp, which must then be lit."""
 
     def __init__(self, arena_map: ArenaMap, odometer: Odometer, goals: Sequence[complex], wide: bool) -> None:
-        self._atlas, self._odometer, self._probe = arena_map, odometer, arena_map.ring.probe
+        self._atlas, self._odometer, self._probe = arena_map, odometer, arena_map.ring.unit
         self._localiser = Localiser(arena_map.grid, arena_map.ring, arena_map.tips, lamp_may_be_off=not wide)
         self._routes = [arena_map.places.route_to(goal, _WIDE * self._probe * wide) for goal in goals]
         lengths = np.array([route.lengths for route in self._routes])
@@ -69,6 +72,7 @@ class Navigator:
         still, zeros = np.zeros((count, 2), np.int32), np.zeros(count, int)
         return Whereabouts(
             self._localiser.belief(count),
+            copy.deepcopy(self._odometer).keep(zeros),
             bearings=zeros + (1 + 0j),
             headway=zeros + complex(_MEMORY),
             counters=still + np.nan,
@@ -90,7 +94,7 @@ class Navigator:
         """Take in one step of each robot, and return which of them are sure to be at their goal."""
         pulses = None if seen.counters is None else seen.counters - where.counters
         speeds, stayed = (seen.speeds, where.earlier_speeds), np.zeros(len(seen.speeds), bool)
-        readings = self._odometer.read(seen.cues.closeness, seen.light, speeds, pulses, stayed)
+        readings = where.odometer.read(seen.cues.closeness, seen.light, speeds, pulses, stayed)
         readings = readings.corrected(self._atlas.wheels)
         where.counters[:] = np.nan if seen.counters is None else seen.counters
         where.earlier_speeds = seen.speeds

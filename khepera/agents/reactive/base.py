@@ -33,18 +33,6 @@ class ReactiveAgent(Agent):
     def initial_arrays(self) -> dict[str, np.ndarray]:
         return {"actions": self.actions}
 
-    def load(self, arrays: dict[str, np.ndarray]) -> None:
-        coarse = {
-            name: arrays[name][rows]
-            for name, rows in self._coarse_rows().items()
-            if name in arrays and arrays[name].shape[:1] == (rows.max() + 1,)
-        }
-        super().load(arrays | coarse)
-
-    def _coarse_rows(self) -> dict[str, np.ndarray]:
-        """The first release told fewer situations apart. For each row of these arrays, the row that it had then."""
-        return {}
-
     def fit(self, dataset: Dataset) -> TrainingReport | None:
         return super().fit(without_wall_following(dataset))
 

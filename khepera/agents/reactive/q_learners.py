@@ -5,7 +5,7 @@ import numpy as np
 from khepera.agents.interface import Batch
 from khepera.agents.reactive.base import ReactiveAgent
 from khepera.agents.views import Preferences
-from khepera.perception.features import CELLS, FEATURES, cells_of, coarse_rows
+from khepera.perception.features import CELLS, FEATURES, cells_of
 from khepera.perception.senses import Cues
 from khepera.settings import schema
 from khepera.tasks.experience import Experience, joined
@@ -19,9 +19,6 @@ class QTable(ReactiveAgent):
 
     def initial_arrays(self) -> dict[str, np.ndarray]:
         return super().initial_arrays() | {name: np.zeros((CELLS, len(self.actions))) for name in ("q", "visits")}
-
-    def _coarse_rows(self) -> dict[str, np.ndarray]:
-        return dict.fromkeys(("q", "visits"), coarse_rows())
 
     def preferences(self, states: np.ndarray) -> Preferences:
         return Preferences("Q value", np.where(self.arrays["visits"][states] > 0, self.arrays["q"][states], np.nan))

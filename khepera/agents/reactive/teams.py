@@ -9,7 +9,7 @@ from khepera.agents.interface import Batch, Decision, Observations, State
 from khepera.agents.reactive.base import REVERSAL, ReactiveAgent
 from khepera.agents.views import Preferences, Winners
 from khepera.errors import SettingsError
-from khepera.perception.features import CELL_SHAPE, CELLS, LIGHT_NAMES, OBSTACLE_NAMES, cells_of, coarse_rows
+from khepera.perception.features import CELL_SHAPE, CELLS, LIGHT_NAMES, OBSTACLE_NAMES, cells_of
 from khepera.perception.senses import Cues
 from khepera.settings import schema
 from khepera.tasks.experience import Experience
@@ -56,12 +56,6 @@ class Team(ReactiveAgent):
         super().load(arrays)
         if not self.arrays["members"].any():
             raise ValueError("it has no agent")
-
-    def _coarse_rows(self) -> dict[str, np.ndarray]:
-        stacked = np.zeros(0, int)
-        for agent in MEMBERS.values():
-            stacked = np.append(stacked, stacked.max(initial=-1) + 1 + coarse_rows(agent.sees))
-        return dict.fromkeys(("q", "visits"), stacked) | dict.fromkeys(("claims", "counts"), coarse_rows())
 
     def prepare(self) -> None:
         for name, view in zip(MEMBERS, VIEWS, strict=True):
