@@ -13,10 +13,12 @@ from khepera.settings.values import (
     NonNegative,
     Number,
     Point,
+    Positive,
     Table,
 )
 
 MAX_CORNERS = 5000  # of all the blocks and patches together
+MAX_WANDERERS = 4
 Height = Annotated[float, Meta(ge=20, le=100_000)]  # Anything lower would pass under the sensors.
 Outline = Annotated[list[Point], Meta(min_length=3, max_length=1000)]
 Reflectance = Annotated[float, Meta(ge=0, le=4)]  # of the wall that the sensors' curves were measured on
@@ -37,6 +39,8 @@ class Post(Table):
     radius: Length
     height: Height | None = None
     reflectance: Reflectance = 1.0
+    name: str = ""
+    speed: Annotated[float, Meta(ge=0, le=200)] = 0.0  # mm/s at which it wanders
 
 
 class Wall(Table):
@@ -45,6 +49,7 @@ class Wall(Table):
     thickness: Annotated[float, Meta(ge=0, le=100_000)] = 12.0  # a plank
     height: Height | None = None
     reflectance: Reflectance = 1.0
+    name: str = ""
 
 
 class Area(Table):
@@ -65,6 +70,7 @@ class Area(Table):
 class Block(Area):
     height: Height | None = None
     reflectance: Reflectance = 1.0
+    name: str = ""
 
 
 class Patch(Area):
@@ -79,6 +85,7 @@ class Daylight(Table):
 class SunPatch(Area):
     counts: NonNegative = 450.0
     direction: Number = 0.0
+    name: str = ""
 
 
 class Tether(Table):
@@ -94,6 +101,35 @@ class Pose(Table):
     x: Millimetres
     y: Millimetres
     heading: Number
+
+
+class Additions(Table):
+    walls: list[Wall] = []  # noqa: RUF012 - msgspec copies it
+    blocks: list[Block] = []  # noqa: RUF012 - msgspec copies it
+    posts: list[Post] = []  # noqa: RUF012 - msgspec copies it
+    sun_patches: list[SunPatch] = []  # noqa: RUF012 - msgspec copies it
+
+
+class Event(Table):
+    """One thing that happens, `at` so many seconds into a run."""
+
+    at: NonNegative
+    add: Additions | None = None
+    remove: str | None = None
+    move: str | None = None
+    to: Point | None = None
+    lamp: Lamp | None = None
+    daylight: Daylight | None = None
+    room_light: NonNegative | None = None
+    hold: Positive | None = None
+    carry: Pose | Literal["anywhere"] | None = None
+
+    def __post_init__(self) -> None:
+        actions = [key for key in self.__struct_fields__ if key not in ("at", "to")]
+        if (self.move is None) != (self.to is None):
+            raise ValueError('`move = "name"` and `to = [x, y]` go together')
+        if sum(getattr(self, key) is not None for key in actions) != 1:
+            raise ValueError(f"give each event exactly one of: {', '.join(actions)}")
 
 
 class Branch(Table):
@@ -162,6 +198,7 @@ class Arena(Table):
     daylight: Daylight | None = None
     sun_patches: Annotated[list[SunPatch], Meta(max_length=100)] = []  # noqa: RUF012 - msgspec copies it
     tether: Tether | None = None
+    events: Annotated[list[Event], Meta(max_length=100)] = []  # noqa: RUF012 - msgspec copies it
 
     def __post_init__(self) -> None:
         unmeasured = self.route and not self.route.places and not (self.size or self.outline)
@@ -174,6 +211,8 @@ class Arena(Table):
         areas = (*self.blocks, *self.patches, *self.sun_patches)
         if sum(len(area.outline) if area.outline else 4 for area in areas) > MAX_CORNERS:
             raise ValueError(f"the blocks and patches may have {MAX_CORNERS:,} corners in all")
+        if len(self.wanderers) > MAX_WANDERERS:
+            raise ValueError(f"at most {MAX_WANDERERS} posts may have a `speed`")
         if self.doubles_over and self.goal:
             raise ValueError("a [maze] or [route] keeps its size, so leave out `doubles_over`")
 
@@ -202,6 +241,10 @@ class Arena(Table):
         return [self.lamp] if self.lamp else [lamp for branch in branches for lamp in branch.lamps]
 
     @property
+    def wanderers(self) -> list[Post]:
+        return [post for post in self.posts if post.speed]
+
+    @property
     def corners(self) -> list[tuple[float, float]]:
         if self.size is None:
             return self.outline or []
@@ -214,5 +257,5 @@ def _doubled(value: Any, key: str = "") -> Any:
         return replace(value, **{name: _doubled(inner, name) for name, inner in asdict(value).items()})
     if isinstance(value, list | tuple):
         return type(value)(_doubled(item, key) for item in value)
-    on_the_plan = key in ("x", "y", "size", "outline", "radius", "start", "end", "thickness")
+    on_the_plan = key in ("x", "y", "size", "outline", "radius", "start", "end", "thickness", "to")
     return 2 * value if on_the_plan and value is not None else value

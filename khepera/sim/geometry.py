@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from khepera.errors import SettingsError
-from khepera.settings.arena import Area, Arena, Block, Lamp, Wall
+from khepera.settings.arena import Area, Arena, Block, Lamp, Post, Wall
 from learning.jit import inner, kernel
 
 TALL = 1e9  # the height of whatever has none given: above any lamp
@@ -76,7 +76,7 @@ class Geometry:
     """`walls` has a row (x0, y0, x1, y1) for each flat face, and `posts` a row (x, y, radius).
 
     Each row goes on with the height that casts shadows, and the reflectance. The edge of a table is among the `walls`,
-    but not `standing_walls`.
+    but not `standing_walls`. Posts that wander are left out.
     """
 
     def __init__(self, arena: Arena) -> None:
@@ -89,8 +89,7 @@ class Geometry:
         ]
         self._outlines, self._ends = np.vstack(faces), np.cumsum([len(face) for face in faces])
         self.low, self.high = self._shapes[0].corners.min(axis=0), self._shapes[0].corners.max(axis=0)
-        posts = [[post.x, post.y, post.radius, post.height or TALL, post.reflectance] for post in arena.posts]
-        self.posts = np.array(posts, float).reshape(-1, 5)
+        self.posts = post_rows([post for post in arena.posts if not post.speed])
         for lamp in arena.lamps:
             self._check(lamp, faces)
             # A lamp within a wall's thickness is mounted on it, and only the wall's middle casts a shadow.
@@ -119,6 +118,11 @@ class Geometry:
                 f"The lamp at ({lamp.x:g}, {lamp.y:g}) is outside the arena or inside a post or block, so it lights "
                 "nothing. Move it onto the open floor."
             )
+
+
+def post_rows(posts: list[Post]) -> np.ndarray:
+    rows = [[post.x, post.y, post.radius, post.height or TALL, post.reflectance] for post in posts]
+    return np.array(rows, float).reshape(-1, 5)
 
 
 def _faces(corners: np.ndarray, height: float, reflectance: float | list[float] = 1.0) -> np.ndarray:

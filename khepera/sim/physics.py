@@ -1,7 +1,7 @@
 """Kernels that move round robots among walls and posts, and read their sensors.
 
 Lengths are in mm and angles in radians, counter-clockwise. A robot is one record of `body_dtype`, which also holds the
-lamp that is lit in its trial.
+lamp that is lit in its trial, and where the posts that wander are in it.
 """
 
 import math
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from khepera.settings.arena import MAX_WANDERERS
 from khepera.sim.geometry import from_segment
 from khepera.sim.nearby import WITHIN_REACH, Nearby, listed
 from khepera.sim.optics import LAYOUT_SIZE, RAYS, echoes, glows, lay_out, reflections
@@ -27,7 +28,7 @@ def body_dtype(sensors: int, floor_sensors: int = 0) -> np.dtype:
     scalars = (
         "x y heading radius base lag slip friction mm_per_pulse strength setback falloff cutoff reach ceiling quantum "
         "noise signal_noise delay dropouts light_strength light_falloff focus saturated light_noise "
-        "lamp_x lamp_y lamp_height lamp_power"
+        "lamp_x lamp_y lamp_height lamp_power held"
     )
     per_wheel = "speed pending counter wheel_size"
     per_sensor = "gain floor light_gain dark room_light"
@@ -42,6 +43,8 @@ def body_dtype(sensors: int, floor_sensors: int = 0) -> np.dtype:
             # A shaded lamp lights the directions whose dot product with `beam` is at least `beam_edge`.
             ("beam", "f8", (2,)),
             ("beam_edge", "f8"),
+            ("wanderer_count", "i8"),
+            ("wanderers", "f8", (MAX_WANDERERS, 3)),  # x, y and heading
             # Unit vectors in the robot's own frame.
             ("place", "f4", (sensors, 2)),
             ("ray", "f4", (sensors, RAYS, 2)),
@@ -69,6 +72,13 @@ def _normal(word: np.uint64) -> float:
     pairs = (word & np.uint64(0x0000FFFF0000FFFF)) + (word >> np.uint64(16) & np.uint64(0x0000FFFF0000FFFF))
     total = np.int64((pairs & np.uint64(0xFFFFFFFF)) + (pairs >> np.uint64(32)))
     return (total / 65535.0 - 2.0) * math.sqrt(3.0)
+
+
+@inner
+def _bring_wanderers(body: Any, grid: Nearby) -> None:
+    """They are the grid's first posts, and stand elsewhere for each robot."""
+    for post in range(body["wanderer_count"]):
+        grid.posts[post, 0], grid.posts[post, 1] = body["wanderers"][post, 0], body["wanderers"][post, 1]
 
 
 @inner
@@ -124,6 +134,7 @@ def move(bodies: np.ndarray, speeds: np.ndarray, seconds: float, grid: Nearby) -
     slips, last_lags, catch_up = np.empty(2), -1.0, 0.0
     for index in range(len(bodies)):
         body = bodies[index]
+        _bring_wanderers(body, grid)
         left, right = speeds[index, 0], speeds[index, 1]
         if body["swapped"]:
             left, right = right, left
@@ -138,7 +149,8 @@ def move(bodies: np.ndarray, speeds: np.ndarray, seconds: float, grid: Nearby) -
         if lags != last_lags:
             last_lags, catch_up = lags, 1.0 - math.exp(-lags)
         _draw(body, 2, slips)
-        half = 0.0 if body["fallen"] else body["mm_per_pulse"] * interval / 2.0
+        half = 0.0 if body["fallen"] or body["held"] > seconds / 2 else body["mm_per_pulse"] * interval / 2.0
+        body["held"] -= seconds
         left_mm = half * body["wheel_size"][0] * (1.0 + body["slip"] * slips[0])
         right_mm = half * body["wheel_size"][1] * (1.0 + body["slip"] * slips[1])
         cos, sin = math.cos(body["heading"]), math.sin(body["heading"])
@@ -169,7 +181,8 @@ def drag(bodies: np.ndarray, x: float, y: float, pull: float, twist: float, seco
     """Let a tether that hangs from above (x, y) act on each robot. Only wheels that turn give way to it."""
     for index in range(len(bodies)):
         body = bodies[index]
-        if not body["fallen"]:
+        if not body["fallen"] and body["held"] < -seconds / 2:
+            _bring_wanderers(body, grid)
             travel = (abs(body["speed"][0]) + abs(body["speed"][1])) / 2 * body["mm_per_pulse"] * seconds
             dx, dy = x - body["x"], y - body["y"]
             share = min(pull * travel, body["radius"] / 3) / math.sqrt(dx * dx + dy * dy + _TETHER_HEIGHT**2)
@@ -197,6 +210,7 @@ def sense(bodies: np.ndarray, grid: Nearby, proximity: np.ndarray, light: np.nda
         for index in range(len(bodies)):
             body = bodies[index]
             pose = body["x"], body["y"], math.cos(body["heading"]), math.sin(body["heading"])
+            _bring_wanderers(body, grid)
             store(echo, 0, echoes(body, pose, layout, grid, hits))
             store(glow, 0, glows(body, pose, layout, grid))
             _draw(body, 2 * LANES if count > LANES // 2 else LANES, normals)
@@ -226,6 +240,7 @@ def reflect(bodies: np.ndarray, grid: Nearby, share: float) -> None:
         for index in range(len(bodies)):
             body = bodies[index]
             pose = body["x"], body["y"], math.cos(body["heading"]), math.sin(body["heading"])
+            _bring_wanderers(body, grid)
             store(glow, 0, reflections(body, pose, layout, grid))
             for lane in range(count):
                 body["room_light"][first + lane] += share * body["lamp_power"] * body["light_strength"] * glow[lane]

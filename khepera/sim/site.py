@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from khepera.settings import Arena, Lamp
-from khepera.sim.geometry import Geometry
+from khepera.sim.geometry import TALL, Geometry, post_rows
 from khepera.sim.nearby import Nearby, nearby
 from khepera.sim.ways import Ways, WaysTo
 
@@ -28,7 +28,10 @@ class Site:
     def grid_for(self, lamps: list[Lamp]) -> Nearby:
         geometry, points = self.geometry, np.array([[lamp.x, lamp.y] for lamp in lamps], float)
         box, reach = np.array([geometry.low, geometry.high]), max(self._reach, self._radius)
-        return nearby(geometry.standing_walls, geometry.posts, box, self._radius, reach, points)
+        posts = np.vstack([post_rows(self._arena.wanderers), geometry.posts])
+        extents = posts.copy()
+        extents[: len(self._arena.wanderers), 2] = TALL  # A post that wanders may matter anywhere.
+        return nearby(geometry.standing_walls, extents, box, self._radius, reach, points)._replace(posts=posts)
 
     def roomy(self, points: np.ndarray) -> np.ndarray:
         return self.geometry.clearances(points) > self._radius + (

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from khepera.errors import SettingsError
 from khepera.robot.dialects import dialect_named
 from khepera.settings import Arena, Lamp, RobotModel
-from khepera.settings.arena import Pose
+from khepera.settings.arena import Event, Pose, Post
 from khepera.settings.robot import ProximitySensors
-from khepera.sim import physics
+from khepera.sim import events, physics, wandering
 from khepera.sim.daylight import Sky
 from khepera.sim.floor import Floor
 from khepera.sim.site import ARRIVAL_GAP, START_DISTANCE, site_of
@@ -22,6 +22,8 @@ __all__ = ["ARRIVAL_GAP", "START_DISTANCE", "World", "build_unit"]
 
 _START_ATTEMPTS = 20_000  # Where none of this many places will do, there is as good as none.
 _ROUNDING = 1e-6  # seconds by which a sum of periods may be out
+_NUDGE_GAP = 2.0  # mm that are left between a robot and what was put in its place
+EVERY_ROBOT = slice(None)
 
 
 def build_unit(model: RobotModel, seed: int) -> np.ndarray:
@@ -93,36 +95,63 @@ class World:
 
     def __init__(self, arena: Arena, unit: np.ndarray, count: int = 1, seed: int = 0) -> None:
         self.radius = float(unit["radius"][0])
-        self.arena = arena = arena.fitted_to(self.radius)
-        self._floor = Floor(arena)
-        self._sky = Sky(arena) if arena.daylight or arena.sun_patches or arena.reflected_light else None
-        self._delay, self._dropouts = float(unit["delay"][0]), float(unit["dropouts"][0])
+        self.arena = self._first_arena = arena.fitted_to(self.radius)
+        self._reach, self._delay, self._dropouts = (float(unit[name][0]) for name in ("reach", "delay", "dropouts"))
         self._echoes: deque[tuple[float, np.ndarray]] = deque()  # late readings, each with when it is due
-        self._site = site_of(arena, self.radius, float(unit["reach"][0]))
-        self.geometry, self.grid, self._lamps = self._site.geometry, self._site.grid, arena.lamps
-        self.walls, self.posts = self.geometry.walls, self.geometry.posts
+        self._wanderers: list[Post] = []
+        self._lamps: list[Lamp] = []
         self.bodies = np.repeat(unit, count)
-        self.bodies["room_light"] = arena.room_light
-        if arena.lamps:
-            self.switch_on(arena.lamps[0], slice(None))
+        self._furnish(self.arena)
+        self._events = events.in_order(self.arena, self.radius)
         self.ring = unit["gain"].shape[1]
         shape = count, self.ring + unit["down_place"].shape[1]
-        self.proximity = np.zeros(shape, np.int32)
+        self.proximity, self._looks_down = np.zeros(shape, np.int32), shape[1] > self.ring
         dark = unit["dark"][0, 0]  # Sensors that look at the floor see no lamp, and keep this reading.
         self.light = np.full(shape, unit["ceiling"][0] - dark if unit["rises"][0] else dark, np.int32)
         self.restart(seed)
 
     def restart(self, seed: int) -> None:
-        """Put the robots at rest on new starts. All that follows depends on this seed alone."""
+        """Put the robots at rest on new starts in the first arena. All that follows depends on this seed alone."""
         self._random = np.random.default_rng([seed, 1])
-        self.seconds = 0.0
+        self.seconds, self._coming, self._wanderers = 0.0, deque(self._events), []
+        if self.arena is not self._first_arena or self.arena.wanderers:
+            self._furnish(self._first_arena)
+        self._echoes.clear()
         self.bodies["random"] = self._random.integers(2**63, size=len(self.bodies))
-        self.bodies["speed"] = self.bodies["pending"] = 0
+        self.bodies["speed"] = self.bodies["pending"] = self.bodies["held"] = 0
         if start := self.arena.start:
             self._put(np.array([start.x, start.y, math.radians(start.heading)]))
             self._check_start(start)
         else:
             self.scatter()
+        self._follow_events()
+
+    def set_arena(self, arena: Arena) -> None:
+        """Change the surroundings in mid-run. The first arena's events go on, and this one's are ignored."""
+        before = self.clearances()
+        self._furnish(arena.fitted_to(self.radius))
+        self._make_way(before)
+        self.sense()
+
+    def hold(self, seconds: float, robots: np.ndarray | slice = EVERY_ROBOT) -> None:
+        """Keep the robots where they are, while their wheels slip and count on. A hold of 0 lets go."""
+        self.bodies["held"][robots] = seconds
+
+    def put(self, pose: Pose, robots: np.ndarray | slice = EVERY_ROBOT) -> None:
+        """Carry the robots there at once. Their counters do not notice."""
+        events.check_room(self.geometry, pose, self.radius)
+        self._put(np.array([pose.x, pose.y, math.radians(pose.heading)]), robots)
+
+    def apply(self, event: Event) -> None:
+        """Let an event happen now, whatever its time."""
+        if event.hold:
+            self.hold(event.hold)
+        elif isinstance(event.carry, Pose):
+            self.put(event.carry)
+        elif event.carry:
+            self.scatter(0)
+        else:
+            self.set_arena(events.after(event, self.arena))
 
     def scatter(self, nearest: float = START_DISTANCE, farthest: float = np.inf) -> None:
         """Lift every robot to a new random pose that has a way to the lamp, with its rim in this range of it."""
@@ -142,6 +171,7 @@ class World:
                 drawn = drawn[(nearest < gaps) & (gaps < farthest)]
             drawn = drawn[self._site.roomy(drawn[:, :2])][:missing]
             poses = np.vstack([poses, drawn[np.isfinite(self._site.to_home(drawn[:, :2]))]])
+        self._echoes.clear()
         self._put(poses)
 
     def switch_on(self, lamp: Lamp, robots: np.ndarray | slice) -> None:
@@ -164,6 +194,10 @@ class World:
         if not self.arena.walled:
             self.bodies["fallen"] |= self._floor.tips(self.bodies)
             self.bodies["touched"] |= self.bodies["fallen"]
+        if self._wanderers:
+            wandering.wander(self._wanderers, self.bodies, self.geometry, seconds, self._random)
+        if self._coming:
+            self._follow_events()
         if self._delay and not self._echoes:
             self._echoes.append((self.seconds, self.proximity.copy()))
         self.sense()
@@ -181,7 +215,7 @@ class World:
             if self.arena.reflected_light:
                 physics.reflect(self.bodies, self.grid, self.arena.reflected_light)
         physics.sense(self.bodies, self.grid, self.proximity, self.light)
-        if self.proximity.shape[1] > self.ring:
+        if self._looks_down:
             self.proximity[:, self.ring :] = self._floor.readings(self.bodies, self._random)
 
     def keep(self, robots: np.ndarray) -> None:
@@ -210,7 +244,7 @@ class World:
 
     def clearances(self) -> np.ndarray:
         """Distance from each rim to the nearest surface."""
-        return self.geometry.clearances(self.positions) - self.radius
+        return self._room_at(self.positions, self.bodies) - self.radius
 
     def lamp_gaps(self) -> np.ndarray:
         """Distance from each rim to the lamp."""
@@ -233,10 +267,51 @@ class World:
             )
         return lengths
 
-    def _put(self, poses: np.ndarray) -> None:
-        self.bodies["x"], self.bodies["y"], self.bodies["heading"] = poses.T
-        self.bodies["fallen"] = False
-        self._echoes.clear()
+    def _furnish(self, arena: Arena) -> None:
+        site = site_of(arena, self.radius, self._reach)
+        wandering.check_places(arena.wanderers, site.geometry)
+        self.arena, self._site, self._floor = arena, site, Floor(arena)
+        self._sky = Sky(arena) if arena.daylight or arena.sun_patches or arena.reflected_light else None
+        self.geometry, self.grid, self._lamps = site.geometry, site.grid, arena.lamps
+        self.walls, self.posts = self.geometry.walls, self.geometry.posts
+        vars(self).pop("lamp", None)  # It is cached.
+        self.bodies["room_light"] = arena.room_light
+        if arena.lamp:
+            self.switch_on(arena.lamp, EVERY_ROBOT)
+        elif not arena.maze:
+            self.bodies["lamp_power"] = 0
+        poses = self.bodies["wanderers"].swapaxes(0, 1).copy()
+        for index, post in enumerate(arena.wanderers):  # One that was there before stays where it has got to.
+            known = post in self._wanderers
+            self.bodies["wanderers"][:, index] = poses[self._wanderers.index(post)] if known else (post.x, post.y, 0)
+        self._wanderers = arena.wanderers
+        self.bodies["wanderer_count"] = len(self._wanderers)
+
+    def _follow_events(self) -> None:
+        while self._coming and self._coming[0].at < self.seconds + _ROUNDING:
+            self.apply(self._coming.popleft())
+
+    def _room_at(self, points: np.ndarray, bodies: np.ndarray) -> np.ndarray:
+        """From each point to the nearest surface, with the wandering posts of one robot or of one for each point."""
+        room = self.geometry.clearances(points)
+        for index, post in enumerate(self._wanderers):
+            room = np.minimum(room, np.hypot(*(points - bodies["wanderers"][:, index, :2]).T) - post.radius)
+        return room
+
+    def _make_way(self, before: np.ndarray) -> None:
+        """Push each robot that something new stands on to the nearest free place. `before` has the old clearances."""
+        for robot in np.flatnonzero(self.clearances() < np.minimum(before, 0)):
+            distances = np.geomspace(1, np.hypot(*(self.geometry.high - self.geometry.low)), 200)
+            shifts = np.outer(distances, np.exp(2j * np.pi * np.arange(32) / 32)).ravel()
+            points = self.positions[robot] + np.column_stack([shifts.real, shifts.imag])
+            if (free := self._room_at(points, self.bodies[[robot]]) > self.radius + _NUDGE_GAP).any():
+                self.bodies["x"][robot], self.bodies["y"][robot] = points[free.argmax()]
+
+    def _put(self, poses: np.ndarray, robots: np.ndarray | slice = EVERY_ROBOT) -> None:
+        self.bodies["x"][robots], self.bodies["y"][robots], self.bodies["heading"][robots] = poses.T
+        self.bodies["fallen"][robots] = False
+        if self._wanderers:
+            self._make_way(self.geometry.clearances(self.positions) - self.radius)
         self.sense()
 
     def _check_start(self, start: Pose) -> None:

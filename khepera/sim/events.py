@@ -1,0 +1,86 @@
+"""What an arena's events make of it."""
+
+from typing import Any
+
+import numpy as np
+from msgspec.structs import asdict, replace
+
+from khepera.errors import SettingsError
+from khepera.settings.arena import Additions, Arena, Block, Event, Pose, Post, SunPatch, Wall
+from khepera.sim.geometry import Geometry
+from khepera.sim.wandering import check_places
+
+Thing = Wall | Block | Post | SunPatch
+_KINDS = Additions.__struct_fields__  # the arena's lists of things that have names
+
+
+def in_order(arena: Arena, radius: float) -> list[Event]:
+    """The events by their times. Each is tried now, so that none fails in the middle of a run."""
+    events = sorted(arena.events, key=lambda event: event.at)
+    for event in events:
+        try:
+            geometry = Geometry(arena := after(event, arena))
+            check_places(arena.wanderers, geometry)
+            if isinstance(event.carry, Pose):
+                check_room(geometry, event.carry, radius)
+        except SettingsError as error:
+            raise SettingsError(f"The arena's event at {event.at:g} s cannot happen. {error}") from error
+    return events
+
+
+def check_room(geometry: Geometry, pose: Pose, radius: float) -> None:
+    if not geometry.clearances(np.array([pose.x, pose.y]))[0] > radius:
+        raise SettingsError(
+            f"A robot {2 * radius:g} mm wide does not fit at ({pose.x:g}, {pose.y:g}). Choose a place on open floor."
+        )
+
+
+def after(event: Event, arena: Arena) -> Arena:
+    changes: dict[str, Any]
+    if event.add:
+        changes = {kind: getattr(arena, kind) + getattr(event.add, kind) for kind in _KINDS}
+    elif event.remove == "lamp" and arena.lamp:  # Its place stays the goal.
+        changes = {"lamp": replace(arena.lamp, power=0.0)}
+    elif event.remove is not None:
+        gone = _named(event.remove, arena)
+        changes = {kind: [thing for thing in getattr(arena, kind) if thing not in gone] for kind in _KINDS}
+    elif event.move == "lamp" and event.to and arena.lamp:
+        changes = {"lamp": replace(arena.lamp, x=event.to[0], y=event.to[1])}
+    elif event.move is not None and event.to:
+        moved = _named(event.move, arena)
+        shift = event.to - np.mean([_middle(thing) for thing in moved], axis=0)
+        changes = {
+            kind: [_shifted(thing, *shift.tolist()) if thing in moved else thing for thing in getattr(arena, kind)]
+            for kind in _KINDS
+        }
+    else:
+        changes = {key: new for key in ("lamp", "daylight", "room_light") if (new := getattr(event, key)) is not None}
+    try:
+        return Arena(**asdict(arena) | changes) if changes else arena
+    except ValueError as error:
+        raise SettingsError(f"It breaks a rule of arenas: {error}.") from error
+
+
+def _named(name: str, arena: Arena) -> list[Thing]:
+    things = [thing for kind in _KINDS for thing in getattr(arena, kind) if thing.name]
+    if named := [thing for thing in things if thing.name == name]:
+        return named
+    names = sorted({thing.name for thing in things} | ({"lamp"} if arena.lamp else set()))
+    choice = f"Choose from: {', '.join(names)}." if names else "Give a wall, block, post or sun patch that `name`."
+    raise SettingsError(f"Nothing in the arena is named '{name}' at that time. {choice}")
+
+
+def _middle(thing: Thing) -> np.ndarray:
+    if isinstance(thing, Wall):
+        return np.mean([thing.start, thing.end], axis=0)
+    return np.array([thing.x, thing.y]) if isinstance(thing, Post) or not thing.outline else np.mean(thing.outline, 0)
+
+
+def _shifted(thing: Thing, dx: float, dy: float) -> Thing:
+    if isinstance(thing, Wall):
+        start, end = ((x + dx, y + dy) for x, y in (thing.start, thing.end))
+        return replace(thing, start=start, end=end)
+    if not isinstance(thing, Post) and thing.outline:
+        return replace(thing, outline=[(x + dx, y + dy) for x, y in thing.outline])
+    x, y = _middle(thing).tolist()
+    return replace(thing, x=x + dx, y=y + dy)
