@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from khepera.agents.loading import load_agent as load_agent, load_policy as load_policy
     from khepera.agents.options import Options as Options
     from khepera.agents.policy import Policy as Policy
-    from khepera.api.comparing import compare as compare
     from khepera.api.converting import export as export, import_csv as import_csv
     from khepera.api.demo import demo as demo
     from khepera.api.doctor import doctor as doctor, list_ports as list_ports
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
     from khepera.api.reporting import report as report
     from khepera.api.stopping import stop as stop
     from khepera.api.training import train as train
+    from khepera.experiments.comparing import compare as compare
     from khepera.logs.reader import Log as Log, load_log as load_log
     from khepera.robot.driver import Khepera as Khepera
     from khepera.runtime.controller import Controller as Controller, Observation as Observation
@@ -50,7 +50,7 @@ _HOMES = {
     "api.inspecting": ("info",),
     "api.converting": ("export", "import_csv"),
     "api.field_trials": ("trials",),
-    "api.comparing": ("compare",),
+    "experiments.comparing": ("compare",),
     "api.online_learning": ("learn",),
     "api.plotting": ("plot",),
     "api.reporting": ("report",),

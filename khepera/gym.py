@@ -84,6 +84,7 @@ class KheperaEnv(gymnasium.Env):
         self._actions = [(left, right) for left, right in self.task.actions.tolist()]
         self._logs, self._place, self._max_steps = _log_names(log), place, max_steps
         self.default_max_steps = MAX_STEPS
+        self.steps_taken = 0  # in all the episodes
         self._hit = False
         self._cleanup: contextlib.ExitStack | None = None
         self._steps: int | None = None
@@ -124,6 +125,7 @@ class KheperaEnv(gymnasium.Env):
         observation = self._read(self._observe())
         reward = self.task.rewards(experience_between(before, cues, self._seen, self._cues, self._metadata.top_speed))
         self._steps += 1
+        self.steps_taken += 1
         is_stuck = self._tally.override == Unsticking.name
         touched = is_stuck or (self.world is not None and bool(self.world.bodies["touched"][0]))
         self._hit |= touched

@@ -1,6 +1,7 @@
 """A user's `Controller`, or a function trained in Gymnasium, as an agent. The same judge then scores them all."""
 
 import copy
+import inspect
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -20,6 +21,14 @@ def flat_observations(observations: Observations) -> np.ndarray:
     """As Gymnasium has them: each closeness, the light's cosine, sine and brightness, and the last speeds."""
     values = np.hstack([observations.cues.rows[:, :LEVEL], observations.last_speeds])
     return values.clip(-LARGEST_CUE, LARGEST_CUE).astype(np.float32)
+
+
+def is_training_function(thing: object) -> bool:
+    """Whether it is a `function(env, steps, seed)`, which trains in Gymnasium and returns a function that drives."""
+    try:
+        return callable(thing) and {"env", "steps", "seed"} <= inspect.signature(thing).parameters.keys()
+    except ValueError:  # Some built-in functions have no signature.
+        return False
 
 
 class FunctionAgent(Agent):

@@ -13,10 +13,11 @@ from msgspec.structs import replace
 from khepera.agents.interface import Batch, Decision, Observations, State
 from khepera.agents.options import Options, options_of, recording
 from khepera.agents.policy import Metadata, Policy, TrainingReport
-from khepera.perception.features import sectors_of, states_of
+from khepera.agents.variations import VARIABLE_TERMS, varied
+from khepera.perception.features import SHARP_TURN, sectors_of, states_of
 from khepera.perception.senses import Cues
 from khepera.tasks.base import ArenaTask
-from khepera.tasks.dataset import Dataset
+from khepera.tasks.dataset import Dataset, without_wall_following
 from khepera.tasks.experience import Experience
 from khepera.tasks.goals import TASKS
 from khepera.tasks.rewards import RewardFunction
@@ -24,6 +25,7 @@ from learning.arrays import stored_array
 from learning.online.replay import ReplayBuffer
 
 DEFINED: "dict[str, type[Agent]]" = {}  # every subclass so far, by name; of two with one name, the later
+REVERSAL = "reversal"  # the name of the cost for reversing a turn, among the terms of the reward
 _COLUMNS = [field.name for field in dataclasses.fields(Experience)]
 _SAME_ACTION = 0.5  # shares of the top speed, summed over the wheels; backing away is further from every action
 
@@ -39,8 +41,11 @@ class Agent(ABC):
     Options: ClassVar[type[Options]] = Options  # its table of settings, whose values are in `options`
     own_task: ClassVar[type[ArenaTask] | None] = None  # for a method that serves one task only
     learned: ClassVar[tuple[str, ...]] = ()  # the arrays that `randomised` replaces, if not all of them
-    replay_interval: ClassVar[int] = 1  # The replays of so many steps are learned together.
+    replay_interval: ClassVar[int] = 20  # The replays of so many steps are learned together, which is quicker.
+    needs_next_actions: ClassVar[bool] = False  # as SARSA does; each `update` then waits for the next action
+    rewards_follow_cues: ClassVar[bool] = False  # Its own `rewards` reads no raw readings, so steps can be varied.
     _observed = 0
+    _waiting: tuple[Experience, bool] | None = None  # the step whose next action is not known yet, and its `on_policy`
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__)
@@ -91,22 +96,23 @@ class Agent(ABC):
         if not self.learns_online():
             return None
         self.prepare()
-        steps, learn = dataset.transitions, self.settings.learn
+        steps, learn = without_wall_following(dataset).transitions, self.settings.learn
         passes = min(max(learn.log_updates // max(len(steps), 1), 1), learn.passes)
         for _ in range(passes):
-            columns = self._batch(self.recalled(steps)).columns
-            order = self.random.permutation(len(columns[0]))
-            self.update(Batch._make([*(column[order] for column in columns), False]))
+            batch = self._batch(self.recalled(steps))
+            self.update(batch.take(self.random.permutation(len(batch.actions))))
         self._keep_for_replay(steps)
         return TrainingReport(iterations=passes)
 
     def recalled(self, steps: Experience) -> Experience:
-        """Old steps, from a log or the replay buffer, as they are to be learned. A method may vary them here."""
-        return steps
+        """Old steps, from a log or the replay buffer, as they are to be learned: varied, if their reward allows."""
+        follows_cues = self.rewards_follow_cues or type(self).rewards is Agent.rewards
+        can_vary = follows_cues and self.task.weights.keys() <= VARIABLE_TERMS and not self.needs_next_actions
+        return varied(steps, self.dialect, self.random) if can_vary else steps
 
     def rewards(self, steps: Experience) -> np.ndarray:
-        """The rewards of a `Batch`. A method that shapes the task's reward does it here."""
-        return self.task.rewards(steps)
+        """The rewards of a `Batch`: the task's, less a cost for reversing a sharp turn."""
+        return sum(self._reward_terms(steps).values(), np.zeros(len(steps)))
 
     # Learning on the moving robot. The trainer calls these, for one robot.
 
@@ -133,6 +139,11 @@ class Agent(ABC):
 
     def observe(self, step: Experience, on_policy: bool) -> None:
         """Learn from the step that has just been taken, whoever chose it, and from the replay buffer."""
+        if self.needs_next_actions:
+            waiting, self._waiting = self._waiting, (step, on_policy)
+            if not waiting or waiting[0].next_cues is not step.cues:  # There was a gap between the two.
+                return
+            step, on_policy = dataclasses.replace(waiting[0], next_speeds=step.speeds), waiting[1] and on_policy
         self._learn_from(step, on_policy)
         self._keep_for_replay(step)
         self._observed += 1
@@ -205,12 +216,20 @@ class Agent(ABC):
         """A copy with these arrays replaced. A method overrides this to drop what noise cannot stand in for."""
         return self.with_policy(Policy(self.policy.metadata, copy.deepcopy(self.arrays | arrays)))
 
+    def _reward_terms(self, steps: Experience) -> dict[str, np.ndarray]:
+        last, turn = steering_of(steps.last_speeds), steering_of(steps.speeds)
+        reverses = (last * turn < 0) & (np.minimum(np.abs(last), np.abs(turn)) > SHARP_TURN)
+        return self.task.reward_terms(steps) | {REVERSAL: -self.settings.learn.reversal_cost * reverses}
+
     def _batch(self, steps: Experience, on_policy: bool = False) -> Batch:
         """Without the steps that are like no action."""
         actions, usable = nearest_actions(steps.speeds, self.actions / self.top_speed)
         states, next_states = self.features(steps.before, steps.last_speeds), self.features(steps.after, steps.speeds)
-        columns = states, actions, self.rewards(steps), next_states, steps.speeds
-        return Batch._make([*(columns if usable.all() else (column[usable] for column in columns)), on_policy])
+        batch = Batch(states, actions, self.rewards(steps), next_states, steps.speeds, on_policy)
+        if self.needs_next_actions:
+            next_actions, next_usable = nearest_actions(steps.next_speeds, self.actions / self.top_speed)
+            batch, usable = batch._replace(next_actions=next_actions), usable & next_usable
+        return batch if usable.all() else batch.take(usable)
 
     def _learn_from(self, steps: Experience, on_policy: bool = False) -> None:
         if len((batch := self._batch(steps, on_policy)).actions):
@@ -222,8 +241,8 @@ class Agent(ABC):
 
     @property
     def _replays(self) -> int:
-        """An agent gets a replay buffer by having an option of this name."""
-        return getattr(self.options, "replays", 0)
+        """An option of this name, or else as many as `q-table` gets. An old next action is not what SARSA needs."""
+        return getattr(self.options, "replays", 0 if self.needs_next_actions else self.settings.q_table.replays)
 
     @functools.cached_property
     def _replay_buffer(self) -> ReplayBuffer:
@@ -232,6 +251,11 @@ class Agent(ABC):
     @functools.cached_property
     def _sectors(self) -> np.ndarray:
         return sectors_of(self.dialect)
+
+
+def steering_of(speeds: np.ndarray) -> np.ndarray:
+    """From shares of the top speed: -1 spins right and 1 spins left."""
+    return (speeds[:, 1] - speeds[:, 0]) / 2
 
 
 def nearest_actions(speeds: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

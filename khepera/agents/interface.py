@@ -43,7 +43,12 @@ class Batch(NamedTuple):
     next_states: np.ndarray
     speeds: np.ndarray  # as commanded, in shares of the top speed
     on_policy: bool = False  # the agent itself has just chosen this step
+    next_actions: np.ndarray | None = None  # those taken in `next_states`, if the agent `needs_next_actions`
 
     @property
     def columns(self) -> tuple[np.ndarray, ...]:
         return self.states, self.actions, self.rewards, self.next_states, self.speeds
+
+    def take(self, rows: np.ndarray) -> "Batch":
+        next_actions = None if self.next_actions is None else self.next_actions[rows]
+        return Batch._make([*(column[rows] for column in self.columns), self.on_policy, next_actions])

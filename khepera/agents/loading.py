@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from khepera.agents import registry
-from khepera.agents.adapters import ControllerAgent, FunctionAgent
+from khepera.agents.adapters import ControllerAgent, FunctionAgent, is_training_function
 from khepera.agents.base import Agent
 from khepera.agents.migrations import VERSION as FORMAT_VERSION
 from khepera.agents.options import options_of, table_of
@@ -80,6 +80,8 @@ def load_agent(source: Driver, settings: Settings | None = None, dialect: Dialec
     metadata = new_metadata(registry.name_of(source), settings, dialect)
     if isinstance(source, Controller) or (inspect.isclass(source) and issubclass(source, Controller)):
         return ControllerAgent(metadata, source)
+    if is_training_function(source):
+        raise SettingsError(f"{metadata.method} trains in Gymnasium. Give it to `compare`, or give what it returns.")
     if callable(source) and not inspect.isclass(source):
         return FunctionAgent(metadata, source)
     raise SettingsError(

@@ -6,6 +6,7 @@ from khepera.agents.base import Agent
 from khepera.agents.loading import Driver, hand_written_beside, load_agent
 from khepera.agents.places.agent import Kohonen
 from khepera.agents.registry import BUG, HAND_WRITTEN
+from khepera.agents.seeding import follows_seed
 from khepera.evaluation.results import Evaluation, Score, score_of
 from khepera.evaluation.trials import trials_in
 from khepera.evaluation.twins import robot_for
@@ -16,6 +17,7 @@ MAX_TRIALS = 100_000
 _DRAWN_PATHS = 24  # More would hide one another.
 
 
+@follows_seed
 def evaluate(
     policy: Driver,
     arena: Source | Arena | None = None,

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from khepera.agents.base import Agent
 from khepera.agents.loading import Driver, new_agent
 from khepera.agents.policy import Policy, TrainingReport, read_policy
+from khepera.agents.seeding import follows_seed
 from khepera.agents.trainer import Trainer
 from khepera.api.connecting import connect, settings_for, sim_address
 from khepera.api.driving import wanderer
@@ -42,6 +43,7 @@ class Learned:
     log: FilePath | None
 
 
+@follows_seed
 def learn(
     method: str | type[Agent],
     port: str | Connection,

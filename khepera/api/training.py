@@ -14,6 +14,7 @@ from khepera.agents.base import Agent
 from khepera.agents.loading import new_agent
 from khepera.agents.places.agent import Kohonen
 from khepera.agents.policy import LogReference, Policy, TrainingReport, read_policy
+from khepera.agents.seeding import follows_seed
 from khepera.errors import FileError, KheperaError, MismatchError, SettingsError, TrainingError
 from khepera.files import POLICY, FilePath, cannot_write, check_output, kind_of
 from khepera.logs.reader import Log, load_log
@@ -23,6 +24,7 @@ from khepera.tasks.dataset import dataset_of
 from khepera.tasks.rewards import RewardFunction
 
 
+@follows_seed
 def train(
     logs: FilePath | Log | Sequence[FilePath | Log],
     out: FilePath | None = None,

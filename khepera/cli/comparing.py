@@ -140,7 +140,7 @@ def compare(
     """
     import msgspec
 
-    from khepera.api.comparing import RUNS_TABLE, write_runs
+    from khepera.experiments.comparing import RUNS_TABLE, write_runs
     from khepera.files import check_output, kind_of, same_file
     from khepera.reports import figures
     from khepera.reports.comparison_figure import comparison_figure

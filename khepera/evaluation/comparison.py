@@ -16,6 +16,7 @@ from khepera.tables import Table, Tabular, counted
 
 GOOD_ENOUGH = 0.9  # the success that `minutes_to_90` is named for
 NULLS = ("untrained", "random")
+_NOT_TRAINED = "These were not trained anew for each seed, so their intervals leave out the luck of training:"
 _REMARKS = {"note": "These runs gave no policy, and score 0.", "lacks": "These runs fell short:"}  # by field of `Run`
 
 
@@ -58,7 +59,7 @@ class Lead(NamedTuple):
 class LearningCurve(Mapping[str, Any]):
     """One method with one choice of settings, over all the seeds. As a mapping, it is a row of the comparison's table.
 
-    `minutes`, `success` and `time_ratio` have an entry for each checkpoint.
+    `minutes`, `success`, `sct_intervals` and `time_ratio` have an entry for each checkpoint.
     """
 
     def __init__(self, method: str, varied: dict[str, Any], arena: str, task: str, runs: list[Run]) -> None:
@@ -68,7 +69,8 @@ class LearningCurve(Mapping[str, Any]):
         successes = np.array([[one.successes for one in point] for point in points])  # checkpoint, seed, trial
         self.successes, self.scts = successes[-1], np.array([one.scts for one in points[-1]])
         self.intervals = [share_over_seeds(point) for point in successes]
-        self.sct = share_over_seeds(self.scts)
+        self.sct_intervals = [share_over_seeds(np.array([one.scts for one in point])) for point in points]
+        self.sct = self.sct_intervals[-1]
         self.success = [estimate.value for estimate in self.intervals]
         self.time_ratio = [statistics.fmean(one.time_ratio for one in point) for point in points]
         self.worst_success = float(self.successes.mean(axis=1).min())
@@ -196,6 +198,8 @@ class Comparison(Tabular, list[LearningCurve]):
         if nulls := [_null_scores(curve) for curve in self if curve.nulls]:
             title = "The nulls' success: untrained, and with the learned part random. Leads are in points, and paired."
             tables.append(Table(title, nulls, ("method", "untrained", "lead over it", "random", "lead over it")))
+        if fixed := [(curve.name,) for curve in self if not curve.minutes[-1]]:
+            tables.append(Table(_NOT_TRAINED, fixed))
         for field, opening in _REMARKS.items():
             seeds_of: dict[str, dict[str, list[str]]] = {}
             for curve in self:

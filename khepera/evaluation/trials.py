@@ -7,6 +7,7 @@ import numpy as np
 
 from khepera.agents.base import Agent
 from khepera.agents.runner import Runner
+from khepera.agents.seeding import seeded
 from khepera.evaluation.judges import CAUSES, CONTACT, JUDGES, SUCCESS, UNDECIDED, Step
 from khepera.runtime.rules import held_to
 from khepera.settings import Arena
@@ -35,7 +36,8 @@ def trials_in(arena: Arena, agent: Agent, body: np.ndarray, count: int, seed: in
     """Any number of trials. One seed gives every agent the same starts."""
     firsts = range(0, count, _AT_ONCE)
     worlds = (world_of(arena, body, min(count - first, _AT_ONCE), seed + (first << 32)) for first in firsts)
-    parts = [run_trials(agent, world, paths) for world in worlds]
+    with seeded(seed):
+        parts = [run_trials(agent, world, paths) for world in worlds]
     causes, ratios = (np.concatenate([getattr(part, name) for part in parts]) for name in ("causes", "time_ratios"))
     branches = [part.branches for part in parts if part.branches is not None]
     return Trials(causes, ratios, parts[0].paths, np.concatenate(branches) if branches else None)

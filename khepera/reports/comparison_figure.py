@@ -2,10 +2,12 @@
 
 import itertools
 from collections import defaultdict
+from collections.abc import Sequence
+from operator import attrgetter
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FixedLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from khepera.agents.registry import BASELINES
 from khepera.evaluation.comparison import Comparison, LearningCurve, cell
@@ -16,6 +18,8 @@ _MARKERS = "os^vD<>P*"  # With ten colours, they tell 90 lines apart.
 _NULL_MARKERS = {"untrained": ("x", -0.22), "random": ("+", 0.22)}  # each with its offset from the row
 _MOST_BANDS = 5  # More intervals than this blend into one blur.
 _MOST_KEYS, _MOST_TICKS = 20, 25  # More would not fit beside the plot, or under it.
+# Where all succeed, only SCT tells the methods apart. Each has an estimate for every checkpoint.
+_SCORES = {"success": attrgetter("intervals"), "SCT": attrgetter("sct_intervals")}
 
 
 def comparison_figure(comparison: Comparison) -> Figure:
@@ -29,10 +33,9 @@ def comparison_figure(comparison: Comparison) -> Figure:
         heights = [1.3 + 0.24 * len(rows), *[3.7] * bool(learners)]
         figure = new_figure(9.5, sum(heights))
         parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
-        _draw_standings(parts[0].add_subplot(), rows, comparison[0].arena)
+        _draw_standings(parts[0].subplots(1, 2, sharey=True), rows, comparison)
         if learners:
-            success, time = parts[1].subplots(1, 2)
-            _draw_curves(success, time, learners)
+            _draw_curves(parts[1].subplots(1, 2), learners)
             parts[1].legend(loc="outside right center", frameon=False)
     return figure
 
@@ -41,40 +44,40 @@ def _errors(estimates: list[Estimate]) -> list[list[float]]:
     return [[one.value - one.low for one in estimates], [one.high - one.value for one in estimates]]
 
 
-def _draw_standings(axes: Axes, curves: list[LearningCurve], arena: str) -> None:
-    finals = [curve.intervals[-1] for curve in curves]
-    axes.errorbar([one.value for one in finals], range(len(curves)), xerr=_errors(finals), fmt="o", label="as it is")
-    for name, (marker, shift) in _NULL_MARKERS.items():
-        if nulls := {at: curve.nulls[name].intervals[-1] for at, curve in enumerate(curves) if curve.nulls}:
-            values, rows = [one.value for one in nulls.values()], [at + shift for at in nulls]
-            axes.errorbar(values, rows, xerr=_errors(list(nulls.values())), fmt=marker, lw=0.7, label=name)
-    names = [plain(_named(curve, arena)) for curve in curves]
-    axes.set_yticks(range(len(curves)), names)
-    axes.set(
-        xlim=(-0.02, 1.02), ylim=(len(curves) - 0.4, -0.6), xlabel=plain(f"success in {arena}, with 95% intervals")
-    )
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.grid(alpha=0.3)
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+def _draw_standings(panels: Sequence[Axes], curves: list[LearningCurve], comparison: Comparison) -> None:
+    arena, fixed = comparison[0].arena, {id(curve) for curve in comparison if not curve.minutes[-1]}
+    for axes, (score, estimates) in zip(panels, _SCORES.items(), strict=True):
+        finals = [estimates(curve)[-1] for curve in curves]
+        axes.errorbar(
+            [one.value for one in finals], range(len(curves)), xerr=_errors(finals), fmt="o", label="as it is"
+        )
+        for name, (marker, shift) in _NULL_MARKERS.items():
+            if nulls := {at: estimates(curve.nulls[name])[-1] for at, curve in enumerate(curves) if curve.nulls}:
+                values, rows = [one.value for one in nulls.values()], [at + shift for at in nulls]
+                axes.errorbar(values, rows, xerr=_errors(list(nulls.values())), fmt=marker, lw=0.7, label=name)
+        axes.set(xlim=(-0.02, 1.02), xlabel=plain(f"{score} in {arena}, with 95% intervals"))
+        axes.grid(alpha=0.3)
+    names = [plain(_named(curve, arena)) + " (not trained anew)" * (id(curve) in fixed) for curve in curves]
+    panels[0].set_yticks(range(len(curves)), names)
+    panels[0].set_ylim(len(curves) - 0.4, -0.6)
+    panels[0].xaxis.set_major_formatter(PercentFormatter(1))
+    panels[1].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
 
 
-def _draw_curves(success: Axes, time: Axes, curves: list[LearningCurve]) -> None:
-    for curve, marker in zip(curves, itertools.cycle(_MARKERS), strict=False):
-        label = _key(_named(curve, curves[0].arena))
-        (line,) = success.plot(curve.minutes, curve.success, marker=marker, ms=4, label=label)
-        if len(curves) <= _MOST_BANDS:
-            _, lows, highs = zip(*curve.intervals, strict=True)
-            success.fill_between(curve.minutes, lows, highs, color=line.get_color(), alpha=0.12, lw=0)
-        time.plot(curve.minutes, curve.time_ratio, marker=marker, ms=4)
-    success.yaxis.set_major_formatter(PercentFormatter(1))
-    time.set(yscale="log", ylim=(1, None))
-    time.yaxis.set(major_locator=FixedLocator([1, 1.25, 1.5, 2, 3, 5, 10]), major_formatter="{x:g}")
+def _draw_curves(panels: Sequence[Axes], curves: list[LearningCurve]) -> None:
     minutes = max((curve.minutes for curve in curves), key=len)
-    for axes, label in ((success, "success"), (time, "time ratio")):
-        axes.set(xscale="log", xlabel="robot minutes", ylabel=label)
+    for axes, (score, estimates) in zip(panels, _SCORES.items(), strict=True):
+        for curve, marker in zip(curves, itertools.cycle(_MARKERS), strict=False):
+            values, lows, highs = zip(*estimates(curve), strict=True)
+            label = _key(_named(curve, curves[0].arena)) if axes is panels[0] else None
+            (line,) = axes.plot(curve.minutes, values, marker=marker, ms=4, label=label)
+            if len(curves) <= _MOST_BANDS:
+                axes.fill_between(curve.minutes, lows, highs, color=line.get_color(), alpha=0.12, lw=0)
+        axes.set(xscale="log", xlabel="robot minutes", ylabel=score)
         axes.set_xticks(minutes, [f"{value:.3g}" for value in minutes])
         axes.minorticks_off()
         axes.grid(alpha=0.3)
+    panels[0].yaxis.set_major_formatter(PercentFormatter(1))
 
 
 def _draw_sweep(figure: Figure, comparison: Comparison, key: str) -> None:

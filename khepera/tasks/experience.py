@@ -28,6 +28,7 @@ class Experience:
     speeds: np.ndarray  # (left, right) as commanded, in shares of the top speed
     last_speeds: np.ndarray
     marks: np.ndarray  # the person's key presses, moved back to the steps that they were meant for
+    next_speeds: np.ndarray  # NaN for a step that has only just been taken
 
     def __len__(self) -> int:
         return len(self.marks)
@@ -65,6 +66,7 @@ class Experience:
             next_cues=mirror(self.next_cues),
             speeds=self.speeds[:, ::-1],
             last_speeds=self.last_speeds[:, ::-1],
+            next_speeds=self.next_speeds[:, ::-1],
             **{name: getattr(self, name)[:, opposite] for name in raw},
         )
 
@@ -101,6 +103,7 @@ def experience_of(log: Log, steps: np.ndarray, calibration: Calibration, arrival
         speeds=log.speeds.take(steps, axis=0) / top_speed,
         last_speeds=last_speeds.take(steps, axis=0) / top_speed,
         marks=_credited_marks(log)[steps],
+        next_speeds=log.speeds.take(steps + 1, axis=0) / top_speed,
     )
 
 
@@ -110,7 +113,7 @@ def experience_between(
     """One transition, as it happens. A mark goes to this step, since the earlier ones have been learned already."""
     raw = (np.array([values]) for values in (before.proximity, before.light, after.proximity, after.light))
     speeds = (np.array([seen.speeds]) / top_speed for seen in (after, before))
-    return Experience(*[cues.rows, next_cues.rows, *raw, *speeds, np.array([after.mark])])
+    return Experience(*[cues.rows, next_cues.rows, *raw, *speeds, np.array([after.mark]), np.full((1, 2), np.nan)])
 
 
 def _credited_marks(log: Log) -> np.ndarray:

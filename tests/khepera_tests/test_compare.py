@@ -1,4 +1,5 @@
 import csv
+import importlib
 import json
 import signal
 import subprocess
@@ -11,12 +12,16 @@ import pytest
 from helpers import COMMAND, command, default_signals, record, wait_until
 
 import khepera
-from khepera.api.comparing import write_runs
-from khepera.api.experiments import pool, runs
-from khepera.api.experiments.plan import Place
+from khepera.agents import registry
+from khepera.agents.reactive.q_learners import QTable
 from khepera.cli.comparing import _varied
-from khepera.errors import SettingsError, TrainingError
+from khepera.errors import FileError, SettingsError, TrainingError
 from khepera.evaluation.intervals import mean_over_seeds, share_over_seeds, wilson_interval
+from khepera.experiments import pool, runs
+from khepera.experiments.code import code_of
+from khepera.experiments.comparing import write_runs
+from khepera.experiments.plan import Place
+from khepera.perception.features import CELLS, cells_of
 
 SMALL = {"seeds": 2, "steps": 700, "trials": 10}
 SWEEP = {"paper.map": [[3, 3], [5, 5]], "paper.discount": [0.5, 0.95]}  # The last run uses the maps of the one before.
@@ -153,3 +158,115 @@ def test_a_learner_that_had_too_few_steps_says_so_and_a_log_is_not_stretched(log
     assert "no map yet" in result.runs[0]["note"] and "These runs fell short" in str(result)
     with pytest.raises(SettingsError, match="4500 steps, not 9000"):
         khepera.compare("q-table", logs=log, vary={"steps": [1000, 9000]})
+
+
+STEERED = """
+import numpy as np, khepera
+from steering import turn
+
+class Steered(khepera.Agent):
+    def act(self, observations, state):
+        import pace
+        return np.tile([pace.SPEED, pace.SPEED - turn()], (len(observations.speeds), 1))
+"""
+TINY = {"seeds": 2, "steps": 700, "trials": 4}
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    for name, text in {"steered": STEERED, "steering": "def turn():\n    return 0", "pace": "SPEED = 10"}.items():
+        (tmp_path / f"{name}.py").write_text(text)
+    yield tmp_path
+    for name in {"steering", "pace"} & sys.modules.keys():
+        del sys.modules[name]
+
+
+def resumed(method, folder, on_progress=lambda: None):
+    told = []
+    khepera.compare(method, resume=folder, on_progress=lambda done, _: (told.append(done), on_progress()), **TINY)
+    return told[0]
+
+
+@pytest.mark.parametrize(("module", "mended"), [("steering", "def turn():\n    return 20"), ("pace", "SPEED = 0")])
+def test_only_results_of_the_loaded_code_are_resumed(project, module, mended):
+    method = f"{project / 'steered.py'}:Steered"
+    assert [resumed(method, project / "kept") for _ in range(2)] == [0, 2]
+    (project / f"{module}.py").write_text(mended)
+    resumed(method, project / "kept")  # The old code is still loaded, so these are not the new file's results.
+    importlib.reload(sys.modules[module])
+    (project / "steered.py").write_text(STEERED + "# run anew")
+    assert [resumed(method, project / "kept") for _ in range(2)] == [0, 2]
+
+
+def test_a_reloaded_module_is_other_code_though_no_file_has_changed_since(project):
+    kind = registry.find(f"{project / 'steered.py'}:Steered")
+    first = code_of(kind)
+    (project / "pace.py").write_text("SPEED = 0")
+    edited = code_of(kind)
+    importlib.reload(sys.modules["pace"])
+    assert len({"", first.digest, edited.digest, code_of(kind).digest}) == 4 and len(first.files) == 3
+
+
+def test_a_file_that_is_mended_meanwhile_is_not_credited_with_the_old_results(project):
+    method, mend = f"{project / 'steered.py'}:Steered", STEERED.replace("- turn()", "- 20")
+    resumed(method, project / "kept", lambda: (project / "steered.py").write_text(mend))
+    assert resumed(method, project / "kept") == 0
+
+
+def test_workers_refuse_code_that_changed_before_they_could_load_it(project):
+    def mend(*_):
+        (project / "pace.py").write_text("SPEED = 0")
+
+    with pytest.raises(FileError, match=r"pace\.py has changed"):
+        khepera.compare(f"{project / 'steered.py'}:Steered", processes=2, on_progress=mend, **TINY)
+
+
+def test_a_piped_script_gets_workers_and_resumes_in_another_process(project):
+    script = (
+        "import khepera, steering\nWHEELS = {'left', 'right'}\n"
+        "print(khepera.compare(lambda seen: steering.turn() * len(WHEELS), seeds=2, trials=2, processes=2,"
+        "resume='kept', on_progress=lambda done, _: print(done)))"
+    )
+    options = {"input": script, "cwd": project, "capture_output": True, "text": True, "check": True}
+    first, second = (subprocess.run([sys.executable, "-"], **options).stdout for _ in range(2))
+    assert (first[0], second[0]) == ("0", "2") and "not trained anew for each seed" in first
+
+
+def test_a_training_function_is_trained_anew_for_each_seed_and_the_figure_has_sct():
+    starts = []
+
+    def dice(env, steps, seed):
+        starts.append(env.reset()[0].tolist())
+        for _ in range(steps):
+            if any(env.step(env.action_space.sample())[2:4]):
+                env.reset()
+        return lambda observation: 5 * seed
+
+    result = khepera.compare(dice, seeds=2, steps=60, trials=4)
+    assert [(run["minutes"], run["contacts"] > 0) for run in result.runs] == [(0.1, True), (0.1, False)]
+    khepera.compare(dice, seeds=1, steps=60, trials=1)
+    assert starts[0] == starts[2] != starts[1] and "not trained anew" not in str(result)
+    assert any(axes.get_xlabel().startswith("SCT") for axes in khepera.plot(result).axes)
+    with pytest.raises(SettingsError, match="Give it to `compare`"):
+        khepera.evaluate(dice)
+
+
+@pytest.mark.parametrize("from_log", [True, False])
+def test_a_users_copy_of_a_built_in_learner_scores_the_same(log, from_log):
+    class Copy(khepera.Agent):
+        learned = QTable.learned
+        update, greedy = QTable.update, QTable.greedy
+
+        def initial_arrays(self):
+            return {name: np.zeros((CELLS, len(self.actions))) for name in ("q", "visits")}
+
+        def features(self, cues, last_speeds):
+            return cells_of(super().features(cues, last_speeds))
+
+        def act(self, observations, state):
+            return self.greedy(self.features(observations.cues, observations.last_speeds))
+
+    theirs, ours = khepera.compare([Copy, "q-table"], logs=[log] * from_log, vary={"steps": [1500]}, seeds=1, trials=10)
+    assert theirs.sct == ours.sct and ours.sct.value > 0

@@ -1,6 +1,7 @@
 """A user's own agents, controllers and functions, in every command."""
 
 import json
+import random
 import re
 import subprocess
 import sys
@@ -86,6 +87,57 @@ def test_an_installed_package_registers_an_agent(log, tmp_path, monkeypatch):
     khepera.train(log, tmp_path / "policy", method="lab-q", settings=khepera.load_settings({"learn": {"passes": 2}}))
     del sys.modules["labs_learner"], registry.DEFINED["lab-q"], registry.DEFINED["LabQ"]
     assert khepera.load_agent(tmp_path / "policy").arrays["q"].any() and "labs_learner" in sys.modules
+
+
+def test_sarsa_gets_the_action_that_really_came_next(log):
+    batches = []
+
+    class Sarsa(khepera.Agent):
+        needs_next_actions = True
+
+        def features(self, cues, last_speeds):
+            return cues.rows.copy()
+
+        def act(self, observations, state):
+            return self.actions[np.zeros(len(observations.speeds), int)]
+
+        def update(self, batch):
+            batches.append(batch)
+
+    def check():
+        whole = [row for one in batches for row in zip(*one[:2], one.next_states, one.next_actions, strict=True)]
+        taken = {state.tobytes(): action for state, action, *_ in whole}
+        pairs = [(taken[state.tobytes()], action) for *_, state, action in whole if state.tobytes() in taken]
+        assert len(pairs) > 200 and len(set(pairs)) > 3 and all(then == told for then, told in pairs)
+        batches.clear()
+
+    khepera.train(log, method=Sarsa, settings=khepera.load_settings({"learn": {"passes": 1}}))
+    check()
+    khepera.learn(Sarsa, unpaced("sim://corner"), steps=1000)
+    assert any(batch.on_policy for batch in batches)
+    check()
+
+
+def test_an_agent_that_draws_from_the_global_generators_follows_the_seed(log):
+    class Gambler(khepera.Agent):
+        def initial_arrays(self):
+            return {"luck": np.random.random(1)}
+
+        def act(self, observations, state):
+            return np.random.randint(5, 10, observations.speeds.shape) - random.randrange(3)
+
+        def update(self, batch):
+            self.arrays["luck"] += random.random() + np.random.random()
+
+    def outcome(seed):
+        trained = khepera.train(log, method=Gambler, seed=seed)
+        learned = khepera.learn(Gambler, unpaced("sim://corner"), start=trained, steps=30, seed=seed).policy
+        path = khepera.evaluate(learned, trials=1, seed=seed).trials.paths[0]
+        return trained.arrays["luck"].item(), learned.arrays["luck"].item(), path.sum()
+
+    before = random.getstate(), np.random.get_state()[1].tolist()
+    assert outcome(1) == outcome(1) != outcome(2)
+    assert (random.getstate(), np.random.get_state()[1].tolist()) == before
 
 
 def test_a_batch_agent_keeps_its_own_arrays_and_facts(log, tmp_path):

@@ -15,7 +15,20 @@ ROOT = Path(__file__).parents[2]
 # Each part may import only those before it.
 LAYERS = [
     *("version", "errors", "tables", "files", "settings", "robot", "logs", "perception", "runtime", "tasks"),
-    *("navigation", "agents", "sim", "ports", "evaluation", "reports", "api", "gym", "public", "cli", "__main__"),
+    *(
+        "navigation",
+        "agents",
+        "sim",
+        "ports",
+        "evaluation",
+        "reports",
+        "api",
+        "gym",
+        "experiments",
+        "public",
+        "cli",
+        "__main__",
+    ),
 ]
 NO_LEARNING = ("khepera.robot", "khepera.logs")
 

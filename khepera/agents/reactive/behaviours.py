@@ -5,8 +5,9 @@ from abc import abstractmethod
 
 import numpy as np
 
+from khepera.agents.base import steering_of
 from khepera.agents.interface import Batch, Observations, State
-from khepera.agents.reactive.base import ReactiveAgent, steering_of
+from khepera.agents.reactive.base import ReactiveAgent
 from khepera.agents.views import Preferences
 from khepera.perception.features import (
     FRONT_LEFT,

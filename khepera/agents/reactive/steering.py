@@ -5,8 +5,9 @@ from abc import abstractmethod
 
 import numpy as np
 
+from khepera.agents.base import steering_of
 from khepera.agents.interface import Batch, Observations, State
-from khepera.agents.reactive.base import ReactiveAgent, steering_of
+from khepera.agents.reactive.base import ReactiveAgent
 from khepera.perception.features import LAST_TURN, LIGHT_NAMES, RIGHT, bearing, wheels_for
 from khepera.settings import schema
 from khepera.tasks.rewards import FOR_OBSTACLES

@@ -5,8 +5,9 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from khepera.agents.base import REVERSAL
 from khepera.agents.interface import Batch, Decision, Observations, State
-from khepera.agents.reactive.base import REVERSAL, ReactiveAgent
+from khepera.agents.reactive.base import ReactiveAgent
 from khepera.agents.views import Preferences, Winners
 from khepera.errors import SettingsError
 from khepera.perception.features import CELL_SHAPE, CELLS, LIGHT_NAMES, OBSTACLE_NAMES, cells_of

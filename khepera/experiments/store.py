@@ -1,9 +1,7 @@
 """Keeps each finished part of a comparison in a folder, under a digest of all that it depends on."""
 
 import contextlib
-import functools
 import hashlib
-import inspect
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,19 +10,18 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from khepera.agents.policy import Policy
-from khepera.api.experiments.runs import Order
 from khepera.evaluation.comparison import Run
+from khepera.experiments.code import product_digests
+from khepera.experiments.runs import Order
 from khepera.files import FilePath, Kind, json_bytes, make_folder, replacing
 from khepera.logs.reader import Log
 from khepera.logs.records import Header
-from khepera.version import VERSION
 
 _PART = Kind("part of a comparison", lambda _: True)  # Nobody else's file has such a name.
 
 
 def digest_of(*parts: object) -> str:
-    return hashlib.sha256(json_bytes([VERSION, *parts])).hexdigest()[:32]
+    return hashlib.sha256(json_bytes(parts)).hexdigest()[:32]
 
 
 def digest_of_logs(logs: Sequence[Log]) -> str:
@@ -34,28 +31,12 @@ def digest_of_logs(logs: Sequence[Log]) -> str:
     return digest_of([(log.header, log.places) for log in logs], digests)
 
 
-@functools.cache
-def _source_digest(file: str, _changed: int) -> str:
-    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
-
-
-def _code_of(method: Any) -> object:
-    """None for an object, or a class from a notebook: nothing would tell whether it has changed since."""
-    if isinstance(method, Policy):
-        return method.fingerprint
-    with contextlib.suppress(TypeError, OSError):
-        if inspect.isclass(method) and "<" not in method.__qualname__:
-            own = [kind for kind in method.__mro__ if kind.__module__ not in ("abc", "builtins")]
-            files = [inspect.getfile(kind) for kind in own]
-            return method.__qualname__, [_source_digest(file, Path(file).stat().st_mtime_ns) for file in files]
-    return None
-
-
 class Store:
     """Without a folder it keeps nothing. A part that cannot be read is worked out again."""
 
     def __init__(self, folder: FilePath | None, logs: Sequence[Log]) -> None:
         self._folder = None if folder is None else make_folder(folder)
+        self._product = digest_of(product_digests(), np.__version__) if self._folder else ""
         self._given = digest_of_logs(logs) if self._folder else ""
 
     def run(self, order: Order) -> Run | None:
@@ -72,7 +53,7 @@ class Store:
     def log(self, key: str) -> Log | None:
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile):
             if self._folder:
-                with np.load(self._folder / f"{key}.npz") as stored:
+                with np.load(self._folder / f"{digest_of(self._product, key)}.npz") as stored:
                     arrays: Any = {"counters": None, **stored}
                 header = msgspec.json.decode(arrays.pop("header").tobytes(), type=Header)
                 return Log("explored.log", header, digest=key, **arrays)
@@ -81,12 +62,13 @@ class Store:
     def keep_log(self, key: str, log: Log) -> None:
         if self._folder:
             arrays: Any = {name: value for name, value in vars(log).items() if isinstance(value, np.ndarray)}
-            with replacing(self._folder / f"{key}.npz", kind=_PART) as file:
+            with replacing(self._folder / f"{digest_of(self._product, key)}.npz", kind=_PART) as file:
                 np.savez(file, header=np.frombuffer(json_bytes(log.header), np.uint8), **arrays)
 
     def _path_of(self, order: Order) -> Path | None:
         setup = order.setup
-        if not (self._folder and (code := _code_of(setup.method))):
+        if not (self._folder and setup.code.digest):
             return None
+        code = self._product, setup.code.digest
         arenas = setup.learn_in.arena, setup.score_in.arena
         return self._folder / f"{digest_of(code, setup.settings, arenas, setup.steps, self._given, order[1:])}.run"

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from khepera.agents import registry
+from khepera.agents.adapters import is_training_function
 from khepera.agents.base import Agent
 from khepera.agents.loading import Driver, load_agent, new_agent, resolve, trained_policy
 from khepera.agents.options import table_of
@@ -17,6 +18,7 @@ from khepera.agents.policy import Policy
 from khepera.api.training import settings_from
 from khepera.errors import SettingsError
 from khepera.evaluation.comparison import cell
+from khepera.experiments.code import Code, code_of
 from khepera.logs.reader import Log
 from khepera.robot.dialects import KHEPERA, dialect_named
 from khepera.settings import DEFAULT_ARENA, Arena, Settings, Source, load_arena, load_settings
@@ -44,7 +46,8 @@ class Setup:
     """One method with one choice of settings. Each seed makes a run of it."""
 
     label: str
-    method: Any  # an agent's class, or else something that learns no more
+    method: Any  # an agent's class, a training function, or else something that learns no more
+    code: Code
     varied: dict[str, Any]
     settings: Settings
     learn_in: Place
@@ -54,7 +57,11 @@ class Setup:
 
     @property
     def learns(self) -> bool:
-        return registry.is_agent_class(self.method)
+        return registry.is_agent_class(self.method) or is_training_function(self.method)
+
+    @property
+    def learns_online(self) -> bool:
+        return self.learns and (is_training_function(self.method) or self.method.learns_online())
 
     @property
     def own_task(self) -> bool:
@@ -91,14 +98,14 @@ def setups_of(
         raise SettingsError("The methods learn from the logs that you gave, so leave out the arena to learn in.")
     setups, tables = [], set()
     for method in methods or _default_methods(choices, settings, logs):
-        found = _found(method)
+        code = code_of(found := _found(method))
         tables.add(name := registry.name_of(found).lower())
         keys = [key for key in choices if _reads(found, key.lower(), bool(logs))]
         for choice in itertools.product(*(choices[key] for key in keys)):
             varied = dict(zip(keys, choice, strict=True))
             own = _varied(settings, varied)
             own = replace(own, agents={key: table for key, table in own.agents.items() if key == name})
-            setups.append(_setup(_label(method), found, varied, own, logs, arena, learn_in, steps))
+            setups.append(_setup(_label(method), found, code, varied, own, logs, arena, learn_in, steps))
     if unused := settings.agents.keys() - tables:
         raise SettingsError(f"The settings have [agents.{min(unused)}], but no method has that name. Correct it.")
     if unread := [key for key in choices if not any(key in setup.varied for setup in setups)]:
@@ -171,6 +178,8 @@ def _is_in(key: str, *tables: str) -> bool:
 def _reads(found: Any, key: str, from_logs: bool) -> bool:
     if trained_policy(found):
         return _is_in(key, *_WORLD)
+    if is_training_function(found):
+        return _is_in(key, *_WORLD, *_RULES, "task", "steps", "learn.steps")
     if not registry.is_agent_class(found):
         return _is_in(key, *_WORLD, *_RULES, "task.actions")
     if _is_in(key, *_METHOD_TABLES):
@@ -193,6 +202,7 @@ def _place(source: Source | Arena) -> Place:
 def _setup(
     label: str,
     found: Any,
+    code: Code,
     varied: dict[str, Any],
     settings: Settings,
     logs: Sequence[Log],
@@ -203,7 +213,11 @@ def _setup(
     scored = _place(varied.get("arena", arena) or UNSEEN)
     is_named = arena is not None or "arena" in varied
     learned = scored if is_named and learn_in is None else _place(learn_in or DEFAULT_ARENA)
-    if not registry.is_agent_class(found):
+    if is_training_function(found):
+        if logs:
+            raise SettingsError(f"{label} learns in Gymnasium, and cannot learn from logs. Leave out one or the other.")
+        task, steps = settings.task.name, _steps(["learn.steps"], varied, settings, logs, steps)
+    elif not registry.is_agent_class(found):
         about, steps = load_agent(found, settings).metadata, None
         if about.plan and scored.arena.goal != about.plan.goal:
             scored = Place(about.arena_name or about.task, about.plan)
@@ -214,15 +228,21 @@ def _setup(
             settings = replace(settings, task=load_settings().task)
         dialect = logs[0].dialect if logs else dialect_named(settings.robot.dialect)
         task = new_agent(found, settings_from(logs, settings) if logs else settings, dialect).metadata.task
-        # The length of a run is a setting too, and the most particular word on it holds.
         table = table_of(found.name, found.Options)
         keys = [f"{table}.steps", "learn.steps" if found.learns_online() else "collect.steps"]
-        lengths = [value for key, value in varied.items() if key.lower() in ("steps", *keys)] + [steps]
-        if not logs:
-            lengths += [*map(given_values(settings).get, keys), STEPS]
-        steps = next(filter(None, lengths), None)
-        if logs and steps and any(key.lower() in ("steps", *keys) for key in varied) and steps > sum(map(len, logs)):
-            raise SettingsError(f"The logs have {sum(map(len, logs))} steps, not {steps}. Vary the steps up to that.")
+        steps = _steps(keys, varied, settings, logs, steps)
     for place in (learned, scored):
         world_of(place.arena, build_unit(settings.robot, 0))
-    return Setup(label, found, varied, settings, learned, scored, scored.arena.goal or task, steps)
+    return Setup(label, found, code, varied, settings, learned, scored, scored.arena.goal or task, steps)
+
+
+def _steps(
+    keys: list[str], varied: dict[str, Any], settings: Settings, logs: Sequence[Log], given: int | None
+) -> int | None:
+    """The length of a run is a setting too, under these keys, and the most particular word on it holds."""
+    swept = [value for key, value in varied.items() if key.lower() in ("steps", *keys)]
+    usual = [] if logs else [*map(given_values(settings).get, keys), STEPS]
+    steps = next(filter(None, [*swept, given, *usual]), None)
+    if logs and steps and swept and steps > sum(map(len, logs)):
+        raise SettingsError(f"The logs have {sum(map(len, logs))} steps, not {steps}. Vary the steps up to that.")
+    return steps

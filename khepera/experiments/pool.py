@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from multiprocessing.connection import Connection
+from types import ModuleType
 from typing import Any
 
 _POOL_SIZE = 61  # Windows can wait for no more processes in one pool.
@@ -50,7 +51,12 @@ class Processes(Executor):
     def submit(self, job: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
         pool = max(self._free, key=self._free.__getitem__)
         self._count(pool, -1)
-        future = pool.submit(job, *arguments, **options)
+        # A new worker would run the main script again. A job brings along all that it needs from there.
+        script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+        try:
+            future = pool.submit(job, *arguments, **options)
+        finally:
+            sys.modules["__main__"] = script
         future.add_done_callback(lambda _: self._count(pool, +1))
         return future
 

@@ -7,19 +7,23 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from khepera.agents import registry
+from khepera.agents.adapters import is_training_function
 from khepera.agents.base import Agent
 from khepera.agents.loading import hand_written_beside, load_agent, trained_policy
 from khepera.agents.policy import Policy
+from khepera.agents.seeding import seeded
 from khepera.api.driving import explorer_for
-from khepera.api.experiments.plan import Place, Setup
 from khepera.api.online_learning import learn
 from khepera.api.training import train
-from khepera.errors import RobotError, TrainingError
+from khepera.errors import MismatchError, RobotError, TrainingError
 from khepera.evaluation.comparison import NULLS, Outcomes, Run
 from khepera.evaluation.judges import DITHERING
 from khepera.evaluation.trials import trials_in
 from khepera.evaluation.twins import robot_for
+from khepera.experiments.plan import Place, Setup
 from khepera.logs.reader import Log, load_log
 from khepera.perception.health import examine
 from khepera.ports.protocol_sim import Serial
@@ -31,6 +35,7 @@ from khepera.sim.wire import Wire
 from khepera.sim.world import build_unit
 from khepera.tasks.goals import TASKS
 
+_SURVEY_STEPS = 900  # of a random walk, to calibrate from
 _CHECKPOINTS = (750, 1500, 3000, 6000, 12_000, 24_000, 45_000, 90_000, 180_000)  # about even, on a log scale
 
 
@@ -85,17 +90,21 @@ def examined(logs: Sequence[Log], settings: Settings) -> list[Log]:
 
 def carry_out(orders: Sequence[Order], logs: Sequence[Log], simulated: bool) -> list[Run]:
     """Without logs, a method learns on the moving robot. Logs that are not `simulated` are scored on their twin."""
-    return [_run(order, logs, simulated) for order in orders]
+    return [seeded(order.seed)(_run)(order, logs, simulated) for order in orders]
 
 
 def _run(order: Order, logs: Sequence[Log], simulated: bool) -> Run:
     setup, seed, settings = order.setup, order.seed, order.setup.settings
     steps = min(setup.steps or math.inf, sum(map(len, logs)) or math.inf) if setup.learns else 0
-    checkpoints = [*(point for point in _CHECKPOINTS if order.curve and point < steps), int(steps)]
+    has_curve = order.curve and not is_training_function(setup.method)
+    checkpoints = [*(point for point in _CHECKPOINTS if has_curve and point < steps), int(steps)]
     agents: dict[int, Agent] = {}
     note = ""
     try:
-        if setup.learns:
+        if is_training_function(setup.method):
+            agent, used = _trained_in_gymnasium(setup, seed)
+            agents, checkpoints = {used: agent}, [used]
+        elif setup.learns:
             _learn(setup, seed, logs, checkpoints, agents)
         else:
             agents[0] = load_agent(setup.method, settings)
@@ -132,7 +141,8 @@ def _learn(setup: Setup, seed: int, logs: Sequence[Log], checkpoints: list[int],
 
     def keep(steps: int, policy: Policy) -> None:
         if steps in checkpoints:
-            agents[steps] = kind(policy.metadata)
+            with seeded(seed):  # Scoring on the way must not take random numbers from the learner.
+                agents[steps] = kind(policy.metadata)
             agents[steps].load(policy.arrays)
 
     if not logs:
@@ -142,6 +152,24 @@ def _learn(setup: Setup, seed: int, logs: Sequence[Log], checkpoints: list[int],
     for steps in checkpoints:
         with contextlib.suppress(*[TrainingError] * (steps < checkpoints[-1])):
             keep(steps, train(_first(logs, steps), method=kind, seed=seed, arena=plan, settings=settings))
+
+
+def _trained_in_gymnasium(setup: Setup, seed: int) -> tuple[Agent, int]:
+    """Also the steps that it really took. Like the built-in methods, it gets calibrated cues."""
+    from khepera.gym import KheperaEnv  # Gymnasium is an extra.
+
+    (survey,) = explored(setup.learn_in, setup.settings, _SURVEY_STEPS, seed)
+    port = Connection(_port(setup.learn_in, setup.settings, seed), unpaced=True)
+    settings = replace(setup.settings, tether=setup.settings.tether and "tether" in setup.settings.given)
+    with KheperaEnv(port, settings=settings, calibration=survey) as env:
+        env.reset(seed=seed)
+        env.action_space.seed(seed)
+        function = setup.method(env=env, steps=setup.steps, seed=seed)
+    if not callable(function):
+        raise MismatchError(
+            f"{setup.label} must return a function from an observation to an action, not {function!r:.80}."
+        )
+    return env.agent(function), env.steps_taken
 
 
 def _first(logs: Sequence[Log], steps: int) -> list[Log]:

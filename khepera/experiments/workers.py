@@ -1,11 +1,14 @@
 """Hands jobs to any executor."""
 
+import functools
 import inspect
 import io
+import os
 import pickle
 import sys
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
+from operator import attrgetter
 from typing import Any
 
 import cloudpickle
@@ -13,12 +16,18 @@ import msgspec
 
 from khepera.agents import registry
 from khepera.agents.policy import Policy
-from khepera.api.experiments.pool import Here
-from khepera.errors import SettingsError
+from khepera.errors import FileError, SettingsError
+from khepera.experiments.code import file_digest
+from khepera.experiments.pool import Here
+
+_first_digest = functools.cache(file_digest)  # A worker keeps the code that it has imported.
 
 
-def submit(executor: Executor, job: Callable[..., Any], *arguments: Any) -> Future[Any]:
-    """A user's classes and functions go along, even from a notebook, whose code no worker could import."""
+def submit(executor: Executor, files: dict[str, str], job: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    """A user's classes and functions go along, even from a notebook, whose code no worker could import.
+
+    `files` has the digests of the user's modules, which a worker imports for itself.
+    """
     if isinstance(executor, Here):
         return executor.submit(job, *arguments)
     parcel = io.BytesIO()
@@ -28,10 +37,13 @@ def submit(executor: Executor, job: Callable[..., Any], *arguments: Any) -> Futu
         raise SettingsError(
             f"A method cannot be sent to another process ({error}). Give its class or FILE.py:NAME, or use one process."
         ) from error
-    return executor.submit(_unpack_and_do, parcel.getvalue())
+    return executor.submit(_unpack_and_do, parcel.getvalue(), files, os.getpid())
 
 
-def _unpack_and_do(parcel: bytes) -> Any:
+def _unpack_and_do(parcel: bytes, files: dict[str, str], sender: int) -> Any:
+    for path, digest in files.items():
+        if os.getpid() != sender and _first_digest(path) not in ("", digest):
+            raise FileError(f"{path} has changed, so a worker would run other code. Start again, with new workers.")
     job, arguments = pickle.loads(parcel)
     return job(*arguments)
 
@@ -43,13 +55,18 @@ class _Pickler(cloudpickle.Pickler):
         if inspect.isclass(thing) or inspect.isfunction(thing):
             module, name = str(thing.__module__), thing.__qualname__
             if module.startswith("khepera_user_") and "<" not in name:
-                return registry.find, (f"{sys.modules[module].__file__}:{name}",)
+                return _from_file, (module, sys.modules[module].__file__, name)
             if inspect.isclass(thing) and issubclass(thing, msgspec.Struct) and (module == "__main__" or "<" in name):
                 fields = [
                     (one.name, one.type, one.default, one.default_factory) for one in msgspec.structs.fields(thing)
                 ]
                 return _options_class, (thing.__name__, thing.__bases__, fields)
         return super().reducer_override(thing)
+
+
+def _from_file(module: str, file: str, name: str) -> Any:
+    """A worker that has run the file keeps that version, whatever becomes of the file."""
+    return registry.find(attrgetter(name)(sys.modules[module]) if module in sys.modules else f"{file}:{name}")
 
 
 def _policy_of(kind: Any, *fields: Any) -> Policy:

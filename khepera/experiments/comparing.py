@@ -10,13 +10,13 @@ from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import Any
 
 from khepera.agents.loading import Driver
-from khepera.api.experiments import pool, runs, workers
-from khepera.api.experiments.plan import Setup, setups_of
-from khepera.api.experiments.runs import Order
-from khepera.api.experiments.store import Store, digest_of
 from khepera.api.training import listed
 from khepera.errors import KheperaError, SettingsError, TrainingError
 from khepera.evaluation.comparison import Comparison, LearningCurve, Run
+from khepera.experiments import pool, runs, workers
+from khepera.experiments.plan import Setup, setups_of
+from khepera.experiments.runs import Order
+from khepera.experiments.store import Store, digest_of
 from khepera.files import FilePath, replacing, starting_with
 from khepera.logs.reader import Log, load_log
 from khepera.logs.spreadsheet import as_text_cell
@@ -30,7 +30,7 @@ _WAITING = 64  # jobs; beyond this no more logs are recorded for now, since each
 
 
 def compare(
-    methods: Driver | Sequence[Driver] = (),
+    methods: Driver | Callable[..., Driver] | Sequence[Driver | Callable[..., Driver]] = (),
     *,
     vary: Mapping[str, Iterable[Any]] | None = None,
     logs: FilePath | Log | Sequence[FilePath | Log] = (),
@@ -48,6 +48,7 @@ def compare(
     """Run each method with each choice from `vary`, a dict from dotted keys to values. Without `methods`, all of them.
 
     Methods learn for 45,000 steps in `corner`, or from the `logs`, and are scored among posts that they have not seen.
+    A method that is a `function(env, steps, seed)` trains anew in Gymnasium for each seed, and returns what drives.
     With `arena` they learn and are scored there, unless `learn_in` names another place to learn.
     The work goes to `executor`, or else to so many `processes`; None is one for each core.
     The folder `resume` keeps each finished run, and what it already holds is not run again.
@@ -124,6 +125,7 @@ class _Schedule:
         self._orders, self._given, self._store, self._executor, self._width = orders, logs, store, executor, width
         self._on_progress = on_progress or (lambda done, total: None)
         self._runs = {at: run for at, order in enumerate(orders) if (run := store.run(order))}
+        self._files = {path: digest for order in orders for path, digest in order.setup.code.files.items()}
         self._ready: deque[tuple[list[int], list[Log]]] = deque()
         self._running: dict[Future[Any], Callable[[Any], None]] = {}
         self._ended: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
@@ -132,7 +134,7 @@ class _Schedule:
         for at, order in enumerate(orders):
             if at in self._runs:
                 continue
-            if order.setup.learns and (logs or not order.setup.method.learns_online()):
+            if order.setup.learns and (logs or not order.setup.learns_online):
                 self._by_log[self._log_key(order)].append(at)
             else:
                 self._ready.append(([at], []))
@@ -150,8 +152,7 @@ class _Schedule:
                     self._running.pop(future)(future.result())
         except BrokenExecutor as error:
             raise KheperaError(
-                "A worker process died, perhaps for lack of memory. Try again with fewer processes. "
-                "In a script, call `compare` under `if __name__ == '__main__':`."
+                "A worker process died, perhaps for lack of memory. Try again with fewer processes."
             ) from error
         finally:
             for future in self._running:
@@ -186,7 +187,7 @@ class _Schedule:
             )
 
     def _start(self, then: Callable[[Any], None], job: Callable[..., Any], *arguments: Any) -> None:
-        future = workers.submit(self._executor, job, *arguments)
+        future = workers.submit(self._executor, self._files, job, *arguments)
         self._running[future] = then
         future.add_done_callback(self._ended.put)
 

@@ -1,1 +1,0 @@
-"""The parts of `compare`: its plan, the work of each run, and the workers that share it."""
