@@ -122,12 +122,14 @@ class Event(Table):
     daylight: Daylight | None = None
     room_light: NonNegative | None = None
     hold: Positive | None = None
-    carry: Pose | Literal["anywhere"] | None = None
+    carry: Pose | str | None = None
 
     def __post_init__(self) -> None:
         actions = [key for key in self.__struct_fields__ if key not in ("at", "to")]
         if (self.move is None) != (self.to is None):
             raise ValueError('`move = "name"` and `to = [x, y]` go together')
+        if isinstance(self.carry, str) and self.carry != "anywhere":
+            raise ValueError('`carry` takes "anywhere" or `{ x = ..., y = ..., heading = ... }`')
         if sum(getattr(self, key) is not None for key in actions) != 1:
             raise ValueError(f"give each event exactly one of: {', '.join(actions)}")
 

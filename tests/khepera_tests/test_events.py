@@ -124,6 +124,7 @@ def test_a_program_can_make_the_changes_for_single_robots():
         ({"at": 3}, "exactly one of: add, remove"),
         ({"at": 3, "hold": 2, "carry": "anywhere"}, "exactly one of"),
         ({"at": 3, "move": "door"}, "go together"),
+        ({"at": 3, "carry": "away"}, 'takes "anywhere" or'),
         ({"at": 3, "hodl": 2}, "Did you mean 'events.hold'"),
         ({"at": 3, "remove": "dor"}, "event at 3 s .* named 'dor' at that time. Choose from: door, lamp"),
         ({"at": 3, "move": "lamp", "to": [2000, 0]}, "event at 3 s .* outside the arena"),

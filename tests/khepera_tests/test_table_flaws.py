@@ -97,6 +97,16 @@ def test_late_readings_are_those_of_two_steps_before_even_after_robots_leave():
     assert (readings[2:] == expected[:-2]).all() and (np.diff(expected[:, FRONT]) > 0).all()
 
 
+def test_the_delay_holds_for_steps_shorter_than_a_period():
+    prompt, late, readings = placed(780, 300), placed(780, 300, proximity={"delay": 0.2}), []
+    for _ in range(50):
+        for world in (prompt, late):
+            world.step(np.full((1, 2), 1000.0), 0.02)
+        readings.append([prompt.proximity[0, FRONT], late.proximity[0, FRONT]])
+    expected, delayed = np.array(readings).T
+    assert (delayed[10:] == expected[:-10]).all() and delayed[-1] < expected[-1]
+
+
 def test_dropouts_are_single_readings():
     readings = drive(placed(850, 300, proximity={"dropouts": 0.07}, count=50), 100, 0.0, 0.0)[..., FRONT]
     assert len(np.unique(readings)) == 2 and (readings == 0).mean() == pytest.approx(0.07, abs=0.015)
