@@ -55,6 +55,17 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def percent(share: float, digits: int = 0) -> str:
+    """With more digits where it would otherwise round to all or to none, and so hide a failure or a success."""
+    while 0 < round(share, 9) < 1 and round(100 * share, digits) in (0, 100):
+        digits += 1
+    return f"{share:.{digits}%}"
+
+
+def percent_within(share: float, low: float, high: float, digits: int = 0) -> str:
+    return f"{percent(share, digits)} ({percent(low, digits)} to {percent(high, digits)})"
+
+
 def wrapped(text: str, indent: str = "") -> list[str]:
     """Lines that fit a terminal. A path or an option stays whole, so that it can be copied."""
     lines = textwrap.TextWrapper(WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)

@@ -8,7 +8,10 @@ from msgspec.structs import replace
 from khepera.agents.base import Agent
 from khepera.agents.interface import Observations
 from khepera.agents.runner import Runner, rehearsal
+from khepera.logs.records import Episode
 from khepera.perception.calibration import Calibration
+from khepera.perception.encounters import CLEAR_OF_LAMP
+from khepera.perception.motion import Reach, extend
 from khepera.perception.senses import Cues
 from khepera.runtime.controller import STOP, Controller, Observation, Speeds
 from khepera.tasks.experience import experience_between
@@ -42,6 +45,7 @@ class Trainer(Controller):
         self._last: tuple[Observation, Cues] | None = None
         self._chosen: Speeds | None = None  # by the agent, at the last step
         self._episode_steps = self._mark = 0
+        self._way = Reach()  # of the episode
         self._outcome = self._status = ""
         agent.prepare()
         self._rehearse()
@@ -67,6 +71,7 @@ class Trainer(Controller):
         return self.agent.shortcomings()
 
     def act(self, observation: Observation) -> Speeds:
+        self.episode = None
         explorers = self._explorer.act(observation)  # It must see every step, to be ready for the next reset.
         if self._calibrate or (self._recalibrate and self.steps < _LONGEST_SURVEY):
             self._surveyed.append(observation)
@@ -114,11 +119,12 @@ class Trainer(Controller):
         decision = self._runner.explore(observations, 1.0 if taught else epsilon)
         self._status, self.notice = decision.status, self.notice or decision.notice
         self._episode_steps += 1
+        last_left, last_right = observations.speeds[0] * self.agent.dialect.turn(0, 1, self.agent.metadata.period)
+        extend(self._way, last_right - last_left, (last_right + last_left) / 2)
         done = decision.done is not None and bool(decision.done[0])
         if done or self._task.is_truncated(self._episode_steps, observations.marks[0]):
             self._outcome = decision.outcome if done else ""
-            self.arrivals += self._outcome == "arrived"
-            self.episodes.append((self.steps, self._episode_steps, self._outcome == "arrived"))
+            self._count_episode(self._outcome == "arrived")
             self._moves.extend(self._task.reset_moves(self.agent.random))
             return None
         if taught and self.agent.random.random() > epsilon:
@@ -126,6 +132,14 @@ class Trainer(Controller):
         left, right = decision.speeds[0].tolist()
         self._chosen = left, right
         return self._chosen
+
+    def _count_episode(self, arrived: bool) -> None:
+        """An attempt that began at the lamp, because the reset did not lead away, is no episode."""
+        if not (arrived and self._task.seeks_lamp and self._way.farthest < CLEAR_OF_LAMP):
+            self.arrivals += arrived
+            self.episodes.append((self.steps, self._episode_steps, arrived))
+            self.episode = Episode(self._episode_steps, arrived)
+        self._way = Reach()
 
     def _next_episode(self) -> None:
         if self._episode_steps:  # Only now, since a mark may come at any time in the reset.

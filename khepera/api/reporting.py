@@ -14,7 +14,7 @@ from khepera.agents.base import Agent
 from khepera.agents.interface import Observations, State
 from khepera.agents.loading import load_agent, load_policy
 from khepera.agents.places.agent import with_map
-from khepera.agents.policy import Policy
+from khepera.agents.policy import Policy, TrainingReport
 from khepera.agents.registry import BASELINES, is_in_file
 from khepera.api.evaluating import evaluate, own_arena
 from khepera.api.inspecting import log_facts, policy_facts
@@ -64,16 +64,21 @@ def report(
     _check(subjects, out)
     settings = for_policies = settings or load_settings()
     names, loaded = _names(subjects), [_loaded(subject, settings) for subject in subjects]
-    if any(isinstance(one, Log) for one in loaded):  # The task is then the one by which the logs are judged.
+    if logs := [
+        one for one in loaded if isinstance(one, Log)
+    ]:  # The task is then the one by which the logs are judged.
         for_policies = replace(settings, given=tuple(key for key in settings.given if key.startswith(_FOR_TRIALS)))
     policies = {name: one for name, one in zip(names, loaded, strict=True) if not isinstance(one, Log)}
     agents = {name: load_agent(policy, for_policies) for name, policy in policies.items()}
+    for name, subject in zip(names, subjects, strict=True):
+        if isinstance(subject, str) and _is_name(subject):
+            agents[name] = _on_equal_terms(subject, agents[name], list(agents.values()), for_policies)
     scores = _evaluations(agents, arena, for_policies)
     sections = [
         _log_section(name, one, policies, settings)
         if isinstance(one, Log)
         else policy_section(
-            name, agents[name], scores[name], text.fact_rows(policy_facts(_policy(one), with_rules=False))
+            name, agents[name], scores[name], text.fact_rows(policy_facts(_policy(one), with_rules=False)), logs
         )
         for name, one in zip(names, loaded, strict=True)
     ]
@@ -121,10 +126,14 @@ def _policy(subject: Policy | Agent) -> Policy:
     return subject if isinstance(subject, Policy) else subject.policy
 
 
+def _is_name(subject: FilePath) -> bool:
+    return not os.path.isfile(subject) and (subject in BASELINES or is_in_file(subject))
+
+
 def _loaded(subject: Subject, settings: Settings) -> Log | Policy | Agent:
     if isinstance(subject, Log | Policy | Agent):
         return subject
-    if not os.path.isfile(subject) and (subject in BASELINES or is_in_file(subject)):
+    if _is_name(subject):
         return load_agent(subject, settings)
     return load_policy(subject) if kind_of(subject) == "policy" else load_log(subject)
 
@@ -147,6 +156,20 @@ def _names(subjects: list[Subject]) -> list[str]:
     return names
 
 
+def _on_equal_terms(name: str, agent: Agent, others: list[Agent], settings: Settings) -> Agent:
+    """A controller that was only named gets the robot and the arena of the first trained policy with its goal."""
+    hosts = [one for one in others if one.metadata.report.transitions and one.metadata.goal == agent.metadata.goal]
+    if not hosts or agent.own_task or agent.metadata.report.transitions:
+        return agent
+    host, about = hosts[0], hosts[0].metadata
+    guest = load_agent(name, replace(host.settings, agents=settings.agents, given=settings.given), host.dialect)
+    arena, arena_name = own_arena(host) or (None, "")
+    twin = TrainingReport(transitions=about.report.transitions)  # The calibration then counts as a real robot's.
+    shared = {field: getattr(about, field) for field in ("calibration", "top_speed", "arrival")}
+    metadata = replace(guest.metadata, arena=arena, arena_name=arena_name, report=twin, **shared)
+    return guest.with_policy(Policy(metadata, guest.arrays))
+
+
 def _evaluations(agents: dict[str, Agent], arena: Source | Arena | None, settings: Settings) -> dict[str, Evaluation]:
     """A maze or a route keeps its own arena where the given one is for the other policies on the page."""
     goal = load_arena(arena).goal if arena else None
@@ -164,11 +187,11 @@ def _scoreboards(
     boards: dict[str, Scoreboard] = {}
     for name, result in scores.items():
         about = agents[name].metadata
-        contest = repr((result.arena, result.robot, about.task))
+        contest = repr((result.arena, result.robot, about.goal))
         if contest not in boards:
             random = evaluate(_RandomActions(about), result.arena, settings=settings)
-            boards[contest] = Scoreboard(about.task, random.score)
-        boards[contest].entries.append(Entry(name, f"file{names.index(name) + 1}", about.method, result))
+            boards[contest] = Scoreboard(random.score)
+        boards[contest].entries.append(Entry(name, f"file{names.index(name) + 1}", about.method, about.task, result))
     return list(boards.values())
 
 

@@ -57,7 +57,7 @@ def train(
         agent.metadata = replace(agent.metadata, command="train", calibration=dataset.calibration)
         note_arena(agent, recorded)
         report = agent.fit(dataset) or TrainingReport()
-        lacks = agent.task.shortcomings(dataset.transitions, dataset.calibrations)
+        lacks = agent.task.shortcomings(dataset.transitions, dataset.calibrations, dataset.logs)
         shortcomings = (*dataset.findings, *lacks, *report.shortcomings, *agent.shortcomings())
         report = replace(report, transitions=len(dataset.transitions), shortcomings=shortcomings)
         marks = sum(int((log.marks != 0).sum()) for log in loaded)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ import numpy as np
 from khepera.errors import SettingsError
 from khepera.evaluation.intervals import Estimate, mean_over_seeds, share_over_seeds
 from khepera.evaluation.judges import CONTACT, SUCCESS
-from khepera.tables import Table, Tabular, counted
+from khepera.tables import Table, Tabular, counted, percent
 
 GOOD_ENOUGH = 0.9  # the success that `minutes_to_90` is named for
 NULLS = ("untrained", "random")
@@ -85,7 +86,14 @@ class LearningCurve(Mapping[str, Any]):
 
     @property
     def name(self) -> str:
-        return " ".join([self.method, *(f"{key}={cell(value)}" for key, value in self.varied.items())])
+        return self.name_without()
+
+    def name_without(self, left_out: str = "") -> str:
+        """The method and its varied settings, but for one. A key need not repeat that it is in the method's table."""
+        table = self.method.rpartition(":")[2].lower().replace("-", "_")
+        own = re.compile(rf"^(agents\.)?{re.escape(table)}\.", re.IGNORECASE)
+        settings = (f"{own.sub('', key)}={cell(value)}" for key, value in self.varied.items() if key != left_out)
+        return " ".join([self.method, *settings])
 
     def lead_over(self, other: "LearningCurve") -> Lead:
         """Each trial is set against the other's from the same start, so the luck of the starts cancels."""
@@ -223,7 +231,7 @@ def _column(name: str) -> str:
 
 
 def _percent(estimate: Estimate) -> str:
-    return f"{estimate.value:.0%} ({100 * estimate.low:.0f} to {100 * estimate.high:.0f})"
+    return f"{percent(estimate.value)} ({percent(estimate.low)[:-1]} to {percent(estimate.high)[:-1]})"
 
 
 def _signed(estimate: Estimate, scale: int, digits: int) -> str:
@@ -235,11 +243,11 @@ def _scores(curve: LearningCurve) -> tuple[str, ...]:
     minutes = "-" if len(curve.minutes) == 1 else f"{curve.minutes_to_90:.3g} min" if curve.minutes_to_90 else "never"
     sct, ratio = "{:.2f} ({:.2f} to {:.2f})".format(*curve.sct), curve.time_ratio[-1]
     time = "-" if math.isnan(ratio) else f"{ratio:.2f}"
-    return curve.name, _percent(curve.intervals[-1]), sct, f"{curve.worst_success:.0%}", time, minutes
+    return curve.name, _percent(curve.intervals[-1]), sct, percent(curve.worst_success), time, minutes
 
 
 def _null_scores(curve: LearningCurve) -> list[str]:
     cells = [
-        (f"{null.success[-1]:.0%}", _signed(curve.lead_over(null).success, 100, 0)) for null in curve.nulls.values()
+        (percent(null.success[-1]), _signed(curve.lead_over(null).success, 100, 0)) for null in curve.nulls.values()
     ]
     return [curve.name, *(one for pair in cells for one in pair)]

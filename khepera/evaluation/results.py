@@ -10,7 +10,7 @@ from khepera.evaluation.judges import CAUSES, SUCCESS
 from khepera.evaluation.trials import Trials
 from khepera.runtime.controller import Speeds
 from khepera.settings import Arena
-from khepera.tables import Table, Tabular
+from khepera.tables import Table, Tabular, percent, percent_within
 
 
 @dataclass(frozen=True)
@@ -65,14 +65,14 @@ class Evaluation(Tabular):
         return iter(self.trials)
 
     def __repr__(self) -> str:
-        return f"<Evaluation in {self.arena_name!r}: success {self.success:.1%}, SCT {self.sct:.2f}>"
+        return f"<Evaluation in {self.arena_name!r}: success {percent(self.success, 1)}, SCT {self.sct:.2f}>"
 
     def tables(self) -> list[Table]:
         scores = {"policy": self.score, "hand-written": self.hand_written} | ({"bug": self.bug} if self.bug else {})
         rows = [
             (
                 name,
-                "{:.1%} ({:.1%} to {:.1%})".format(one.success, *one.success_interval),
+                percent_within(one.success, *one.success_interval, 1),
                 "{:.2f} ({:.2f} to {:.2f})".format(one.time_ratio, *one.time_ratio_interval),
                 f"{one.sct:.2f}",
             )
@@ -111,7 +111,7 @@ class Standings(Tabular, list[Standing]):
 
     def tables(self) -> list[Table]:
         def row(one: Standing) -> tuple[object, ...]:
-            success = "{:.0%} ({:.0%} to {:.0%})".format(one.success, *one.success_interval)
+            success = percent_within(one.success, *one.success_interval)
             seconds = "-" if one.seconds is None else f"{one.seconds:.1f}"
             seconds += " ({:.1f} to {:.1f})".format(*one.seconds_interval) if one.seconds_interval else ""
             return one.policy, one.trials, success, one.touched, one.timed_out, seconds

@@ -15,7 +15,7 @@ import numpy as np
 
 from khepera.errors import FileError, wrong_kind
 from khepera.files import LOG_FORMAT, FilePath, kind_of, open_to_read
-from khepera.logs.records import DROVE_ON, MAX_LINE_BYTES, VERSION, Header, Stamp, Values
+from khepera.logs.records import DROVE_ON, MAX_LINE_BYTES, VERSION, Episode, Header, Stamp, Values
 from khepera.robot.dialects import Dialect, dialect_named
 from khepera.tables import Table
 
@@ -43,6 +43,7 @@ class Log:
     overrides: np.ndarray  # True where a safety rule chose the speeds
     places: dict[int, str] = field(default_factory=dict)  # by row, the name given to the spot where the robot stood
     drove_on: np.ndarray | None = None  # True at a gap that was only a hitch in the line or the loop
+    episodes: dict[int, Episode] = field(default_factory=dict)  # of `learn`, by their last rows
     digest: str = ""  # the SHA-256 of its file when that was read
     _memo: dict[object, Any] | None = field(default=None, init=False, compare=False)
 
@@ -125,7 +126,9 @@ class Log:
         arrays: dict[str, Any] = {
             name: value[:steps] for name, value in vars(self).items() if isinstance(value, np.ndarray)
         }
-        return replace(self, places={row: name for row, name in self.places.items() if row < steps}, **arrays)
+        for name in ("places", "episodes"):
+            arrays[name] = {row: value for row, value in getattr(self, name).items() if row < steps}
+        return replace(self, **arrays)
 
     def sha256(self) -> str:
         return self.digest or _digest_of(self.path)
@@ -152,8 +155,11 @@ def load_log(path: FilePath | Log) -> Log:
     records = read_records(path, Values)
     batches = [_columns([], sensors)]
     places: dict[int, str] = {}
+    episodes: dict[int, Episode] = {}
     while batch := list(itertools.islice(records, _BATCH)):
-        places |= {row: step.place for row, step in enumerate(batch, (len(batches) - 1) * _BATCH) if step.place}
+        first = (len(batches) - 1) * _BATCH
+        places |= {row: step.place for row, step in enumerate(batch, first) if step.place}
+        episodes |= {row: step.episode for row, step in enumerate(batch, first) if step.episode}
         batches.append(_columns(batch, sensors))
     columns = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
     removed = np.flatnonzero(np.diff(columns["step"]) != 1) + 1  # Somebody has removed lines.
@@ -161,7 +167,9 @@ def load_log(path: FilePath | Log) -> Log:
     counters = columns.pop("counters")
     complete = len(counters) == len(columns["step"]) > 0
     counted = counters if complete else None
-    return Log(str(path), header, counters=counted, places=places, digest=_digest_of(path), **columns)
+    return Log(
+        str(path), header, counters=counted, places=places, episodes=episodes, digest=_digest_of(path), **columns
+    )
 
 
 def _columns(steps: list[Values], sensors: int) -> dict[str, np.ndarray]:

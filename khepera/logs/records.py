@@ -55,6 +55,13 @@ class Header(Stamp, frozen=True, kw_only=True):
             raise ValueError("`created` must be a date and time, such as 2025-03-01T14:30:00+00:00") from None
 
 
+class Episode(Struct, frozen=True):
+    """One attempt at the task, during `learn`."""
+
+    steps: Annotated[int, Meta(ge=1, le=2**53)]
+    arrived: bool
+
+
 class Values(Struct, kw_only=True, omit_defaults=True, gc=False):
     """A step without its raw bytes, which is quicker to read."""
 
@@ -69,6 +76,7 @@ class Values(Struct, kw_only=True, omit_defaults=True, gc=False):
     gap: str = ""  # why this step does not follow on from the one before
     override: str = ""  # why the speeds are not the controller's
     place: Annotated[str, Meta(max_length=MAX_PLACE_NAME)] = ""  # the name given to the spot where the robot stands
+    episode: Episode | None = None  # the one that ends with this step
 
 
 class Step(Values, kw_only=True, omit_defaults=True, gc=False):

@@ -81,7 +81,9 @@ def falling_light(light: np.ndarray, dialect: Dialect, falls: bool) -> np.ndarra
 
 def calibrate(log: Log, polarity: str = "auto") -> Calibration:
     dialect, nominal = log.dialect, nominal_calibration(log.dialect, log.header.period)
-    recent = slice(-_MAX_STEPS, None)
+    # A spoiled step counts as a gap, and says nothing of the robot.
+    recent = np.flatnonzero(~log.gaps | log.gaps.all())[-_MAX_STEPS:]
+    breaks = np.diff(recent, prepend=-1) > 1
     falls = light_falls(log.light[recent], dialect, polarity)
     proximity, light = log.proximity[recent, : dialect.ring], falling_light(log.light[recent], dialect, falls)
     floors, proximity_noise = _resting_levels(proximity)
@@ -100,7 +102,7 @@ def calibrate(log: Log, polarity: str = "auto") -> Calibration:
     spread = light.std(axis=0)
     dead_light = (spread < 1.3 * light_noise) & (spread < np.median(spread) / 3)
     vectors = _product(-dimness - light, compass_weights(dialect, dead_light)) / light_noise
-    turns = turn_rates(vectors, log.speeds[recent], log.gaps[recent])
+    turns = turn_rates(vectors, log.speeds[recent], breaks)
     stride = dialect.mm_per_second * log.header.period
     return Calibration(
         floors=floors.tolist(),

@@ -85,8 +85,7 @@ def _draw_sweep(figure: Figure, comparison: Comparison, key: str) -> None:
     values = list(dict.fromkeys(str(cell(curve.varied[key])) for curve in comparison if key in curve.varied))
     series: dict[str, list[LearningCurve]] = defaultdict(list)
     for curve in (curve for group in comparison.groups() for curve in group):
-        others = (f"{name}={cell(value)}" for name, value in curve.varied.items() if name != key)
-        series[" ".join([curve.method, *others])].append(curve)
+        series[curve.name_without(key)].append(curve)
     success, sct = figure.subplots(1, 2)
     for at, (name, curves) in enumerate(series.items()):
         colour, label = f"C{at}", _key(name) if at < _MOST_KEYS else None

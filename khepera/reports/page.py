@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from khepera.reports.scoreboard import Scoreboard
 from khepera.reports.sections import FOLDED, Section
+from khepera.tables import percent
 
 _RASTER_DPI = 200  # for the few parts that are images
 
@@ -34,7 +35,7 @@ def _with_code(words: str) -> Markup:
 def render(sections: list[Section], scoreboards: list[Scoreboard], note: str) -> bytes:
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    templates.filters |= {"svg": _svg, "code": _with_code}
+    templates.filters |= {"svg": _svg, "code": _with_code, "percent": percent}
     page = templates.get_template("page.html").render(
         sections=sections, scoreboards=scoreboards, note=note, folded=FOLDED
     )

@@ -22,6 +22,7 @@ from khepera.reports.figures import BLUE, COLOURS, GREEN, GREY, ORANGE, PANEL, P
 from khepera.reports.map_figures import map_figure
 from khepera.reports.moves import draw_moves
 from khepera.settings import Arena
+from khepera.tables import percent
 from learning.slam.occupancy_grid import FLOOR, GUESSED, UNKNOWN, WALL
 
 _GROUND = {UNKNOWN: (GREY, 0.0), WALL: (GREY, 1.0), GUESSED: (BLUE, 0.07), FLOOR: (BLUE, 0.16)}
@@ -99,7 +100,7 @@ def mapping_figure(agent: Agent, log: Log, evaluation: Evaluation) -> Figure:
         axes.set(adjustable="datalim", box_aspect=np.clip((top - bottom) / (right - left), 0.6, 1))
     odometry.set_title(f"{log.minutes:.3g} minutes, by the wheels alone")
     recovered.set_title("The map and the path, recovered")
-    runs.set_title(f"{evaluation.success:.0%} of {len(evaluation.trials.causes)} simulated runs succeed")
+    runs.set_title(f"{percent(evaluation.success)} of {len(evaluation.trials.causes)} simulated runs succeed")
     figure.legend(handles=keys, loc="outside lower right", ncols=len(keys), frameon=False, fontsize=9)
     return figure
 

@@ -1,16 +1,20 @@
 """Whether the robot got better during a `learn` run, by what its log shows."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
-from khepera.agents.base import Agent
+from khepera.logs.reader import Log
 from khepera.reports.review import Review, Verdict
+from khepera.tables import percent
 
 _STRETCHES = 24  # of a log: each is then long enough to be nearly independent of the next
 _FEWEST_STEPS = 25  # in a stretch
-_FEWEST_TRIALS = 12  # or episodes
+_FEWEST_EPISODES = 12
+_FEWEST_TRIALS = 24  # for each junction of a maze: twice those that turn at random, so that the second half does not
+_SHUFFLES, _BY_CHANCE = 4000, 0.025  # A change is clear if fewer shuffles than this share give as much, each way.
+_PAID = "share of trials that paid"
 _WHOLE_LOG = "Over all that the robot did after calibrating, so its exploring and its ways to the next start count too."
 
 
@@ -24,13 +28,17 @@ class Curve(NamedTuple):
     better: int = 1  # the sign of a change for the better
 
 
-def episode_curves(agent: Agent | None) -> list[Curve]:
-    """From the list that `learn` keeps in a policy. Only a task that ends at the lamp has one."""
-    if not (agent and agent.task.seeks_lamp and len(agent.metadata.report.episodes) >= _FEWEST_TRIALS):
+def episodes_of(log: Log) -> list[tuple[int, int, bool]]:
+    """As a policy keeps them: each one's last step, its length and whether it arrived."""
+    return [(int(log.step[row]), episode.steps, episode.arrived) for row, episode in log.episodes.items()]
+
+
+def episode_curves(episodes: Sequence[tuple[int, int, bool]], period: float) -> list[Curve]:
+    """For a task that ends at the lamp."""
+    if len(episodes) < _FEWEST_EPISODES:
         return []
-    ends, lengths, arrived = np.transpose(agent.metadata.report.episodes)
+    ends, lengths, arrived = np.transpose(episodes)
     caption = f"Each is one attempt to reach the lamp. {len(ends) - arrived.sum()} of {len(ends)} were cut short."
-    period = agent.metadata.period
     return [Curve("seconds per episode", ends * period / 60, lengths * period, caption, better=-1)]
 
 
@@ -38,21 +46,23 @@ def curves_of(review: Review) -> list[Curve]:
     """The first is the one to judge by. There is none for a log that is too short."""
     log = review.log
     minutes = np.arange(1, len(log) + 1) * log.header.period / 60
-    if review.trials:
+    if review.task.plan and (maze := review.task.plan.maze):
         paid = np.array(list(review.trials.values()), float)
         caption = "The first trials, and a few later ones, turn at random."
-        curve = Curve("share of trials that paid", minutes[list(review.trials)], paid, caption)
-        return [curve] * (len(paid) >= _FEWEST_TRIALS)
+        curve = Curve(_PAID, minutes[list(review.trials)], paid, caption)
+        return [curve] * (len(paid) >= _FEWEST_TRIALS * (len(maze.branches) - 1))
     learning = np.arange(len(review.task.calibration_moves()), len(log))  # Before that, the explorer drives.
     if len(learning) < _STRETCHES * _FEWEST_STEPS:
         return []
     measures = {}
     if review.task.seeks_lamp or (review.task.plan and review.path.plan):
-        measures["arrivals per minute"] = review.arrivals * 60 / log.header.period
+        measures[f"{'lamp visits' if review.counts_visits else 'arrivals'} per minute"] = (
+            review.arrivals * 60 / log.header.period
+        )
     if review.rewards is not None:
         measures["reward per step"] = review.rewards
     stretches = np.array_split(learning, _STRETCHES)
-    curves = episode_curves(review.driver)
+    curves = episode_curves(episodes_of(log), log.header.period) if review.task.seeks_lamp else []
     for label, values in measures.items():
         known = [rows[np.isfinite(values[rows])] for rows in stretches]
         means = [(minutes[rows].mean(), values[rows].mean()) for rows in known if len(rows)]
@@ -60,20 +70,30 @@ def curves_of(review: Review) -> list[Curve]:
     return curves
 
 
+def progress_verdict(review: Review, curves: list[Curve]) -> Verdict:
+    if curves:
+        return learning_verdict(curves[0])
+    if review.task.plan and review.task.plan.route and not review.path.plan:
+        why = "Only the policy's map tells when the robot reached a place. Add the policy that was learned in this log."
+        return Verdict("plain", "The log alone cannot tell whether it is learning", (why,))
+    return Verdict("plain", "Too short to tell whether it is learning", ("Give `learn` more `--steps`.",))
+
+
 def learning_verdict(curve: Curve) -> Verdict:
-    """The first quarter of the run against its second half, by Welch's t interval."""
+    """The first quarter of the run against its second half, by a permutation test, which holds for few values too."""
     early, late = curve.values[: len(curve.values) // 4], curve.values[len(curve.values) // 2 :]
     change = late.mean() - early.mean()
-    variances = np.array([part.var(ddof=1) / len(part) for part in (early, late)])
-    freedom = variances.sum() ** 2 / (variances**2 @ [1 / (len(early) - 1), 1 / (len(late) - 1)] or 1)
-    margin = stats.t.ppf(0.975, max(freedom, 1)) * np.sqrt(variances.sum())
+    shuffled = np.random.default_rng(0).permuted(np.tile(np.append(early, late), (_SHUFFLES, 1)), axis=1)
+    changes = shuffled[:, len(early) :].mean(axis=1) - shuffled[:, : len(early)].mean(axis=1)
+    by_chance = np.mean((np.sign(change) * changes >= abs(change)) | np.isclose(changes, change))
+    before, after = (percent(part.mean()) if curve.label == _PAID else f"{part.mean():.2f}" for part in (early, late))
     figures = (
-        f"{curve.label.capitalize()}: {early.mean():.2f} in the first quarter and {late.mean():.2f} in the second "
-        f"half, a change of {change:+.2f} ({change - margin:+.2f} to {change + margin:+.2f})."
+        f"{curve.label.capitalize()}: {before} in the first quarter and {after} in the second half, "
+        f"as means of {len(early)} and {len(late)} values."
     )
-    if curve.better * change > margin:
+    if by_chance >= _BY_CHANCE:
+        advice = "Chance could give that. It may have learned early, or not at all; the policy's score tells which."
+        return Verdict("fair", "No clear change as it went on", (figures, advice))
+    if curve.better * change > 0:
         return Verdict("good", "It is learning", (figures,))
-    if curve.better * change < -margin:
-        return Verdict("poor", "It got worse as it went on", (figures,))
-    advice = "It may have learned early, or not at all. The policy's score tells which."
-    return Verdict("fair", "No clear change as it went on", (figures, advice))
+    return Verdict("poor", "It got worse as it went on", (figures,))

@@ -15,10 +15,12 @@ from khepera.evaluation.judges import VISIT_GAP
 from khepera.logs.reader import Log, read_records
 from khepera.logs.records import Values
 from khepera.perception.calibration import Calibration, calibrate, light_falls, nominal_calibration
+from khepera.perception.encounters import Beginnings, encounters_in
 from khepera.perception.health import Examination, examine
 from khepera.perception.senses import Cues, Senses
 from khepera.reports.paths import Path, path_of
 from khepera.reports.reasoning import Reasoning, reasoning_of
+from khepera.runtime.edges import sees_edges
 from khepera.settings import Settings
 from khepera.settings.loading import restore_settings
 from khepera.tasks import adequacy
@@ -26,11 +28,8 @@ from khepera.tasks.base import Task
 from khepera.tasks.dataset import MAX_TRANSITIONS
 from khepera.tasks.experience import Experience, experience_of, usable_steps
 from khepera.tasks.goals import TASKS, Maze
-from khepera.tasks.rewards import BUMP, danger
 
-_LEFT = 0.7  # of the level at which a visit or a bump begins; it ends below this, so that noise is no second one
 _CLEAR_LIGHT, _NOISE = 0.8, 0.1  # the length of the light's direction, and the brightness that noise seldom passes
-_RESET_STEPS = 40  # the fewest for which `learn` wanders off after an arrival
 
 Tie = Literal["drove this log", "was learned in this log", "was trained on this log", "had no part in this log"]
 
@@ -47,14 +46,6 @@ def duration(log: Log) -> str:
 
 def sentence(words: str) -> str:
     return words[:1].upper() + words[1:].removesuffix(".") + "."
-
-
-def onsets(levels: np.ndarray, high: float = 1) -> np.ndarray:
-    """True at each step where the level has risen to `high`, having been well below."""
-    rows = np.flatnonzero((levels >= high) | (levels < _LEFT * high))
-    risen = np.zeros(len(levels), bool)
-    risen[rows] = np.diff(levels[rows] >= high, prepend=False) & (levels[rows] >= high)
-    return risen
 
 
 @dataclass
@@ -94,12 +85,13 @@ class Review:
     @property
     def is_calibrated(self) -> bool:
         """A short log, or a policy's own run, sees too little variety to tell what its readings mean."""
-        return bool(self.driver) or (self.log.header.policy is None and len(self.log) >= adequacy.FEWEST_TRANSITIONS)
+        is_varied = self.log.header.policy is None and len(self.log) >= adequacy.FEWEST_TRANSITIONS
+        return is_varied or self.tie == "drove this log"
 
     @cached_property
     def calibration(self) -> Calibration:
-        if self.driver:
-            return self.driver.metadata.calibration
+        if self.agent and self.tie == "drove this log":
+            return self.agent.metadata.calibration
         log, polarity = self.exam.log, self.settings.light_polarity
         if len(log) >= adequacy.FEWEST_TRANSITIONS:
             return calibrate(log, polarity)
@@ -152,6 +144,13 @@ class Review:
         """In a maze: whether each trial paid, by its last row."""
         if not isinstance(self.task, Maze):
             return {}
+        if episodes := self.log.episodes:  # A mark counts until the next trial starts.
+            starts = [max(row + 1 - episode.steps, 0) for row, episode in episodes.items()]
+            marks = (part[part != 0] for part in np.split(self.log.marks, starts)[1:])
+            return {
+                row: bool(given[-1] > 0 if len(given) else episode.arrived)
+                for (row, episode), given in zip(episodes.items(), marks, strict=True)
+            }
         lit = self.task.is_paid(self.cues)
         return {
             rows.stop - 1: bool(mark > 0 if mark else lit[rows.stop - 2 : rows.stop].any())
@@ -171,6 +170,15 @@ class Review:
         return bool(self.stops and not (self.log.speeds[-1].any() or self.log.overrides[-1]))
 
     @cached_property
+    def encounters(self) -> Beginnings:
+        return encounters_in(self.exam.log, self.settings)
+
+    @property
+    def counts_visits(self) -> bool:
+        """An arrival ends a run, a stage or an episode. Where the log has none of those, lamp visits are counted."""
+        return not (self.task.plan or self.log.header.to or self.stops or self.log.episodes)
+
+    @cached_property
     def arrivals(self) -> np.ndarray:
         log, plan = self.log, self.task.plan
         arrived = np.zeros(len(log), bool)
@@ -184,13 +192,10 @@ class Review:
         elif log.header.to:
             if self.driver and (reached := self.reasoning.reached) is not None:
                 arrived[: len(reached)] = reached
-        elif self.tie == "was learned in this log" and self.agent and self.agent.metadata.report.episodes:
-            arrived = np.isin(log.step, [last for last, _, reached in self.agent.metadata.report.episodes if reached])
-        elif log.header.command == "learn" and self.task.seeks_lamp:
-            rows = np.flatnonzero(self.task.is_done(self.cues))
-            arrived[rows[np.diff(rows, prepend=-_RESET_STEPS) >= _RESET_STEPS]] = True
-        elif log.header.has_light and self.calibration.saw_light and not self.stops:
-            arrived = onsets(self.cues.level, self.settings.task.arrival)
+        elif self.counts_visits:
+            return self.encounters.visits
+        else:
+            arrived[[row for row, episode in log.episodes.items() if episode.arrived]] = True
         if self.stopped_itself:  # The last approach counts once, where it ended.
             arrived[np.flatnonzero(arrived)[self.stops - 1 :]] = False
             arrived[-1] = True
@@ -208,24 +213,33 @@ class Review:
             rows.append(int(later[0]))
         return rows
 
+    @property
+    def overrides(self) -> np.ndarray:
+        """Without the slow start that a robot with floor sensors makes wherever it is put down, which is no event."""
+        log = self.log
+        overrides = log.overrides.copy()
+        if sees_edges(log.dialect):
+            left, right = log.speeds.T
+            run_up = np.append(overrides & (left == right) & (left > 0), False)
+            moving = np.append(np.flatnonzero(left + right > 0), len(log))
+            for start in moving[np.searchsorted(moving, [0, *np.flatnonzero(log.pauses)])]:
+                overrides[start : start + run_up[start:].argmin()] = False
+        return overrides
+
     @cached_property
     def events(self) -> dict[str, np.ndarray]:
         """By kind, whether it happened at each step."""
         log, repaired = self.log, self.exam.log
-        if log.header.command == "collect":  # The explorer knows a bump before it is calibrated, and backs away.
-            bumps = onsets(log.speeds.max(axis=1) < 0) & ~log.overrides
-        else:  # In a maze it is meant to drive up to walls.
-            bumps = onsets(danger(self.cues, log.dialect), 1 if isinstance(self.task, Maze) else BUMP**3)
         stuck = (repaired.proximity != log.proximity).any(axis=1) | (repaired.light != log.light).any(axis=1)
         return {
             "arrival": self.arrivals,
-            "bump": bumps,
+            "bump": self.encounters.bumps,
             "reward": log.marks > 0,
             "punishment": log.marks < 0,
             "place": np.isin(np.arange(len(log)), list(log.places)),
             "gap": log.gaps,
             "fault": self.exam.spoiled | stuck,
-            "override": log.overrides,
+            "override": self.overrides,
         }
 
     def reasons(self) -> dict[str, dict[int, str]]:
@@ -254,7 +268,7 @@ class Review:
             self.task.check_teachable(steps, [self.calibration])
         except TrainingError as error:
             return Verdict("poor", "Not enough to train on", (str(error),))
-        if lacks := (*findings, *map(sentence, self.task.shortcomings(steps, [self.calibration]))):
+        if lacks := (*findings, *map(sentence, self.task.shortcomings(steps, [self.calibration], [self.exam.log]))):
             return Verdict("fair", f"Usable for {self.settings.task.name}, with shortcomings", lacks)
         return Verdict("good", f"Enough to train {self.settings.task.name}")
 

@@ -4,13 +4,16 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
+from khepera.agents.registry import BUG, HAND_WRITTEN
 from khepera.evaluation.judges import SUCCESS
 from khepera.evaluation.results import Evaluation, Score
 from khepera.evaluation.trials import Trials
 from khepera.reports.review import Verdict
+from khepera.tables import percent, percent_within
 
-_Z = 1.96  # deviations that hold 95% of a normal distribution
+_BY_CHANCE = 0.05
 _RELIABLE, _USABLE = 0.9, 0.5  # shares of trials that succeed
 
 
@@ -18,12 +21,12 @@ class Entry(NamedTuple):
     name: str
     anchor: str
     method: str
+    task: str
     evaluation: Evaluation
 
 
 @dataclass
 class Scoreboard:
-    task: str
     random: Score  # of actions drawn at random
     entries: list[Entry] = field(default_factory=list)
 
@@ -36,21 +39,32 @@ class Scoreboard:
         return sorted(self.entries, key=lambda entry: (-entry.evaluation.success, -entry.evaluation.sct))
 
     @property
+    def baselines(self) -> dict[str, Score]:
+        """On the first entry's robot. One that is an entry itself is left out, so that it has one score."""
+        scores = {HAND_WRITTEN: self.first.hand_written, BUG: self.first.bug, "random actions": self.random}
+        entered = {entry.method for entry in self.entries}
+        return {name: score for name, score in scores.items() if score and name not in entered}
+
+    @property
     def verdict(self) -> str:
         """On the best two. The differences are taken trial by trial."""
         if len(self.entries) < 2:
             return ""
         best, second = self.ranked[:2]
         ahead, behind = best.evaluation.trials, second.evaluation.trials
-        gain, margin = _mean(100 * (1.0 * _won(ahead) - _won(behind)))
-        if gain > margin:
-            return f"{best.name} succeeds more often than {second.name}, by {_within(gain, margin)} percentage points."
-        both = _won(ahead) & _won(behind)
-        saving, margin = _mean(behind.time_ratios[both] - ahead.time_ratios[both])
-        if abs(saving) > margin:
+        gained, lost = (int((_won(one) & ~_won(other)).sum()) for one, other in ((ahead, behind), (behind, ahead)))
+        if gained > lost and stats.binomtest(gained, gained + lost).pvalue < _BY_CHANCE:  # McNemar's exact test
             return (
-                f"{best.name} and {second.name} succeed about as often. {(best if saving > 0 else second).name} is "
-                f"quicker where both do: it saves {_within(abs(saving), margin, 2)} of the shortest time on average."
+                f"{best.name} succeeds more often than {second.name}: it alone does in {gained} trials, "
+                f"and {second.name} alone in {lost}."
+            )
+        both = _won(ahead) & _won(behind)
+        slowness, margin = _mean(np.log(behind.time_ratios[both] / ahead.time_ratios[both]))
+        if abs(slowness) > margin:
+            saving, low, high = (percent(1 - np.exp(-abs(slowness) + shift)) for shift in (0, margin, -margin))
+            return (
+                f"Neither {best.name} nor {second.name} clearly succeeds more often. Where both succeed, "
+                f"{(best if slowness > 0 else second).name} is quicker: it takes {saving} ({low} to {high}) less time."
             )
         return f"These trials show no clear difference between {best.name} and {second.name}."
 
@@ -63,16 +77,13 @@ def _mean(differences: np.ndarray) -> tuple[float, float]:
     """With the half width of its 95% interval."""
     if len(differences) < 2:
         return 0.0, np.inf
-    return float(differences.mean()), _Z * float(differences.std(ddof=1)) / len(differences) ** 0.5
-
-
-def _within(mean: float, margin: float, digits: int = 0) -> str:
-    return f"{mean:.{digits}f} ({mean - margin:.{digits}f} to {mean + margin:.{digits}f})"
+    return float(differences.mean()), float(stats.t.isf(_BY_CHANCE / 2, len(differences) - 1) * stats.sem(differences))
 
 
 def policy_verdict(evaluation: Evaluation, lacks: tuple[str, ...]) -> Verdict:
-    low, high = evaluation.score.success_interval
-    headline = f"Succeeds in {evaluation.success:.0%} ({low:.0%} to {high:.0%}) of simulated trials"
+    headline = (
+        f"Succeeds in {percent_within(evaluation.success, *evaluation.score.success_interval, 1)} of simulated trials"
+    )
     if evaluation.success >= _RELIABLE and not lacks:
         return Verdict("good", headline)
     headline += ", with shortcomings" * bool(lacks)

@@ -12,11 +12,12 @@ from khepera.agents.base import Agent
 from khepera.agents.maps.paper import Paper
 from khepera.agents.views import HasFlows, HasMaps, HasWinners
 from khepera.evaluation.results import Evaluation
+from khepera.logs.reader import Log
 from khepera.reports import figures, log_figures, map_figures, policy_figures
 from khepera.reports.paper_figures import paper_figures
 from khepera.reports.player import player_data
-from khepera.reports.progress import Curve, curves_of, episode_curves, learning_verdict
-from khepera.reports.review import Review, Verdict, duration, onsets, sentence
+from khepera.reports.progress import Curve, curves_of, episode_curves, episodes_of, progress_verdict
+from khepera.reports.review import Review, Verdict, duration, sentence
 from khepera.reports.scoreboard import policy_verdict
 from khepera.tables import counted
 
@@ -72,14 +73,16 @@ class Section:
 
 def log_section(name: str, review: Review, policy_name: str, facts: list[tuple[str, object]]) -> Section:
     log = review.log
-    counts = {kind: int((onsets(at) if kind in _LASTING else at).sum()) for kind, at in review.events.items()}
-    nouns = _EVENTS | ({} if review.task.plan or log.header.command in ("run", "learn") else {"arrival": "lamp visit"})
+    counts = {kind: _count(at, kind in _LASTING) for kind, at in review.events.items()}
+    nouns = _EVENTS | ({"arrival": "lamp visit"} if review.counts_visits else {})
     happened = [
         counted(count, nouns.get(kind, kind)) for kind, count in counts.items() if count or kind in ("bump", "gap")
     ]
     about = f"{log.header.command}: {counted(len(log), 'step')} in {duration(log)}, {', '.join(happened)}"
-    curves = curves_of(review) if log.header.command == "learn" else []
-    verdicts = [*map(learning_verdict, curves[:1]), review.verdict]
+    curves, verdicts = [], [review.verdict]
+    if log.header.command == "learn":
+        curves = curves_of(review)
+        verdicts.insert(0, progress_verdict(review, curves))
     player = {
         "data": player_data(review),
         "counts": counts,
@@ -97,6 +100,10 @@ def log_section(name: str, review: Review, policy_name: str, facts: list[tuple[s
     return Section(
         "Log", name, about, verdicts, facts, [*map(_curve_picture, curves), *_log_pictures(review)], player=player
     )
+
+
+def _count(happened: np.ndarray, lasting: bool) -> int:
+    return int((happened & np.diff(happened, prepend=False) if lasting else happened).sum())
 
 
 def _curve_picture(curve: Curve) -> Picture:
@@ -135,12 +142,16 @@ def _log_pictures(review: Review) -> Iterator[Picture]:
         yield Picture(_SAVED_ONLY, "Loop timing and gaps", "", partial(log_figures.timing_figure, log))
 
 
-def policy_section(name: str, agent: Agent, evaluation: Evaluation, facts: list[tuple[str, object]]) -> Section:
+def policy_section(
+    name: str, agent: Agent, evaluation: Evaluation, facts: list[tuple[str, object]], logs: list[Log]
+) -> Section:
+    """`logs` are those on the page. The policy's episodes are drawn only if none of them has the same."""
     about = agent.metadata
     verdict = policy_verdict(evaluation, tuple(map(sentence, about.report.shortcomings)))
     line = f"{about.method} for {about.task}, scored in {evaluation.arena_name}"
     facts = [(label, value) for label, value in facts if label != "Lacking"]
-    curves = episode_curves(agent)
+    is_drawn = any(episodes_of(log) == list(about.report.episodes) for log in logs)
+    curves = episode_curves(about.report.episodes, about.period) if agent.task.seeks_lamp and not is_drawn else []
     pictures = [*_learned_pictures(agent, evaluation), *map(_curve_picture, curves)]
     if isinstance(agent, Paper):
         pictures += [Picture(_PAPERS, *figure) for figure in paper_figures(agent, evaluation)]

@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING, Any
 
-from khepera.tables import WIDTH, printable, wrapped
+from khepera.tables import WIDTH, percent, printable, wrapped
 
 if TYPE_CHECKING:
     from khepera.agents.policy import TrainingReport
@@ -66,7 +66,7 @@ def training_summary(report: "TrainingReport") -> str:
     ]
     if report.maps:
         state = "converged" if report.converged else "NOT converged (lower the discount)"
-        lines.append(f"Coverage: {report.coverage:.0%} of the pairs of unit and action were tried")
+        lines.append(f"Coverage: {percent(report.coverage)} of the pairs of unit and action were tried")
         lines.append(f"Values: {state} in {report.iterations} iterations, to within {report.error_bound:.1g}")
     lines += report.notes
     lines += [f"Lacking: {shortcoming}" for shortcoming in report.shortcomings] or ["The data is enough for this task."]
@@ -76,7 +76,7 @@ def training_summary(report: "TrainingReport") -> str:
 def replay_summary(replay: "Replay") -> str:
     lines = [f"Replayed {replay.steps} steps through the driver; every reading matches the log."]
     if replay.compared:
-        share = f"{replay.agreed} of {replay.compared} commands ({replay.agreed / replay.compared:.1%})"
+        share = f"{replay.agreed} of {replay.compared} commands ({percent(replay.agreed / replay.compared, 1)})"
         lines.append(
             f"The policy reproduces {share}."
             if replay.own_policy
@@ -147,7 +147,7 @@ def _policy_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:
         *(("Map", f"{trained['name']}, {trained['rows']}x{trained['cols']}") for trained in report["maps"]),
         (
             "Training",
-            f"{report['transitions']} transitions" + f", coverage {report['coverage']:.0%}" * bool(report["maps"]),
+            f"{report['transitions']} transitions" + f", coverage {percent(report['coverage'])}" * bool(report["maps"]),
         ),
         *(("Note", note) for note in report["notes"]),
         *(("Rule", rule) for rule in facts["rules"]),

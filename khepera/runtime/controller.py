@@ -1,5 +1,6 @@
 """What the loop expects of a controller."""
 
+from khepera.logs.records import Episode
 from khepera.perception.observation import STOP, Observation, Speeds
 
 __all__ = ["STOP", "Controller", "Observation", "Speeds"]
@@ -10,6 +11,7 @@ class Controller:
 
     outcome = ""  # Set this to end the run after the present step.
     notice = ""  # Set this to tell the person something.
+    episode: Episode | None = None  # The log records that it ended with the present step.
     key_help = ""
     # If it is known: the radians that unequal wheels add in each wheel base of travel, in the sense of right > left.
     drift: float | None = None

@@ -57,8 +57,6 @@ def drops(floor: Sequence[float], dialect: Dialect) -> list[bool]:
 class Edges(Rule):
     """At an edge it retreats by its own last moves, turns away, and leaves."""
 
-    name = "edge"
-
     def __init__(self, dialect: Dialect, period: float, top_speed: int, health: Health) -> None:
         self._dialect, self._period, self._top, self._health = dialect, period, top_speed, health
         self._mm = dialect.mm_per_second * period  # in one step, at one unit of speed
@@ -90,6 +88,7 @@ class Edges(Rule):
             if any(over) and self._to_turn <= 0:
                 self._meet_edge(over)
             safe = self._turn_away(any(over), speeds) if self._to_turn > 0 else self._on_known_ground(speeds)
+        self.name = "edge" if any(over) or self._to_turn > 0 or self._to_leave > 0 else "unseen floor"
         return None if safe == speeds else safe
 
     def _follow(self, seen: Observation, is_over: bool) -> None:

@@ -178,6 +178,7 @@ class Loop:
                     gap=self._step_gap,
                     override=tally.override,
                     place=self._place,
+                    episode=tally.controller.episode,
                     raw=self._robot.line.replies,
                 )
             )

@@ -14,6 +14,7 @@ FEWEST_TRANSITIONS = 200
 _AMPLE_TRANSITIONS = 1400
 _AMPLE_STEPS = 40  # of each kind
 _FEWEST_MARKS, _AMPLE_MARKS = 10, 300
+_AMPLE_VISITS = 3
 _NEAR = 0.3  # closeness
 
 
@@ -69,7 +70,9 @@ def check_teachable(steps: Experience, calibrations: list[Calibration], task: Ta
         )
 
 
-def shortcomings(steps: Experience, calibrations: list[Calibration], task: TaskSettings, dialect: Dialect) -> list[str]:
+def shortcomings(
+    steps: Experience, calibrations: list[Calibration], visits: int, task: TaskSettings, dialect: Dialect
+) -> list[str]:
     """What the logs lack, in words. An empty list means that they are enough."""
     lacks = []
     if len(steps) < _AMPLE_TRANSITIONS:
@@ -87,7 +90,7 @@ def shortcomings(steps: Experience, calibrations: list[Calibration], task: TaskS
         for side, cosine in {"ahead": ahead, "behind": -ahead, "on the left": aside, "on the right": -aside}.items():
             if (count := int((cosine > 0.7).sum())) < _AMPLE_STEPS:
                 lacks.append(f"{_seldom(count)} with the light {side}; record for longer or use a stronger lamp")
-    if lit and task.goal == "lamp" and (visits := _lamp_visits(steps.before.level, task.arrival)) < 3:
+    if lit and task.goal == "lamp" and visits < _AMPLE_VISITS:
         lacks.append(
             f"lamp reached {('never', 'once', 'twice')[visits]}; steering needs only its glow, but if `run` "
             "does not announce arrival, lower the lamp or `task.arrival`"
@@ -110,8 +113,3 @@ def shortcomings(steps: Experience, calibrations: list[Calibration], task: TaskS
 
 def _seldom(count: int) -> str:
     return f"only {count} steps" if count else "never"
-
-
-def _lamp_visits(levels: np.ndarray, arrival: float) -> int:
-    at_lamp = levels[(levels >= arrival) | (levels < 0.7 * arrival)] >= arrival
-    return int((np.diff(at_lamp, prepend=False) & at_lamp).sum())

@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 from khepera.errors import SettingsError
 from khepera.logs.reader import Log
 from khepera.perception.calibration import Calibration
+from khepera.perception.encounters import encounters_in
 from khepera.perception.senses import Cues
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import Speeds
@@ -128,9 +129,10 @@ class Task:
     def check_teachable(self, steps: Experience, calibrations: list[Calibration]) -> None:
         adequacy.check_teachable(steps, calibrations, self.settings)
 
-    def shortcomings(self, steps: Experience, calibrations: list[Calibration]) -> list[str]:
-        """What the logs lack, in words."""
-        return adequacy.shortcomings(steps, calibrations, self.settings, self.dialect)
+    def shortcomings(self, steps: Experience, calibrations: list[Calibration], logs: Sequence[Log]) -> list[str]:
+        """What the logs lack, in words. `steps` are their transitions."""
+        visits = sum(int(encounters_in(log, self.all_settings).visits.sum()) for log in logs)
+        return adequacy.shortcomings(steps, calibrations, visits, self.settings, self.dialect)
 
 
 class ArenaTask(Task):
@@ -150,5 +152,5 @@ class ArenaTask(Task):
             )
         return plan
 
-    def shortcomings(self, steps: Experience, calibrations: list[Calibration]) -> list[str]:
+    def shortcomings(self, steps: Experience, calibrations: list[Calibration], logs: Sequence[Log]) -> list[str]:
         return []

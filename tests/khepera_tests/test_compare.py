@@ -16,6 +16,7 @@ from khepera.agents import registry
 from khepera.agents.reactive.q_learners import QTable
 from khepera.cli.comparing import _varied
 from khepera.errors import FileError, SettingsError, TrainingError
+from khepera.evaluation.comparison import LearningCurve, Outcomes, Run
 from khepera.evaluation.intervals import mean_over_seeds, share_over_seeds, wilson_interval
 from khepera.experiments import pool, runs
 from khepera.experiments.code import code_of
@@ -151,6 +152,18 @@ def test_the_command_goes_on_after_ctrl_c(tmp_path):
     assert rows == [(run["paper.discount"], run["success"]) for run in json.loads(second.stdout)["runs"]]
     assert "Resuming" in second.stderr and len(rows) == 12
     assert sorted(path.name for path in tmp_path.iterdir()) == ["comparison.png", "runs.csv"]
+
+
+@pytest.mark.parametrize(
+    ("method", "key", "name"),
+    [
+        ("q-table", "q_table.rate", "q-table rate=2"),
+        ("mine.py:Mine", "agents.Mine.rate", "mine.py:Mine rate=2"),
+        ("paper", "task.reward.bump", "paper task.reward.bump=2"),
+    ],
+)
+def test_the_label_of_a_sweep_names_its_method_once(method, key, name):
+    assert LearningCurve(method, {key: 2}, "", "", [Run([1.0], [Outcomes([0], [1.0])], {})]).name == name
 
 
 def test_a_learner_that_had_too_few_steps_says_so_and_a_log_is_not_stretched(log):

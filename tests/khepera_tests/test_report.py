@@ -5,7 +5,7 @@ from dataclasses import replace
 import browsers
 import numpy as np
 import pytest
-from helpers import command, edited, record, unpaced, wait_until
+from helpers import NO_MAP, command, edited, record, unpaced, wait_until
 from PIL import Image
 
 import khepera
@@ -15,9 +15,10 @@ from khepera.evaluation.trials import Trials
 from khepera.reports import log_figures, policy_figures
 from khepera.reports.moves import action_names
 from khepera.reports.paths import estimated_poses, path_of
-from khepera.reports.progress import Curve, curves_of, learning_verdict
+from khepera.reports.progress import Curve, curves_of, learning_verdict, progress_verdict
 from khepera.reports.review import Review
-from khepera.reports.scoreboard import Entry, Scoreboard
+from khepera.reports.scoreboard import Entry, Scoreboard, policy_verdict
+from khepera.tables import percent
 
 HOSTILE = "</script><img src=x onerror=document.title='run'>$\\x{"
 PLACE = "<b>厨房$x$"
@@ -214,12 +215,6 @@ def test_a_robot_whose_readings_rise_with_light_is_drawn_dark_in_the_dark(chromi
     assert dark == 0 and lit > 0.2
 
 
-def test_the_counts_are_those_that_collect_prints(tmp_path):
-    tally = khepera.collect(unpaced("sim://corner?seed=1"), tmp_path / "log", steps=1500, seed=1)
-    events = Review(khepera.load_log(tmp_path / "log")).events
-    assert f"lamp visits {events['arrival'].sum()}, bumps {events['bump'].sum()}" in tally.controller.status()
-
-
 def test_a_run_is_read_with_the_calibration_and_the_task_of_its_policy(log, tmp_path):
     def reviewed(task):
         policy = khepera.train(log, method="hand-written", settings=khepera.load_settings(task))
@@ -235,12 +230,16 @@ def test_a_run_is_read_with_the_calibration_and_the_task_of_its_policy(log, tmp_
 
 
 def test_each_trial_of_a_maze_starts_at_its_start(tmp_path):
-    learned = khepera.learn("rl-lstm", unpaced("sim://t-maze"), steps=3200, log=tmp_path / "log")
+    learned = khepera.learn("rl-lstm", unpaced("sim://t-maze"), steps=5000, log=tmp_path / "log")
     review = Review(khepera.load_log(tmp_path / "log"))
     assert np.ptp(path_of(review.log).poses[:, :2], axis=0).max() < 750 and review.rewards is None
     driven, paid = map(int, re.findall(r"\d+", learned.tally.controller.status()))
-    assert abs(len(review.trials) - driven) <= 2 and abs(sum(review.trials.values()) - paid) <= 1
+    assert sum(list(review.trials.values())[:driven]) == paid and len(review.trials) - driven in (0, 1)
+    unmarked = Review(replace(review.log, episodes={}))  # as earlier versions recorded it
+    assert abs(len(unmarked.trials) - driven) <= 2 and abs(sum(unmarked.trials.values()) - paid) <= 1
     assert curves_of(review)[0].label == "share of trials that paid"
+    assert len((early := Review(review.log.first(2600))).trials) > 12  # Nearly all of these turned at random.
+    assert progress_verdict(early, curves_of(early)).headline.startswith("Too short")
     with pytest.raises(SettingsError, match=r"needs an arena with a \[maze\]"):
         khepera.report(learned.policy, tmp_path / "page.html", arena="posts")
     khepera.report(learned.policy, tmp_path / "page.html")
@@ -258,16 +257,66 @@ def test_noise_is_seldom_called_learning_and_a_rise_is():
     assert grades(0).count("fair") >= 184 and grades(5).count("good") >= 190 and grades(-5).count("poor") >= 190
 
 
+@pytest.mark.parametrize("count", [14, 24, 40])
+def test_fair_coins_are_called_learning_at_most_once_in_forty(count):
+    tosses = np.random.default_rng(count).integers(2, size=(200, count)).astype(float)
+    assert [learning_verdict(Curve("paid", np.arange(count), row)).grade for row in tosses].count("good") <= 5
+
+
+@pytest.mark.parametrize(
+    ("share", "digits", "words"),
+    [
+        (0.995, 0, "99.5%"),
+        (0.99996, 1, "99.996%"),
+        (0.002, 0, "0.2%"),
+        (1 - 1e-15, 0, "100%"),
+        (0, 1, "0.0%"),
+        (0.874, 0, "87%"),
+    ],
+)
+def test_rounding_hides_neither_a_failure_nor_a_success(share, digits, words):
+    assert percent(share, digits) == words
+
+
+def test_one_failure_in_thousands_shows_wherever_the_score_does():
+    trials = Trials(1 * (np.arange(5000) < 1), np.full(5000, 2), [])
+    result = Evaluation(score_of(trials), score_of(trials), "", 0, None, "", trials)
+    for words in (str(result), repr(result), policy_verdict(result, ()).headline):
+        assert "99.98%" in words and "100" not in words
+
+
+def test_one_goal_makes_one_table_in_which_a_controller_has_one_score(chromium, log, tmp_path):
+    renamed = khepera.load_settings({"task": {"name": "mine"}}, NO_MAP)
+    policies = [khepera.train(log, settings=settings) for settings in (khepera.load_settings(NO_MAP), renamed)]
+    khepera.report([*policies, "bug", "hand-written"], tmp_path / "page.html", arena="posts")
+    chromium.open(tmp_path / "page.html")
+    assert len(chromium.all(".board")) == len(chromium.all(".board .verdict")) == 1
+    names = [row.split()[0] for row in chromium.all(".board tbody th")]
+    assert sorted(names) == ["bug", "hand-written", "kohonen", "kohonen", "random"]
+    rows, beside = (
+        dict(zip(names, chromium.all(".board tbody tr"), strict=True)),
+        khepera.evaluate(policies[0], "posts"),
+    )
+    for name, score in (("bug", beside.bug), ("hand-written", beside.hand_written)):
+        assert (
+            f"{score.success:.1%}" in rows[name] and "{:.2f} to {:.2f}".format(*score.time_ratio_interval) in rows[name]
+        )
+
+
 @pytest.mark.parametrize(
     ("failures", "ratio", "words"),
-    [(30, 2, "a succeeds more often than b, by 30"), (1, 3, "a is quicker"), (2, 2, "no clear difference")],
+    [
+        (30, 2, "a succeeds more often than b: it alone does in 30"),
+        (1, 3, "a is quicker: it takes 33%"),
+        (5, 2, "no clear difference"),
+    ],
 )
 def test_a_policy_is_called_better_only_beyond_the_interval(failures, ratio, words):
     def entry(name, failures, ratio):
         trials = Trials(1 * (np.arange(100) < failures), np.full(100, ratio), [])
-        return Entry(name, "", "", Evaluation(score_of(trials), None, "", 0, None, "", trials))
+        return Entry(name, "", "", "", Evaluation(score_of(trials), None, "", 0, None, "", trials))
 
-    assert words in Scoreboard("", None, [entry("b", failures, ratio), entry("a", 0, 2)]).verdict
+    assert words in Scoreboard(None, [entry("b", failures, ratio), entry("a", 0, 2)]).verdict
 
 
 def test_the_reactions_of_the_hand_written_controller_are_the_known_ones(log):
@@ -317,3 +366,8 @@ def test_a_learn_run_shows_its_episodes_and_the_values_of_what_it_learned(chromi
         "q-table policy, which was learned in this log" in chromium.all(".panels")[0]
         and len(chromium.all(".choices .best")) == 1
     )
+    assert chromium.all("#file3 .figures h4").count("Seconds per episode") == 0
+    card = chromium.all("nav .card")[0]
+    khepera.report([learned.log, replace(khepera.load_log(learned.log).first(900), path="")], tmp_path / "page.html")
+    alone, short = chromium.open(tmp_path / "page.html").all("nav .card")
+    assert alone.split()[2:] == card.split()[2:] and "Too short to tell" in short

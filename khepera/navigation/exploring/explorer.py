@@ -12,6 +12,7 @@ from khepera.navigation.exploring.random_walk import RandomWalk
 from khepera.navigation.exploring.sketch import Sketch
 from khepera.navigation.exploring.surroundings import Surroundings
 from khepera.navigation.exploring.wall_following import WallFollower
+from khepera.perception.encounters import Encounters
 from khepera.perception.observation import STOP, Observation, Speeds
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import Controller
@@ -48,24 +49,23 @@ class Explorer(Controller):
         self._walk = RandomWalk(self._around, actions, top, settings.collect.explorer == "uniform", self._random)
         self._sketch = Sketch()
         self._follower: WallFollower | None = None
-        self._lamp_seen_at, self._bumps = 0.0, 0
-        self._asked, self._backed = STOP, False
+        self._lamp_seen_at, self._asked = 0.0, STOP
+        self._met = Encounters(dialect, settings.period, settings)
         self._moves = self._cover()
         self._until_first_look = first_look(dialect, settings.period)
 
     def status(self) -> str:
         new = f"new ground {self._sketch.share_new:.0%}, " if self._covering else ""
-        return f"{new}lamp visits {self._around.lamp_visits}, bumps {self._bumps}"
+        return f"{new}lamp visits {self._met.visits}, bumps {self._met.bumps}"
 
     def act(self, observation: Observation) -> Speeds:
         self._around.take_in(observation)
+        self._met.observe(observation)
         self._until_first_look -= 1
         if self._until_first_look == 0 and not self._around.saw_light:
             self.notice = _NO_LIGHT
-        backed = max(self._asked) < 0 and observation.speeds == self._asked
-        self._bumps += backed and not self._backed
         self._around.cannot_reverse |= max(self._asked) < 0 and observation.speeds == STOP
-        self._backed, self._asked = backed, self._next_move(observation) if self._covering else self._walk.step()
+        self._asked = self._next_move(observation) if self._covering else self._walk.step()
         return self._asked
 
     def _next_move(self, observation: Observation) -> Speeds:

@@ -31,7 +31,7 @@ class Surroundings:
         self.too_near = settings.collect.too_near * dialect.echo_scale
         self.pushing = self.at_lamp = self.just_reached_lamp = self.saw_light = False
         self.cannot_reverse = False  # A safety rule has refused it, since the robot was last in the clear.
-        self.lamp_visits = self._lit_steps = 0
+        self._lit_steps = 0
         self.handedness = 0  # +1 if the motors are wired as documented, -1 if swapped; 0 until turns have shown it
         self.last_turn = 0.0  # radians, as commanded
         self._dialect, self._settings = dialect, settings
@@ -59,7 +59,6 @@ class Surroundings:
         self.saw_light |= self._lit_steps >= _LIT_STEPS
         self.winding.update(seen, self.meter)
         self.just_reached_lamp = self.meter.level > arrival and not self.at_lamp
-        self.lamp_visits += self.just_reached_lamp
         self.at_lamp = self.just_reached_lamp or (self.at_lamp and self.meter.level > _LEFT_LAMP * arrival)
         turn = self._dialect.turn(*seen.speeds, self._settings.period)
         if abs(self._swing) < 3 * _SURE_SWING:
