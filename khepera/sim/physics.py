@@ -201,7 +201,7 @@ def gaps_to(bodies: np.ndarray, x: float, y: float, gaps: np.ndarray) -> None:
 @kernel
 def sense(bodies: np.ndarray, grid: Nearby, proximity: np.ndarray, light: np.ndarray) -> None:
     """Fill in each robot's raw readings. All have their sensors placed and aimed like the first one's."""
-    layout, hits = np.empty(LAYOUT_SIZE, np.float32), np.empty(2 * RAYS * LANES, np.float32)
+    layout, hits = np.empty(LAYOUT_SIZE, np.float32), np.zeros(2 * RAYS * LANES, np.float32)
     echo, glow, normals = np.empty(LANES, np.float32), np.empty(LANES, np.float32), np.empty(2 * LANES)
     sensors = len(bodies[0]["gain"]) if len(bodies) else 0
     for first in range(0, sensors, LANES):

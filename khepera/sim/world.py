@@ -1,6 +1,5 @@
 """Simulated robots in an arena. Several can share one world; they do not see or meet each other."""
 
-import functools
 import math
 from collections import deque
 
@@ -236,11 +235,11 @@ class World:
     def positions(self) -> np.ndarray:
         return np.column_stack([self.bodies["x"], self.bodies["y"]])
 
-    @functools.cached_property
+    @property
     def lamp(self) -> np.ndarray:
-        if not self.arena.lamps:
+        if self._lamp is None:
             raise SettingsError("This task needs a lamp, and the arena has none. Add `lamp = { x = ..., y = ... }`.")
-        return np.array([self.arena.lamps[0].x, self.arena.lamps[0].y], float)
+        return self._lamp
 
     def clearances(self) -> np.ndarray:
         """Distance from each rim to the nearest surface."""
@@ -274,7 +273,7 @@ class World:
         self._sky = Sky(arena) if arena.daylight or arena.sun_patches or arena.reflected_light else None
         self.geometry, self.grid, self._lamps = site.geometry, site.grid, arena.lamps
         self.walls, self.posts = self.geometry.walls, self.geometry.posts
-        vars(self).pop("lamp", None)  # It is cached.
+        self._lamp = np.array([arena.lamps[0].x, arena.lamps[0].y], float) if arena.lamps else None
         self.bodies["room_light"] = arena.room_light
         if arena.lamp:
             self.switch_on(arena.lamp, EVERY_ROBOT)
