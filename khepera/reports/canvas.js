@@ -33,11 +33,3 @@ function onPoint(canvas, handle) {
     if (event.buttons && dragged) handle(event.offsetX, event.offsetY);
   });
 }
-
-/** From 0 to 1: how strongly a reading of "proximity" or "light" is drawn. The root lets faint ones show. */
-function strength(log, sense, sensor, reading) {
-  const [rests, full] = log[`${sense}Scale`];
-  if (sensor >= rests.length && sense === "proximity") return 1 - reading / full; // It looks down; an edge shows.
-  const rest = rests[sensor] ?? rests[0];
-  return Math.sqrt(clamp(((reading - rest) / (full - rest) - 0.015) / 0.985, 0, 1)) || 0;
-}

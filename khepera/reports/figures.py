@@ -1,6 +1,8 @@
 """Saves figures, and draws arenas and simulated trials. No window is opened, so all works without a screen."""
 
+import textwrap
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import rcParams
@@ -31,7 +33,7 @@ BLUE, RED, ORANGE, PURPLE, GREEN, PINK, GREY = (
 )  # fmt: skip
 COLOURS = (BLUE, RED, ORANGE, PURPLE, PINK, GREEN)
 _SHADES = {"floor": 0.0, "patch": 0.15, "low": 0.45, "tall": 0.8}
-_LONGEST_LABEL = 24  # characters of a place's name; more would cover the plan
+_LABEL_WIDTH = 20  # characters in each line of a place's name
 _ANIMATED_TRIALS, _MOST_FRAMES, _FRAME_MS = 10, 120, 80  # These keep a GIF near a megabyte and ten seconds.
 
 
@@ -47,6 +49,13 @@ def ramp(colour: str) -> Colormap:
 def add_legend(figure: Figure, columns: int = 3, handles: list | None = None) -> None:
     options = {"handles": handles} if handles else {}
     figure.legend(loc="outside lower center", ncols=columns, frameon=False, fontsize=9, columnspacing=1, **options)
+
+
+def marker_key(label: str, marker: str, color: str = GREY, **style: Any) -> Line2D:
+    return Line2D([], [], ls="", marker=marker, color=color, label=label, **style)
+
+
+LAMP_KEY = marker_key("lamp", "*", "gold", ms=11, mec=ORANGE)
 
 
 def check_picture(path: FilePath) -> str:
@@ -86,7 +95,7 @@ def fonts_for(text: str) -> list[str]:
 
 
 def label_place(axes: Axes, name: str, x: float, y: float) -> None:
-    name = plain(name[:_LONGEST_LABEL])
+    name = "\n".join(map(plain, textwrap.wrap(name, _LABEL_WIDTH)))
     axes.plot(x, y, "D", ms=6, color=GREEN, zorder=4)
     axes.annotate(name, (x, y), (0, 6), textcoords="offset points", ha="center", family=fonts_for(name), zorder=4)
 
@@ -117,6 +126,14 @@ def draw_arena(axes: Axes, arena: Arena) -> None:
         label_place(axes, place.name, place.x, place.y)
 
 
+def arena_keys(arena: Arena) -> list:
+    """For a legend: what `draw_arena` shows without a label."""
+    keys: list = [LAMP_KEY] * bool(arena.lamps)
+    return keys + [Patch(fc=(GREY, _SHADES["tall"]), label="post or wall")] * bool(
+        arena.posts or arena.walls or arena.blocks
+    )
+
+
 def draw_trials(axes: Axes, arena: Arena, trials: Trials, radius: float | None = None) -> list:
     """Returns the keys of a legend. Given the robot's radius, it marks where its centre counts as at the lamp."""
     draw_arena(axes, arena)
@@ -124,21 +141,18 @@ def draw_trials(axes: Axes, arena: Arena, trials: Trials, radius: float | None =
         axes.plot(*path.T, "-o", markevery=[0], ms=3.5, lw=1, alpha=0.85, color=COLOURS[cause])
     shown = sorted(set(trials.causes[: len(trials.paths)].tolist()))
     keys: list = [Line2D([], [], color=COLOURS[cause], label=CAUSES[cause]) for cause in shown]
-    keys.append(Line2D([], [], ls="", marker="o", ms=4, color=GREY, label="start"))
-    if arena.lamps:
-        keys.append(Line2D([], [], ls="", marker="*", ms=11, color="gold", mec=ORANGE, label="lamp"))
+    keys.append(marker_key("start", "o", ms=4))
     if radius and arena.lamp and not arena.goal:
         zone = Circle((arena.lamp.x, arena.lamp.y), radius + ARRIVAL_GAP, fc=(ORANGE, 0.2), label="arrival zone")
         keys.append(axes.add_artist(zone))
         zone.set_clip_path(axes.patches[0])  # the floor
-    if arena.posts or arena.walls or arena.blocks:
-        keys.append(Patch(fc=(GREY, _SHADES["tall"]), label="post or wall"))
-    return keys
+    return keys + arena_keys(arena)
 
 
-def trajectory_figure(arena: Arena, trials: Trials, radius: float | None = None) -> Figure:
+def trajectory_figure(arena: Arena, trials: Trials, radius: float | None = None, scaled: bool = True) -> Figure:
     figure = plan_figure(arena.corners, 1.1)
-    add_legend(figure, handles=draw_trials(plan_axes(figure), arena, trials, radius))
+    add_legend(figure, handles=draw_trials(axes := plan_axes(figure), arena, trials, radius))
+    axes.axis("on" if scaled else "off")
     return figure
 
 

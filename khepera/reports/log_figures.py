@@ -147,7 +147,7 @@ def learning_figure(curve: Curve) -> Figure:
     axes = figure.add_subplot(xlabel="robot minutes", ylabel=curve.label, xlim=(0, 1.03 * curve.minutes[-1]))
     window = np.ones(len(curve.values) // _SMOOTHING | 1)
     means = np.convolve(curve.values, window, "same") / np.convolve(np.ones(len(curve.values)), window, "same")
-    axes.plot(curve.minutes, curve.values, "o", ms=3.5, color=BLUE, alpha=0.6, mew=0, label="measured")
+    axes.plot(curve.minutes, curve.values, "o", ms=4, color=ORANGE, mew=0, label="measured")
     axes.plot(curve.minutes, means, color=BLUE, lw=2, label=f"running mean of {len(window)}")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color=GREY, alpha=0.25, lw=0.5)

@@ -1,19 +1,25 @@
 """The figures of Genov et al., for each map of a policy."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection, PolyCollection
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Patch
 
 from khepera.agents.base import Agent
 from khepera.agents.views import HasMaps, MapView
-from khepera.reports.figures import BLUE, GREEN, GREY, ORANGE, PANEL, RED, add_legend, new_figure, ramp
-from khepera.reports.moves import action_names, draw_moves
+from khepera.reports.figures import BLUE, GREEN, GREY, ORANGE, PANEL, add_legend, marker_key, new_figure, ramp
+from khepera.reports.moves import MOVE_COLOURS, action_names, draw_moves, moves_of
 
+_SURE_DISC = 30.0  # points across the disc of a successor that is certain
+_ASIDE = ((-0.13, 0.07), (0, -0.15), (0.13, 0.07))  # for each action's discs, so that none hides another
+_QUARTILES = (0, 0.25, 0.5, 0.75, 1)
+_MOST_NUMBERS = 8  # in a row of a map; more would not fit
 _WEDGE = 9.5  # degrees to each side of a sensor's bearing
 _BESIDE_A_SCALE = PANEL - 0.7  # the height of a square panel that shares its width with a colour bar
 
@@ -23,7 +29,7 @@ def _panels(views: list[MapView], height: float = PANEL) -> tuple[Figure, Iterat
     return figure, zip(figure.subplots(1, len(views), squeeze=False)[0], views, strict=True)
 
 
-def _as_grid(axes: Axes, view: MapView, title: str) -> None:
+def as_grid(axes: Axes, view: MapView, title: str) -> None:
     rows, cols = view.activity.shape
     axes.set_title(title, fontsize=10)
     axes.set(aspect="equal", xlabel="column", ylabel="row", xlim=(-0.55, cols - 0.45), ylim=(rows - 0.45, -0.55))
@@ -54,7 +60,7 @@ def map_figure(agent: Agent, views: list[MapView] | None = None) -> Figure:
                 shades = ramp(colour)(values.ravel().clip(0, 1))
                 axes.add_collection(PolyCollection(list(wedges.reshape(-1, 8, 2)), fc=shades, ec=GREY, lw=0.2))
         axes.add_collection(PatchCollection([Circle((x, y), 0.47) for x, y in centres], fc="none", ec=GREY, lw=0.5))
-        _as_grid(axes, view, view.title)
+        as_grid(axes, view, view.title)
     add_legend(figure, handles=[Patch(fc=BLUE, label="something near"), Patch(fc=ORANGE, label="light")])
     return figure
 
@@ -69,7 +75,7 @@ def activity_figure(views: list[MapView]) -> Figure:
             shrink=0.8,
             format="%g",
         )
-        _as_grid(axes, view, view.title)
+        as_grid(axes, view, view.title)
     return figure
 
 
@@ -90,10 +96,10 @@ def step_histogram_figure(views: list[MapView]) -> Figure:
 
 def successor_figure(views: list[MapView], actions: np.ndarray, handedness: float = 1) -> Figure:
     """For the state that the actions move furthest apart: where the fastest action and the two sharpest turns lead."""
-    figure, panels = _panels(views, PANEL + 0.4)
-    names = action_names(actions, handedness)
+    figure, panels = _panels(views, PANEL + 1.2)
+    names, colours = action_names(actions, handedness), np.take(MOVE_COLOURS, moves_of(actions, handedness))
     turns = actions[:, 1] - actions[:, 0]
-    shown = dict.fromkeys([actions.sum(axis=1).argmax(), turns.argmax(), turns.argmin()])
+    shown = list(dict.fromkeys([turns.argmax(), actions.sum(axis=1).argmax(), turns.argmin()]))
     for axes, view in panels:
         units, chances = view.successors
         places = np.stack(np.divmod(units, view.activity.shape[1])[::-1], axis=-1)
@@ -102,23 +108,49 @@ def successor_figure(views: list[MapView], actions: np.ndarray, handedness: floa
         state = int((means.std(axis=1).sum(axis=1) * common).argmax())
         row, col = divmod(state, view.activity.shape[1])
         axes.plot(*np.indices(view.activity.shape)[::-1].reshape(2, -1), ".", color=GREY)
-        for action, colour in zip(shown, (BLUE, GREEN, RED), strict=False):
-            label = names[action]
-            across, down = places[state, action].T
-            axes.scatter(across, down, s=700 * chances[state, action], color=colour, alpha=0.4, lw=0)
-            axes.plot(*np.transpose([(col, row), means[state, action]]), "-x", markevery=[1], color=colour, label=label)
+        for action, aside in zip(shown, _ASIDE, strict=False):
+            across, down = (places[state, action] + aside).T
+            axes.scatter(across, down, s=_SURE_DISC**2 * chances[state, action], color=colours[action], alpha=0.5, lw=0)
+            axes.plot(*np.transpose([(col, row), means[state, action]]), "-x", markevery=[1], color=colours[action])
         axes.plot(col, row, "ks")
-        _as_grid(axes, view, f"{view.title}, from unit ({row}, {col})")
-    add_legend(figure, 2, axes.get_legend_handles_labels()[0])
+        as_grid(axes, view, f"{view.title}, from unit ({row}, {col})")
+        reached = np.vstack([*places[state, shown], (col, row)])
+        (left, top), side = reached.min(axis=0) - 0.6, np.ptp(reached, axis=0).max() + 1.2
+        axes.set(xlim=(left, left + side), ylim=(top + side, top))
+    keys = [Line2D([], [], color=colours[action], label=names[action]) for action in shown]
+    keys += [
+        marker_key("present unit", "s", "black"),
+        marker_key("other unit", "."),
+        marker_key("mean next position", "x"),
+    ]
+    keys += [
+        marker_key(f"{chance:.0%} chance to win next", "o", ms=_SURE_DISC * chance**0.5, alpha=0.5, mew=0)
+        for chance in (0.1, 0.3)
+    ]
+    add_legend(figure, 2, keys)
     return figure
 
 
 def maximum_q_figure(views: list[MapView]) -> Figure:
-    figure, panels = _panels(views, _BESIDE_A_SCALE)
+    """The colours go by rank. A bump costs far more than a distant lamp is worth, so most values lie close together."""
+    figure, panels = _panels(views, PANEL + 0.7)
     for axes, view in panels:
-        figure.colorbar(axes.imshow(view.q.max(axis=2), cmap="viridis"), label="maximum Q", shrink=0.8)
-        _as_grid(axes, view, f"{view.title} {view.condition}")
+        values = view.q.max(axis=2)
+        levels = np.unique(values) if np.ptp(values) else values.flat[0] + np.array([-1, 0, 1])
+        ranks = np.linspace(0, 1, len(levels))
+        to_rank, to_level = partial(np.interp, xp=levels, fp=ranks), partial(np.interp, xp=ranks, fp=levels)
+        image = axes.imshow(to_rank(values), cmap="viridis", vmin=0, vmax=1)
+        scale = figure.colorbar(image, label="maximum Q", location="bottom", shrink=0.85, pad=0.03)
+        scale.set_ticks(_QUARTILES, labels=[_short(to_level(rank)) for rank in _QUARTILES])
+        for (row, col), value in np.ndenumerate(values) if max(values.shape) <= _MOST_NUMBERS else ():
+            ink = "#111111" if to_rank(value) > 0.5 else "white"
+            axes.text(col, row, _short(value), ha="center", va="center", size=9, color=ink)
+        as_grid(axes, view, f"{view.title} {view.condition}")
     return figure
+
+
+def _short(value: float) -> str:
+    return f"{value:z.{2 if abs(value) < 10 else 1 if abs(value) < 100 else 0}f}"
 
 
 def arrow_figure(views: list[MapView], actions: np.ndarray, handedness: float = 1) -> Figure:
@@ -126,6 +158,6 @@ def arrow_figure(views: list[MapView], actions: np.ndarray, handedness: float = 
     keys: dict = {}
     for axes, view in panels:
         keys |= draw_moves(axes, actions[view.q.argmax(axis=2)], handedness)
-        _as_grid(axes, view, f"{view.title} {view.condition}")
+        as_grid(axes, view, f"{view.title} {view.condition}")
     add_legend(figure, 4, [keys[move] for move in sorted(keys)])
     return figure

@@ -4,12 +4,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from khepera.reports.figures import BLUE, GREEN, GREY, RED
+from khepera.reports.figures import BLUE, GREEN, GREY, RED, marker_key
 
 MOVES = ("spin left", "turn left", "bear left", "forward", "bear right", "turn right", "spin right", "back", "stop")
 _FORWARD, _BACK, _STOP = map(MOVES.index, ("forward", "back", "stop"))
 _ARROWS = "←↖↖↑↗↗→↓·"
-_COLOURS = (*[BLUE] * 3, GREEN, *[RED] * 3, GREY, GREY)
+MOVE_COLOURS = (*[BLUE] * 3, GREEN, *[RED] * 3, GREY, GREY)
 # Degrees, from 0 for equal wheels, by 45 for one that stands, to 90 for a spin on the spot.
 _CUTS, _REVERSING = (3, 28, 65), 110
 
@@ -36,9 +36,9 @@ def draw_moves(axes: Axes, speeds: np.ndarray, handedness: float) -> dict[int, L
     bends, moves = _bends(speeds, handedness), moves_of(speeds, handedness)
     rows, cols = np.indices(moves.shape)
     right, up = np.array([-np.sin(bends), np.cos(bends)]) * (moves != _STOP)
-    colours = np.array(_COLOURS)[moves.ravel()]
-    axes.quiver(cols, rows, right, up, color=colours, pivot="middle", scale_units="x", scale=1.4, width=0.009)
+    colours = np.array(MOVE_COLOURS)[moves.ravel()]
+    axes.quiver(cols, rows, right, up, color=colours, pivot="middle", scale_units="x", scale=1.4, width=0.009, zorder=3)
     return {
-        move: Line2D([], [], ls="", marker=f"${_ARROWS[move]}$", ms=9, mew=0.5, color=_COLOURS[move], label=MOVES[move])
+        move: marker_key(MOVES[move], f"${_ARROWS[move]}$", MOVE_COLOURS[move], ms=9, mew=0.5)
         for move in np.unique(moves).tolist()
     }

@@ -24,7 +24,8 @@ def _svg(figure: Figure) -> Markup:
             layout.execute(figure)
             figure.set_layout_engine(None)
         figure.savefig(text := io.StringIO(), format="svg", dpi=_RASTER_DPI, transparent=True)
-    return Markup(re.sub(r"^.*?(?=<svg)|<metadata>.*?</metadata>", "", text.getvalue(), flags=re.DOTALL))
+    svg = text.getvalue().replace("stroke: #000000", "stroke: currentColor")
+    return Markup(re.sub(r"^.*?(?=<svg)|<metadata>.*?</metadata>", "", svg, flags=re.DOTALL))
 
 
 def _with_code(words: str) -> Markup:

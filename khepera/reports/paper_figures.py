@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from matplotlib.colors import SymLogNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Patch, Wedge
@@ -14,13 +13,13 @@ from khepera.agents.runner import Runner
 from khepera.evaluation.results import Evaluation
 from khepera.evaluation.twins import robot_for
 from khepera.reports import figures, map_figures
-from khepera.reports.figures import BLUE, GREY, ORANGE, PANEL
+from khepera.reports.figures import BLUE, GREY, ORANGE, PANEL, PURPLE, marker_key
+from khepera.reports.moves import draw_moves
 from khepera.settings import load_settings
 from khepera.sim.maze import world_of
 
 _RUNS, _RUN_STEPS = 3, 300  # that Figure 6 follows across the map
-_RUN_COLOURS = ("#8e44ad", "#d35400", "#16a085")
-_FINEST_VALUE = 0.01
+_RUN_COLOURS = (PURPLE, ORANGE, "black")  # none of which an arrow has
 _SENSOR_WIDTH = 19  # degrees, as drawn
 
 
@@ -30,7 +29,7 @@ def paper_figures(agent: Paper, evaluation: Evaluation) -> list[tuple[str, str, 
     return [
         (
             "Figure 1: the arena",
-            "The robot in the arena, and enlarged: proximity sensors in the outer ring, light sensors in the inner.",
+            "The robot in the arena, and enlarged, facing up. The numbers are those of its sensors.",
             partial(_arena_figure, agent, evaluation),
         ),
         (
@@ -45,17 +44,17 @@ def paper_figures(agent: Paper, evaluation: Evaluation) -> list[tuple[str, str, 
         ),
         (
             "Figure 4: the next state",
-            "From one unit, each action's mean next position (x), and the chances of the four units around it.",
+            "From one unit, each action's mean next position, and the chances of the four units around that.",
             partial(map_figures.successor_figure, views, agent.actions, handedness),
         ),
         (
             "Figure 5: maximum Q",
-            "The Q value of the best action in each unit. If some are negative, the scale is logarithmic.",
-            partial(_value_figure, agent),
+            "The Q value of the best action in each unit. The colours go by rank, so the scale is uneven.",
+            partial(map_figures.maximum_q_figure, views),
         ),
         (
             "Figure 6: the policy",
-            "The best action in each unit, and three simulated runs: across the map, and across the arena.",
+            "The best action in each unit, with up as forward, and three simulated runs across the map and the arena.",
             partial(_policy_figure, agent, evaluation),
         ),
     ]
@@ -75,34 +74,27 @@ def _arena_figure(agent: Paper, evaluation: Evaluation) -> Figure:
                 axes.add_patch(Wedge((centre[0], centre[1]), outer * radius, *span, width=0.35 * radius, fc=colour))
     for sensor, angle in enumerate(np.radians(agent.dialect.bearings)):
         enlarged.text(-1.15 * np.sin(angle), 1.15 * np.cos(angle), str(sensor), ha="center", va="center")
-    figures.add_legend(figure, handles=[Patch(fc=BLUE, label="proximity"), Patch(fc=ORANGE, label="light")])
-    return figure
-
-
-def _value_figure(agent: Paper) -> Figure:
-    """A bump costs far more than the distant lamp is worth, and on a plain scale nothing else would show."""
-    figure = map_figures.maximum_q_figure(agent.map_views())
-    image = figure.axes[0].images[0]
-    least, largest = min(image.get_clim()), max(np.abs(image.get_clim()).max(), _FINEST_VALUE)
-    if least < 0:
-        image.set(norm=SymLogNorm(_FINEST_VALUE, vmin=-largest, vmax=largest), cmap="RdBu")
+    keys = [Patch(fc=BLUE, label="proximity sensor"), Patch(fc=ORANGE, label="light sensor")]
+    figures.add_legend(figure, 4, [*keys, *figures.arena_keys(evaluation.arena)])
     return figure
 
 
 def _policy_figure(agent: Paper, evaluation: Evaluation) -> Figure:
-    views = agent.map_views()
-    figure = map_figures.arrow_figure(views, agent.actions, agent.metadata.calibration.handedness)
-    figure.set_figwidth(2 * PANEL)
-    grid, panels = figure.axes[0], figure.add_gridspec(1, 2)
-    grid.set_subplotspec(panels[0])
-    plan = figure.add_subplot(panels[1], aspect="equal", xlabel="x (mm)", ylabel="y (mm)")
+    (view,), figure = agent.map_views(), figures.new_figure(2 * PANEL, PANEL + 0.6)
+    grid, plan = figure.add_subplot(1, 2, 1), figures.plan_axes(figure, 1, 2, 2)
+    keys = list(draw_moves(grid, agent.actions[view.q.argmax(axis=2)], agent.metadata.calibration.handedness).values())
+    map_figures.as_grid(grid, view, "The best actions, and the units that win in each run")
     figures.draw_arena(plan, evaluation.arena)
     for number, (run, colour) in enumerate(zip(_runs(agent, evaluation), _RUN_COLOURS, strict=True)):
-        rows, cols = np.array(np.divmod(run[:, 2], views[0].activity.shape[1])) + 0.12 * (number - 1)
+        rows, cols = np.array(np.divmod(run[:, 2], view.activity.shape[1])) + 0.12 * (number - 1)
         for axes, points in ((grid, (cols, rows)), (plan, run[:, :2].T)):
             axes.add_line(Line2D(*points, color=colour, lw=1.2, alpha=0.8, marker="o", markevery=[0]))
             axes.plot(points[0][-1], points[1][-1], "s", color=colour)
-    plan.set_title("Runs, from a dot to a square", fontsize=10)
+        keys.append(Line2D([], [], color=colour, label=f"run {number + 1}"))
+    plan.set_title("The same runs in the arena", fontsize=10)
+    figures.add_legend(
+        figure, 5, [*keys, marker_key("start", "o"), marker_key("end", "s"), *figures.arena_keys(evaluation.arena)]
+    )
     return figure
 
 

@@ -74,19 +74,24 @@ class Player {
     const { log, root } = this;
     const on = (selector, handle) => root.querySelectorAll(selector).forEach((one, index) => one.addEventListener("click", (event) => handle(one, index, event)));
     on("[data-do]", (button) => this[button.dataset.do]());
-    on("button[data-kind]", (button) => this.seek((row) => this.begins(row) & (1 << log.kinds.indexOf(button.dataset.kind))));
-    on(".choices button", (_, choice) => this.seekTurn((row) => log.best[0][row] === choice));
+    on("button[data-kind]", (button) => this.seek((row) => this.begins(row) & (1 << log.kinds.indexOf(button.dataset.kind)), "has this event"));
+    on(".choices button", (button, choice) => this.seekTurn((row) => log.best[0][row] === choice, `has ${button.firstChild.textContent} as its best choice`));
     on(".sensed canvas", (canvas, _, { offsetX, offsetY }) => {
-      const [sense, sensor] = sensorAt(log, canvas, offsetX, offsetY);
-      this.seekTurn((row) => strength(log, sense, sensor, log[sense][sensor][row]) > SEEN);
+      const [nearest, sensor] = sensorAt(log, canvas, offsetX, offsetY);
+      const sense = log[nearest] ? nearest : "proximity";
+      this.seekTurn((row) => strength(log, sense, sensor, log[sense][sensor][row]) > SEEN, `has a strong reading of ${sense} sensor ${sensor}`);
     });
     on(".units canvas", (canvas, map, { offsetX, offsetY }) => {
       const [rows, cols] = log.maps[map];
       const unit = Math.floor((rows * offsetY) / canvas.clientHeight) * cols + Math.floor((cols * offsetX) / canvas.clientWidth);
-      this.seekTurn((row) => log.units[map][row] === unit);
+      this.seekTurn((row) => log.units[map][row] === unit, "has this unit as its winner");
     });
     this.part("slider").addEventListener("input", ({ target }) => this.moveTo(target.valueAsNumber));
     this.part("step").addEventListener("change", ({ target }) => this.moveTo(target.value ? log.rowOf(target.valueAsNumber) : this.row));
+    this.part("step").addEventListener("focus", () => this.playing && this.toggle()); // Playing would write over it.
+    this.part("step").addEventListener("keydown", ({ key, target }) => key === "Enter" && target.blur());
+    for (const kind of ["pointerdown", "focusin"]) root.addEventListener(kind, () => (touched = { player: this, scrollY }));
+    showPointer(this.part("robot"), this.part("pointer"), ({ offsetX, offsetY }) => this.view.pointAt(offsetX, offsetY));
     onPoint(this.part("robot"), (x, y) => this.moveTo(rowNear(log, this.view, this.window, this.row, x, y)));
     for (const canvas of root.querySelectorAll("[data-lane]")) onPoint(canvas, (x) => this.moveTo(this.rowAt(canvas, x)));
     this.part("traces").addEventListener("wheel", (event) => {
@@ -114,21 +119,22 @@ class Player {
     return events[row] & ~events[row - 1];
   }
 
-  /** Go to the next row that passes the test, round the end if need be. */
-  seek(test, direction = 1) {
+  /** Go to the next row that passes the test, round the end if need be. `words` say what such a step does. */
+  seek(test, words, direction = 1) {
     const { length } = this.log;
-    for (let offset = 1; offset <= length; offset++) {
+    for (let offset = 1; offset < length; offset++) {
       const row = (this.row + direction * offset + length) % length;
       if (test(row)) return this.moveTo(row);
     }
+    this.part("notice").textContent = `No ${test(this.row) ? "other " : ""}part of this log ${words}.`;
   }
 
-  seekTurn(holds) {
-    this.seek((row) => holds(row) && !holds(row - 1));
+  seekTurn(holds, words) {
+    this.seek((row) => holds(row) && !holds(row - 1), words);
   }
 
-  nextEvent = () => this.seek((row) => this.begins(row));
-  previousEvent = () => this.seek((row) => this.begins(row), -1);
+  nextEvent = () => this.seek((row) => this.begins(row), "has an event");
+  previousEvent = () => this.seek((row) => this.begins(row), "has an event", -1);
   forward = (steps = 1) => this.moveTo(this.row + steps);
   back = (steps = 1) => this.moveTo(this.row - steps);
   zoomIn = () => this.zoom(0.5);
@@ -203,6 +209,9 @@ class Player {
     this.part("step").value = log.step(row);
     const tenths = Math.round(10 * log.step(row) * log.period);
     say("clock", `${Math.floor(tenths / 600)}:${((tenths % 600) / 10).toFixed(1).padStart(4, "0")}`);
+    say("notice", "");
+    const [point, degrees] = [log.at("position", row), Math.round((log.heading[0][row] * 180) / Math.PI)];
+    say("pose", Number.isNaN(point[0]) ? "an unknown place" : `${coordinates(point)}, heading ${degrees || 0}°`);
     say("move", log.moves[log.move[0][row]]);
     say("speeds", `(${log.at("speeds", row).join(", ")})`);
     say("wheels", `${log.at("speeds", row).map((speed) => Math.round(speed * log.mmPerSecond)).join(" and ")} mm/s`);
@@ -215,8 +224,9 @@ class Player {
     });
     this.showEvents();
     this.showChoices();
-    drawRings(penFor(this.part("rings")), log, row);
-    drawRobot(penFor(this.part("robot")), log, this.view, row);
+    const readings = { proximity: log.at("proximity", row), light: log.at("light", row) };
+    drawRings(penFor(this.part("rings")), log, readings, { orange: log.at("lampward", row)[0], purple: log.at("bearing", row)[0] });
+    drawStep(penFor(this.part("robot")), log, this.view, row);
     log.at("units", row).forEach((unit, map) => {
       drawUnits(penFor(this.part(`map${map}`)), log.maps[map], unit);
       say(`unit${map}`, `(${Math.floor(unit / log.maps[map][1])}, ${unit % log.maps[map][1]})`);
@@ -245,15 +255,40 @@ class Player {
   }
 }
 
-const players = [];
+/** Write into `output` the point that `pointAt(event)` gives. The last one clicked stays once the pointer has left. */
+function showPointer(element, output, pointAt) {
+  let kept = output.textContent;
+  element.addEventListener("pointermove", (event) => (output.textContent = coordinates(pointAt(event))));
+  element.addEventListener("click", (event) => (output.textContent = kept = coordinates(pointAt(event))));
+  element.addEventListener("pointerleave", () => (output.textContent = kept));
+}
 
-/** The keys go to the player that fills most of the screen. */
-function onKey(event) {
+// In a figure of a floor plan, the name of the axes' background holds their limits.
+for (const area of document.querySelectorAll("[id^=plan_]")) {
+  const [left, right, bottom, top] = area.id.split("_").slice(1).map(Number);
+  showPointer(area.ownerSVGElement, area.closest("figure").querySelector("output"), ({ clientX, clientY }) => {
+    const box = area.getBoundingClientRect();
+    return [left + ((right - left) * (clientX - box.left)) / box.width, top + ((bottom - top) * (clientY - box.top)) / box.height];
+  });
+}
+
+const players = [];
+let touched = null; // the player that was last used, and how far the page was scrolled then
+let isTabbing = false; // A control that Tab has reached keeps its own keys. One that was clicked does not.
+
+/** The one that was last used, until the page is scrolled away. Otherwise the one that fills most of the screen. */
+function playerInUse() {
+  if (touched && Math.abs(scrollY - touched.scrollY) < innerHeight / 2) return touched.player;
   const onScreen = ({ root }) => {
     const { top, bottom } = root.getBoundingClientRect();
     return Math.min(bottom, innerHeight) - Math.max(top, 0);
   };
-  const [player] = players.filter((one) => onScreen(one) > 0).sort((one, other) => onScreen(other) - onScreen(one));
+  return players.filter((one) => onScreen(one) > 0).sort((one, other) => onScreen(other) - onScreen(one))[0];
+}
+
+function onKey(event) {
+  const player = playerInUse();
+  isTabbing ||= event.key === "Tab";
   const steps = event.shiftKey ? 10 : 1;
   const action = {
     " ": () => player.toggle(),
@@ -264,9 +299,11 @@ function onKey(event) {
     "+": () => player.zoomIn(),
     "-": () => player.zoomOut(),
   }[event.key];
-  const isTheirs = event.target.matches?.(event.key === " " ? "button, select, summary" : "select, [type=number]");
+  const isOn = (controls) => event.target.matches?.(controls);
+  const isTheirs = event.key === " " ? isTabbing && isOn("button, select, summary") : isOn("[type=number]") || (isTabbing && isOn("select"));
   if (!player || !action || isTheirs || event.altKey || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
+  if (!isTabbing || isOn("[type=number]")) event.target.blur?.(); // Firefox would still press a button, as Space comes up.
   action();
 }
 
@@ -277,6 +314,7 @@ function setPaper(printing) {
   drawAll();
 }
 addEventListener("keydown", onKey);
+addEventListener("pointerdown", () => (isTabbing = false));
 addEventListener("hashchange", () => document.querySelector("summary:target")?.parentNode.setAttribute("open", ""));
 addEventListener("pageshow", () => players.forEach((player) => player.show()));
 addEventListener("beforeprint", () => setPaper(true));

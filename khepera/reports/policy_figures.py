@@ -18,14 +18,26 @@ from khepera.logs.reader import Log
 from khepera.navigation.map import ArenaMap
 from khepera.perception.calibration import falling_light
 from khepera.reports import figures
-from khepera.reports.figures import BLUE, COLOURS, GREEN, GREY, ORANGE, PANEL, PINK, add_legend, new_figure, plan_axes
+from khepera.reports.figures import (
+    BLUE,
+    COLOURS,
+    GREEN,
+    GREY,
+    ORANGE,
+    PANEL,
+    PINK,
+    PURPLE,
+    add_legend,
+    new_figure,
+    plan_axes,
+)
 from khepera.reports.map_figures import map_figure
 from khepera.reports.moves import draw_moves
 from khepera.settings import Arena
 from khepera.tables import percent
 from learning.slam.occupancy_grid import FLOOR, GUESSED, UNKNOWN, WALL
 
-_GROUND = {UNKNOWN: (GREY, 0.0), WALL: (GREY, 1.0), GUESSED: (BLUE, 0.07), FLOOR: (BLUE, 0.16)}
+_GROUND = {UNKNOWN: (GREY, 0.0), WALL: (GREY, 1.0), GUESSED: (PURPLE, 0.45), FLOOR: (BLUE, 0.25)}
 _MEMBERS = {"avoid": BLUE, "light": ORANGE, "wall": PINK, "taught": GREEN}
 # The situations that a policy is tried in. Bearings are in degrees to the left.
 _OBSTACLES = {"none": None, "left": 90, "front left": 40, "ahead": 0, "front right": -40, "right": -90}
@@ -78,10 +90,12 @@ def learned_map_figure(arena_map: ArenaMap) -> Figure:
     """The learned map, in the coordinates that `run --to` takes."""
     figure = figures.plan_figure(np.argwhere(arena_map.grid.ground != UNKNOWN), 0.9)
     _draw_atlas(axes := plan_axes(figure), arena_map)
+    axes.patch.set_gid("plan_{}_{}_{}_{}".format(*axes.axis()))  # The page reads the pointer by these limits.
     axes.minorticks_on()
     axes.grid(color=GREY, alpha=0.3, lw=0.5)
     names = {WALL: "wall", FLOOR: "floor", GUESSED: "guessed floor"}
-    add_legend(figure, handles=[Patch(fc=_GROUND[kind], label=name) for kind, name in names.items()])
+    keys = [Patch(fc=_GROUND[kind], label=name) for kind, name in names.items()]
+    add_legend(figure, 4, [*keys, *[figures.LAMP_KEY] * bool(arena_map.facts.lamp)])
     return figure
 
 

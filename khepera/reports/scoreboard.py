@@ -55,8 +55,8 @@ class Scoreboard:
         gained, lost = (int((_won(one) & ~_won(other)).sum()) for one, other in ((ahead, behind), (behind, ahead)))
         if gained > lost and stats.binomtest(gained, gained + lost).pvalue < _BY_CHANCE:  # McNemar's exact test
             return (
-                f"{best.name} succeeds more often than {second.name}: it alone does in {gained} trials, "
-                f"and {second.name} alone in {lost}."
+                f"{best.name} succeeds more often than {second.name}: in {gained} trials it alone succeeds, "
+                f"and in {lost} it alone fails."
             )
         both = _won(ahead) & _won(behind)
         slowness, margin = _mean(np.log(behind.time_ratios[both] / ahead.time_ratios[both]))

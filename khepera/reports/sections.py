@@ -35,9 +35,9 @@ _LASTING = ("fault", "override")  # Steps in a row count as one.
 _MAP_CAPTIONS = {
     "Map": "Each unit is the robot facing up, in the situation that it stands for. Neighbours should look alike.",
     "Policy": "The best action at each unit. Up is forward.",
-    "Maximum Q": "The value of the best action at each unit.",
+    "Maximum Q": "The value of the best action at each unit. The colours go by rank, so the scale is uneven.",
     "Activity levels": "How often each unit wins.",
-    "Successors of a state": "From the square, where each action leads: on average (cross), and how likely (discs).",
+    "Successors of a state": "Where each action leads from one unit.",
     "Step histograms": "How far the winner moves in one step. On an ordered map it stays or goes to a neighbour.",
 }
 
@@ -48,6 +48,7 @@ class Picture:
     title: str
     caption: str
     draw: Callable[[], Figure]
+    has_coordinates: bool = False  # The page then shows those under the pointer.
 
     @cached_property
     def figure(self) -> Figure:
@@ -88,6 +89,8 @@ def log_section(name: str, review: Review, policy_name: str, facts: list[tuple[s
         "counts": counts,
         "nouns": nouns,
         "path": review.path.source,
+        "on_map": bool(review.path.plan and policy_figures.map_of(review.agent)),
+        "light_falls": review.calibration.light_falls,
         "preferences": review.reasoning.preferences,
         "maps": list(review.reasoning.maps),
         "note": " ".join(_notes(review, policy_name)),
@@ -166,7 +169,9 @@ def _learned_pictures(agent: Agent, evaluation: Evaluation) -> Iterator[Picture]
         named = ({"lamp": arena_map.facts.lamp} if arena_map.facts.lamp else {}) | arena_map.facts.names
         caption = "The arena as it learned it. `run --to X,Y` takes these coordinates."
         caption += "".join(f" “{name}” is at {x:.0f},{y:.0f}." for name, (x, y) in named.items())
-        yield Picture(_LEARNED, "Floor plan", caption, partial(policy_figures.learned_map_figure, arena_map))
+        yield Picture(
+            _LEARNED, "Floor plan", caption, partial(policy_figures.learned_map_figure, arena_map), has_coordinates=True
+        )
     if arena.maze and trials.branches is not None:
         caption = "Each simulated trial has the colour of the cue that was lit at its start."
         yield Picture(_LEARNED, "Cues and arms", caption, partial(policy_figures.cue_figure, arena, trials))
@@ -181,9 +186,10 @@ def _learned_pictures(agent: Agent, evaluation: Evaluation) -> Iterator[Picture]
         caption = "Its first move from a standstill, given made-up readings of one obstacle and a lamp. Up is forward."
         yield Picture(_LEARNED, "Reactions", caption, partial(policy_figures.reaction_figure, agent))
     caption = f"In {evaluation.arena_name}: the first {len(trials.paths)} simulated trials, by how they ended."
-    caption += " A simulated arena has its own coordinates." * bool(arena_map and arena != arena_map.plan())
+    scaled = not arena_map or arena == arena_map.plan()
+    caption += " It has no scale, since `run --to` takes the floor plan's coordinates, which differ." * (not scaled)
     radius = evaluation.radius if agent.task.seeks_lamp else None
-    yield Picture(_LEARNED, "Trajectories", caption, partial(figures.trajectory_figure, arena, trials, radius))
+    yield Picture(_LEARNED, "Trajectories", caption, partial(figures.trajectory_figure, arena, trials, radius, scaled))
 
 
 def _map_pictures(agent: Agent) -> Iterator[Picture]:

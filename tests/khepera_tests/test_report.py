@@ -1,6 +1,7 @@
 import csv
 import re
 from dataclasses import replace
+from importlib.resources import files
 
 import browsers
 import numpy as np
@@ -10,10 +11,12 @@ from PIL import Image
 
 import khepera
 from khepera.errors import FileError, SettingsError
+from khepera.evaluation.judges import CAUSES
 from khepera.evaluation.results import Evaluation, score_of
 from khepera.evaluation.trials import Trials
 from khepera.reports import log_figures, policy_figures
 from khepera.reports.moves import action_names
+from khepera.reports.paper_figures import paper_figures
 from khepera.reports.paths import estimated_poses, path_of
 from khepera.reports.progress import Curve, curves_of, learning_verdict, progress_verdict
 from khepera.reports.review import Review
@@ -21,7 +24,7 @@ from khepera.reports.scoreboard import Entry, Scoreboard, policy_verdict
 from khepera.tables import percent
 
 HOSTILE = "</script><img src=x onerror=document.title='run'>$\\x{"
-PLACE = "<b>厨房$x$"
+PLACE = "<b>厨房$x$" + "W" * 50
 MARK, PAUSE, RULE, NAMED = 400, 900, 1300, 2000  # steps of the eventful log
 
 
@@ -56,8 +59,8 @@ def folder(log, tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     policy = khepera.train(edited(log, folder / "explore.log", add_events), folder / "policy")
     khepera.run(policy, unpaced("sim://corner?seed=3", name=HOSTILE), steps=600, log=folder / "<b>run")
-    files = folder / "<b>run", folder / "explore.log", folder / "policy"
-    command("report", *files, "--out", folder / "page.html", "--note", HOSTILE)
+    given = folder / "<b>run", folder / "explore.log", folder / "policy"
+    command("report", *given, "--out", folder / "page.html", "--note", HOSTILE)
     return folder
 
 
@@ -146,6 +149,115 @@ def test_play_starts_again_from_the_end_and_the_keys_work_after_a_click(browser,
     assert part(browser, "play", 2) == "Pause" and browser.evaluate("scrollY") == scrolled
 
 
+def test_the_keys_go_to_the_player_whose_control_was_clicked(browser, folder):
+    browser.open(folder / "page.html")
+    browser.click("#file2 [data-do=forward]")
+    browser.evaluate("scrollBy(0, -200)")
+    for label in ("Pause", "Play"):
+        browser.press(" ")
+        assert browser.all("[data-part=play]") == ["Play", label]
+    paused = step(browser, 2)
+    browser.evaluate("document.querySelector('#file2 select').focus()")
+    browser.press("ArrowRight")
+    assert step(browser, 2) == paused + 1 and browser.all("#file2 select", "value") == ["1"]
+    browser.click("#file1 [data-lane=speeds]", 0.5)
+    browser.evaluate("scrollBy(0, 250)")
+    before = step(browser)
+    browser.press("ArrowLeft")
+    assert (step(browser), step(browser, 2)) == (before - 1, paused + 1)
+
+
+def test_a_step_can_be_typed_during_play_and_tab_leaves_a_button_its_space(chromium, folder):
+    page = chromium.open(folder / "page.html").page
+    chromium.click("#file2 [data-part=play]")
+    chromium.click("#file2 [data-part=step]", 0.3)
+    page.keyboard.press("Control+a")
+    page.keyboard.type("1234\n", delay=60)
+    assert chromium.evaluate("players[1].row") == 1234
+    page.focus("#file2 [data-part=play]")
+    for key in ("Tab", " "):
+        chromium.press(key)
+    assert step(chromium, 2) == 1235 and part(chromium, "play", 2) == "Play"
+
+
+def test_a_click_with_nowhere_to_go_says_so(chromium, folder):
+    chromium.open(folder / "page.html")
+    chromium.evaluate("players[0].log.proximity[0].fill(0)")
+    chromium.click("#file1 [data-part=rings]", 0.02, 0.5)
+    assert part(chromium, "notice") == "No part of this log has a strong reading of proximity sensor 0."
+    chromium.click("#file1 [data-kind=arrival]")
+    assert part(chromium, "notice") == ""
+    chromium.click("#file1 [data-kind=arrival]")
+    assert part(chromium, "notice") == "No other part of this log has this event."
+
+
+def test_the_pointer_and_the_robot_have_the_coordinates_of_the_floor_plan(chromium, folder):
+    agent, log = khepera.load_agent(folder / "policy"), khepera.load_log(folder / "explore.log")
+    lamp, page = policy_figures.map_of(agent).plan().lamp, chromium.open(folder / "page.html").page
+
+    def numbers(words):
+        return [int(number) for number in re.findall(r"-?\d+", words)]
+
+    go_to(chromium, 700, 2)
+    assert numbers(part(chromium, "pose", 2))[:2] == pytest.approx(path_of(log, agent).poses[700, :2], abs=1)
+    x, y = chromium.evaluate(f"[players[1].view.x({lamp.x}), players[1].view.y({lamp.y})]")
+    page.hover("#file2 [data-part=robot]", position={"x": x, "y": y})
+    assert numbers(part(chromium, "pointer", 2)) == pytest.approx([lamp.x, lamp.y], abs=5)
+    chromium.click("[aria-label='Floor plan'] use[style*='ffd700']")  # the star
+    page.mouse.move(0, 0)
+    assert numbers(chromium.all("[aria-label='Floor plan'] output")[0]) == pytest.approx([lamp.x, lamp.y], abs=6)
+    assert "x (mm)" not in chromium.all("[aria-label=Trajectories] text")
+
+
+def test_the_scene_draws_without_the_player(chromium, tmp_path):
+    scripts = "".join((files("khepera.reports") / name).read_text() for name in ("canvas.js", "scene.js"))
+    (tmp_path / "page.html").write_text(f"<canvas></canvas><script>{scripts}</script>")
+    inked = chromium.open(tmp_path / "page.html").evaluate("""(() => {
+        const robot = {radius: 28, bearings: [90, 0, -90], proximityScale: [[0], 1023], lightScale: [[500], 50]};
+        const plan = {shapes: [["floor", [[0, 0], [600, 0], [0, 400]]]], lamps: [[9, 9]], places: [["a", 90, 90]]};
+        const canvas = document.querySelector("canvas"), view = viewOf(plan.shapes[0][1], robot, penFor(canvas));
+        return [
+            pen => drawGrid(pen, view), pen => drawShapes(pen, view, plan), pen => drawLandmarks(pen, view, plan),
+            pen => drawRobot(pen, view, robot, [99, 99], 1), pen => drawBelief(pen, view, [50, 50]),
+            pen => drawRings(pen, robot, {proximity: [900, 0, 0], light: []}),
+        ].map(draw => (draw(pen = penFor(canvas)), pen.getImageData(0, 0, pen.width, pen.height).data.some(Boolean)));
+    })()""")
+    assert inked == [True] * 6
+
+
+def test_nothing_leaves_its_card_at_any_width(chromium, folder):
+    page = chromium.open(folder / "page.html").page
+    go_to(chromium, NAMED, 2)
+    for width in (360, 710, 740, 770, 930, 1280):
+        page.set_viewport_size({"width": width, "height": 720})
+        assert max(chromium.all(".card", "scrollWidth - one.clientWidth")) <= 0, width
+
+
+def test_the_page_explains_its_words(chromium, folder):
+    terms = chromium.open(folder / "page.html").all("#terms")[0].lower()
+    assert all(word in terms for word in (*CAUSES, "bug", "lamp visit", "arrival", "episode", "bump"))
+    assert "more light, which reads lower" in chromium.all("#file1 [data-part=traces]")[0]
+
+
+def test_the_papers_figures_have_full_keys_and_one_colour_for_each_thing(log):
+    agent = khepera.load_agent(khepera.train(log, settings=khepera.load_settings("genov")))
+    arena, _, _, successors, values, policy = (
+        draw() for *_, draw in paper_figures(agent, khepera.evaluate(agent, trials=1))
+    )
+
+    def keys(figure):
+        return {key.get_label().partition(" (")[0]: key for key in figure.legends[0].legend_handles}
+
+    assert "lamp" in keys(arena) and {"present unit", "10% chance to win next"} < keys(successors).keys()
+    moves, runs = ("forward", "spin left", "spin right"), ("run 1", "run 2", "run 3")
+    assert all(keys(successors)[move].get_color() == keys(policy)[move].get_color() for move in moves)
+    assert len({keys(policy)[name].get_color() for name in (*moves, *runs)}) == 6
+    assert {"start", "end", "lamp"} < keys(policy).keys()
+    shades, best = values.axes[0].images[0].get_array(), agent.map_views()[0].q.max(axis=2)
+    assert np.histogram(shades, 8, (0, 1))[0].max() <= 12
+    assert [float(text.get_text()) for text in values.axes[0].texts] == pytest.approx(best.ravel(), abs=0.051)
+
+
 def test_verdicts_and_scores_come_first_and_users_text_stays_text(browser, folder):
     browser.open(folder / "page.html")
     arrived, data, _ = browser.all("nav .verdict")
@@ -154,7 +266,7 @@ def test_verdicts_and_scores_come_first_and_users_text_stays_text(browser, folde
     own, _, _, random = (float(cell.rstrip("%")) for cell in browser.all(".board .success b"))
     assert own > 90 > 30 > random and browser.all(".board .about b") == ["corner"]
     assert "".join(browser.all(".note, dd")).count(HOSTILE) == 2 and "<b>run" in browser.evaluate("document.title")
-    assert PLACE in browser.all("[aria-label='Floor plan'] text") and not browser.all("img")
+    assert PLACE in "".join(browser.all("[aria-label='Floor plan'] text")) and not browser.all("img")
 
 
 def test_it_suits_a_phone_the_dark_and_paper(chromium, folder):
@@ -171,7 +283,7 @@ def test_it_suits_a_phone_the_dark_and_paper(chromium, folder):
     def ink():
         return int(re.search(r"\d+", chromium.evaluate("getComputedStyle(document.querySelector('text')).fill"))[0])
 
-    assert ink() > 200
+    assert ink() > 200 and "stroke: #000000" not in page.content()  # as tick marks would be
     page.emulate_media(media="print")
     assert ink() < 50
     page.emulate_media(media="screen", color_scheme="light")
@@ -306,7 +418,7 @@ def test_one_goal_makes_one_table_in_which_a_controller_has_one_score(chromium, 
 @pytest.mark.parametrize(
     ("failures", "ratio", "words"),
     [
-        (30, 2, "a succeeds more often than b: it alone does in 30"),
+        (30, 2, "a succeeds more often than b: in 30 trials it alone"),
         (1, 3, "a is quicker: it takes 33%"),
         (5, 2, "no clear difference"),
     ],
