@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import io
 import json
 import os
@@ -22,9 +23,15 @@ FilePath = str | os.PathLike[str]
 
 LOG_FORMAT = "khepera-log"
 POLICY_FORMAT = "khepera-policy"
+C_COMMENT = b"/* %s */"
 PICTURE_CREATOR = "Drawn by khepera"  # goes into each picture's metadata, to tell it from a user's own
 
 _LOG_START = re.compile(rb'"format"\s*:\s*"khepera-log"|\{\s*"step"\s*:')
+# A person or a program would take a file with one of these endings for what the ending says.
+_WELL_KNOWN = re.compile(
+    r"\.(a?png|jpe?g|gif|svg|pdf|eps|bmp|tiff?|webp|p[bgp]m|mp4|avi|html?|xml|md|tex|docx?|od[st]|pptx?|xlsx?|[ct]sv|mat"
+    r"|parquet|h5|hdf5|np[yz]|pkl|pickle|onnx|pt|mcap|bag|db3|toml|ya?ml|c|cpp|h|hpp|py|ipynb|zip|gz|xz|bz2|tar|7z|policy)"
+)
 _SAMPLE_BYTES = 1 << 18  # from each end of a file; a PDF has its metadata before its last table
 _REPLACE_TRIES, _REPLACE_WAIT = 5, 0.02  # A virus scanner lets go in moments, and a robot may be driving.
 _ADVICE = {
@@ -44,35 +51,37 @@ class Kind(NamedTuple):
 
     name: str
     matches: Callable[[bytes], object]
+    endings: str = ""  # Of the well-known endings, its name may have only these. Without any, it may have all.
+    is_stamped: bool = False  # It has no room for a checksum, and may be edited. See `_stamp_of`.
 
 
-def starting_with(name: str, pattern: str) -> Kind:
+def starting_with(name: str, pattern: str, endings: str = "", is_stamped: bool = False) -> Kind:
     """The kind whose files start with this regular expression."""
-    return Kind(name, re.compile(pattern.encode("latin-1"), re.DOTALL).match)
+    return Kind(name, re.compile(pattern.encode("latin-1"), re.DOTALL).match, endings, is_stamped)
 
 
-def sealed(toml: str) -> bytes:
+def sealed(text: str, comment: bytes = b"# %s") -> bytes:
     """With a checksum above it. Once somebody edits the file it is theirs, and no export replaces it."""
-    body = toml.encode()
-    return _seal(body) + b"\n" + body
+    body = text.encode()
+    return comment % _seal(body) + b"\n" + body
 
 
 def _seal(body: bytes) -> bytes:
-    return b"# Written by `khepera export` (checksum %08x)." % zlib.crc32(body)
+    return b"Written by `khepera export` (checksum %08x)." % zlib.crc32(body)
 
 
-def _is_sealed(content: bytes) -> bool:
+def _is_sealed(content: bytes, comment: bytes = b"# %s") -> bool:
     first_line, _, body = content.partition(b"\n")
-    return first_line == _seal(body)
+    return first_line == comment % _seal(body)
 
 
-NEW_LOG = Kind("log", lambda _: False)  # Not even another log may replace one.
-POLICY = starting_with("policy", f"PK.{{0,200}}{POLICY_FORMAT}")
-REPORT = starting_with("report", r"<!doctype html>.{0,1000}<title>Khepera report")
+NEW_LOG = Kind("log", lambda _: False, ".log")  # Not even another log may replace one.
+POLICY = starting_with("policy", f"PK.{{0,200}}{POLICY_FORMAT}", ".policy .npz .zip")
+REPORT = starting_with("report", r"<!doctype html>.{0,1000}<title>Khepera report", ".html .htm")
 PICTURE = starting_with("picture", rf"(\x89PNG|GIF8|%PDF|<\?xml[^>]*>\s*<!DOCTYPE svg).*{PICTURE_CREATOR}")
-C_HEADER = starting_with("C header", r"/\* Policy \w+ for the [^\n]*, written by khepera")
-ARENA = Kind("exported arena", _is_sealed)
-TRACE = starting_with("trace", r"\d+\.\d{6} ")
+C_HEADER = Kind("C header", functools.partial(_is_sealed, comment=C_COMMENT), ".h .hpp .c")
+ARENA = Kind("exported arena", _is_sealed, ".toml")
+TRACE = starting_with("trace", r"\d+\.\d{6} ", ".txt")
 
 
 def open_to_read(path: FilePath) -> io.BufferedReader:
@@ -105,11 +114,20 @@ def check_output(path: FilePath, kind: Kind) -> None:
         if stat.S_ISREG(mode):
             _check_replaceable(path, kind)
         if stat.S_ISREG(mode) or not mode:
+            _check_ending(path, kind)
             probe = _draft_beside(path)
             probe.touch(exist_ok=False)
             probe.unlink()
     except OSError as error:
         raise cannot_write(path, error) from error
+
+
+def _check_ending(path: FilePath, kind: Kind) -> None:
+    ending, own = Path(path).suffix.lower(), kind.endings.split()
+    if own and ending not in own and _WELL_KNOWN.fullmatch(ending):
+        raise FileError(
+            f"The {kind.name} would not be a {ending} file, as the name {path} says. End the name in {own[0]}."
+        )
 
 
 def _mode(path: FilePath) -> int:
@@ -130,11 +148,17 @@ def _check_replaceable(path: FilePath, kind: Kind) -> None:
         raise FileError(f"{path} is a policy, and only another policy may replace it. Choose another name.")
     if found == "other" and kind is NEW_LOG:
         raise FileError(f"{path} already exists, and a log replaces no other file. Choose another name.")
-    if found == "other" and not kind.matches(_both_ends(path)):
+    is_edited = kind.is_stamped and os.stat(path).st_mtime_ns % 10**9 != _stamp_of(path)
+    if found == "other" and (is_edited or not kind.matches(_both_ends(path))):
         raise FileError(
             f"{path} already exists, and is not an earlier {kind.name} as khepera wrote it, so it is left alone. "
             "Choose another name, or delete it first."
         )
+
+
+def _stamp_of(path: FilePath) -> int:
+    """A checksum that is kept as the nanoseconds of the file's time, which saving it in any other program changes."""
+    return zlib.crc32(_both_ends(path)) % 10**6 * 1000
 
 
 def _both_ends(path: FilePath) -> bytes:
@@ -197,6 +221,8 @@ def replacing(path: FilePath, mode: str = "wb", *, kind: Kind, **options: Any) -
                 return
             file.flush()
             sync(file.fileno())
+        if kind.is_stamped:
+            os.utime(draft, ns=(time.time_ns(), int(time.time() - 1) * 10**9 + _stamp_of(draft)))
         check_output(path, kind)  # Somebody may have taken the name in the meantime.
         _move_into_place(draft, Path(os.path.realpath(path)))
     except BrokenPipeError:

@@ -32,7 +32,7 @@ def export(
 ) -> str:
     """Write a log as "csv" or "mcap", or a policy as an "arena" or a "c" header. Returns what was written, in words.
 
-    Without a `format` the ending of `out` decides, and otherwise a log gives CSV and a policy C.
+    Without a `format` the ending of `out` decides, and without an ending a log gives CSV and a policy C.
     With a `policy`, each step of the log gets its pose in that policy's map.
     """
     if isinstance(file, Tabular):
@@ -41,7 +41,13 @@ def export(
     if isinstance(file, str | os.PathLike) and same_file(file, out):
         raise FileError(f"{out} is the file to export. Choose another name.")
     is_policy = kind_of(cast(FilePath, file)) == "policy" if is_path else not isinstance(file, Log)
-    format = format or _FORMATS.get(Path(out).suffix.lower()) or ("c" if is_policy else "csv")
+    ending = Path(out).suffix.lower()
+    if not format and ending and ending not in _FORMATS:
+        raise FileError(
+            f"`export` cannot write {ending} files. End the name in one of {', '.join(_FORMATS)}, or give --format. "
+            "For pictures, use `khepera report --figures`."
+        )
+    format = format or _FORMATS.get(ending) or ("c" if is_policy else "csv")
     if format not in _FORMATS.values():
         raise FileError(f"Unknown format '{format}'. Choose from: {', '.join(_FORMATS.values())}.")
     if format in ("c", "arena"):

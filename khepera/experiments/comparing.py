@@ -22,7 +22,7 @@ from khepera.logs.reader import Log, load_log
 from khepera.logs.spreadsheet import as_text_cell
 from khepera.settings import Arena, Settings, Source, load_settings
 
-RUNS_TABLE = starting_with("table of runs", "method,seed,success,[^\n]*,task,note[^\n]*_success\n|method,.*,note\n")
+RUNS_TABLE = starting_with("table of runs", "method,seed,success,", ".csv", is_stamped=True)
 MAX_TRIALS = 50_000_000  # of all the runs together; their outcomes are held in memory
 _FOREIGN_WORKERS = 256  # An executor does not say how many it has.
 _BATCH = 5  # runs at most in one job. They share a log and its cues, and an interruption loses them together.

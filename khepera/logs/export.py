@@ -14,13 +14,8 @@ from khepera.version import VERSION
 
 _LAST_MCAP_SECOND = 2**63 // 10**9  # It counts nanoseconds from 1970.
 
-# A table that has been given another column, or saved again by a spreadsheet, is the user's.
-CSV = starting_with(
-    "CSV export",
-    r"step,time(,(prox|light)\d+)+,left,right,period,dialect,mark,gap,override"
-    r"(,(left_counter|right_counter|drove_on|place|x|y|heading))*\n",
-)
-MCAP = starting_with("MCAP export", r"\x89MCAP.{0,40}khepera ")
+CSV = starting_with("CSV export", r"step,time,prox0,", ".csv", is_stamped=True)
+MCAP = starting_with("MCAP export", r"\x89MCAP.{0,40}khepera ", ".mcap")
 
 
 def _columns(log: Log, poses: np.ndarray | None) -> dict[str, np.ndarray]:
@@ -71,5 +66,6 @@ def write_mcap(log: Log, path: FilePath, poses: np.ndarray | None = None) -> Non
         )
         writer.add_metadata("khepera", {"header": msgspec.json.encode(log.header).decode()})
         for stamp, row in zip(stamps.tolist(), rows_of(columns), strict=True):
-            writer.add_message(channel, stamp, msgspec.json.encode(dict(zip(columns, row, strict=True))), stamp)
+            known = {name: value for name, value in zip(columns, row, strict=True) if value is not None}
+            writer.add_message(channel, stamp, msgspec.json.encode(known), stamp)
         writer.finish()

@@ -10,7 +10,7 @@ from khepera.settings import Arena
 VERSION = 1
 MAX_LINE_BYTES = 1 << 20
 MAX_TIME = 2e15  # beyond any clock, yet safe to square and sum
-DROVE_ON = frozenset({"late", "line", "port", "frozen"})  # gaps in which nobody can have carried the robot off
+DROVE_ON = frozenset({"late", "line", "port", "frozen", "stood"})  # gaps in which nobody has carried the robot off
 MAX_PLACE_NAME = 64  # characters; it is typed after --to
 
 Reading = Annotated[int, Meta(ge=0, le=65_535)]

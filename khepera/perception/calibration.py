@@ -11,6 +11,7 @@ from khepera.robot.dialects import Dialect
 IN_VIEW = 0.04  # An echo above this share of full scale is no noise.
 _MAX_STEPS = 50_000  # More would not sharpen any estimate.
 _AROUND_BACKING, _AMPLE_ECHOES = 8, 500  # steps on each side, and readings; they give a median to a few percent
+_ENCOUNTER, _TELLING_ENCOUNTERS = 50, 6  # steps in which echoes may be of one wall, and the number that is proof
 _LEAST_NOISE = 2.5  # counts; a quieter sensor still has errors of gain and rounding
 _LAMP_APPROACH, LONGEST_APPROACH = 160.0, 600.0  # mm: a Khepera II's, as the safer guess, and the side of an arena
 _PROMPT_SHARE = 0.75  # of a command that acts within its own step, where the log cannot tell
@@ -89,6 +90,7 @@ def calibrate(log: Log, polarity: str = "auto") -> Calibration:
     floors, proximity_noise = _resting_levels(proximity)
     echoes = proximity - floors
     in_view = echoes > IN_VIEW * dialect.full_scale
+    dead_proximity = _dead(~in_view.any(axis=0), echoes, 2 * IN_VIEW * dialect.full_scale, proximity_noise, dialect)
     # Following a wall gives one echo over and over. Backing away marks the steps in which the robot ran up to one.
     backing = np.convolve(log.speeds[recent].sum(axis=1) < 0, np.ones(2 * _AROUND_BACKING + 1))
     encounters = in_view & (backing[_AROUND_BACKING:-_AROUND_BACKING, None] > 0)
@@ -100,7 +102,8 @@ def calibrate(log: Log, polarity: str = "auto") -> Calibration:
     dimness, light_noise = _resting_levels(-light)
     light_noise = max(light_noise, _LEAST_NOISE)
     spread = light.std(axis=0)
-    dead_light = (spread < 1.3 * light_noise) & (spread < np.median(spread) / 3)
+    is_steady = (spread < 1.3 * light_noise) & (spread < np.median(spread) / 3)
+    dead_light = _dead(is_steady, -dimness - light, 5 * light_noise, light_noise, dialect)
     vectors = _product(-dimness - light, compass_weights(dialect, dead_light)) / light_noise
     turns = turn_rates(vectors, log.speeds[recent], breaks)
     stride = dialect.mm_per_second * log.header.period
@@ -108,7 +111,7 @@ def calibrate(log: Log, polarity: str = "auto") -> Calibration:
         floors=floors.tolist(),
         proximity_noise=max(proximity_noise, 0.8 * nominal.proximity_noise),
         typical_echo=float(np.median(forward_echoes)) if echo_is_known else nominal.typical_echo,
-        dead_proximity=(~in_view.any(axis=0) & (np.median(in_view.sum(axis=0)) >= 30)).tolist(),
+        dead_proximity=dead_proximity.tolist(),
         dark=(-dimness).tolist(),
         light_noise=light_noise,
         dead_light=dead_light.tolist(),
@@ -118,6 +121,19 @@ def calibrate(log: Log, polarity: str = "auto") -> Calibration:
         lamp_approach=_lamp_approach(light[:, ~dead_light], vectors, log.speeds[recent] * stride, dialect),
         light_falls=falls,
     )
+
+
+def _dead(is_silent: np.ndarray, signals: np.ndarray, clear: float, noise: float, dialect: Dialect) -> np.ndarray:
+    """A silent sensor may never have faced anything. It is dead if it lacks even the others' noise, or if those that
+    look nearest to its way have had a `clear` signal time and again."""
+    dead = is_silent.copy()
+    for sensor in np.flatnonzero(dead).tolist():
+        apart = np.array([dialect.layout.apart(sensor, other) or np.inf for other in range(dialect.ring)])
+        witnesses = signals.T[apart < 1.1 * apart.min()]
+        encounters = min(len(set(np.flatnonzero(one > clear) // _ENCOUNTER)) for one in witnesses)
+        is_mute = noise > 1 and signals[:, sensor].std() < noise / 3
+        dead[sensor] = is_mute or encounters >= _TELLING_ENCOUNTERS
+    return dead
 
 
 def light_swing(light: np.ndarray, speeds: np.ndarray, dialect: Dialect) -> float | None:

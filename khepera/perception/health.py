@@ -178,7 +178,7 @@ def _check(
         state.news = proximity_news | light_news
 
         measure_light(meter, light)
-        motion.watch_stillness(state.stillness, echoes, light, step, turn, travel)
+        motion.watch_stillness(state.stillness, echoes, falling, step, turn, travel)
         motion.watch_pinning(state.pinning, echoes, step, turn, travel)
         driven = state.period if left != 0 or right != 0 else 0.0
         _check_frozen(state, repeated, driven, all_light.shape[1])

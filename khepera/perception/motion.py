@@ -4,6 +4,7 @@ Turns are in radians and travel in wheel bases, both as commanded.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -14,8 +15,9 @@ from learning.jit import in_order
 
 # What must change a reading, if the robot really does it.
 _LIT_PIVOT, _WALL_PIVOT = 2.5, 7.0  # on the spot; a corner looks much the same through half a turn
-_LIT_REACH = 16.0  # from one end of the way to the other, in the lamp's light
-_BLIND_REACH, _BLIND_WAY, _SMALL_CIRCLE = 40.0, 120.0, 10.0  # with nothing in view; an arena is under 35 across
+_LIT_REACH, _FULL_GLOW = 16.0, 0.4  # from end to end of the way, in this much of a lamp's light; fainter needs further
+_BLIND_WAY, _SMALL_CIRCLE = 120.0, 10.0  # A corridor looks the same all along, but none is this long.
+_SATURATING = 0.15  # of the range from dark to saturated; so near the end, a reading hardly follows the light
 _LIGHT_CHANGE, _LIT = 0.07, 0.16  # of the range from dark to saturated; the first is over four deviations of noise
 _ECHO_CHANGE, _STRONG_ECHO = 0.04, 0.2  # of full scale
 _ECHO_NOISE = 0.35  # of an echo; a strong one is far noisier than the floor
@@ -46,30 +48,43 @@ def extend(reach: Reach, turn: float, travel: float) -> None:
     reach.way += abs(travel)
 
 
+@in_order
+def _echo_has_changed(now: float, then: float, full_scale: float) -> bool:
+    return abs(now - then) > _ECHO_CHANGE * full_scale + _ECHO_NOISE * max(max(now, then), 0.0)
+
+
+def looks_alike(one: Sequence[Sequence[int]], other: Sequence[Sequence[int]], dialect: Dialect) -> bool:
+    """Whether two pairs of proximity and light readings differ by no more than noise."""
+    light_change = np.abs(np.subtract(one[1], other[1])).max()
+    return light_change <= _LIGHT_CHANGE * (dialect.darkest - dialect.brightest) and not any(
+        _echo_has_changed(now, then, dialect.full_scale) for now, then in zip(one[0], other[0], strict=True)
+    )
+
+
 def stillness_state(dialect: Dialect) -> dict[str, Any]:
     """What `watch_stillness` starts from."""
     return {
         "since": 0,  # the step
         "evidence": 0.0,  # 1 is proof
         "span": float(dialect.darkest - dialect.brightest),
+        "saturating": dialect.brightest + _SATURATING * (dialect.darkest - dialect.brightest),
         "full_scale": float(dialect.full_scale),
         # What it saw then, and what it has been told to do since.
         "echoes": [0.0] * dialect.ring,
         "light": [-float(dialect.full_scale)] * dialect.ring,
         **dict.fromkeys(("lit", "sees_something", "changed"), False),
-        **dict.fromkeys(("pivot", "leftmost", "rightmost"), 0.0),
+        **dict.fromkeys(("glow", "pivot", "leftmost", "rightmost"), 0.0),
         **asdict(Reach()),
     }
 
 
 @in_order
 def watch_stillness(state: Any, echoes: np.ndarray, light: np.ndarray, step: int, turn: float, travel: float) -> None:
-    """A robot that is lifted or wedged sees the same, whatever its wheels do."""
+    """A robot that is lifted or wedged sees the same, whatever its wheels do. Low `light` is bright."""
     changed = False
     for sensor in range(len(echoes)):
-        now, then = echoes[sensor], state.echoes[sensor]
         changed |= abs(light[sensor] - state.light[sensor]) > _LIGHT_CHANGE * state.span
-        changed |= abs(now - then) > _ECHO_CHANGE * state.full_scale + _ECHO_NOISE * max(max(now, then), 0.0)
+        changed |= _echo_has_changed(echoes[sensor], state.echoes[sensor], state.full_scale)
     if changed and (state.changed or not step):  # Once may be noise.
         _restart(state, echoes, light, step)
         return
@@ -80,18 +95,21 @@ def watch_stillness(state: Any, echoes: np.ndarray, light: np.ndarray, step: int
         state.leftmost, state.rightmost = max(state.leftmost, state.pivot), min(state.rightmost, state.pivot)
     state.evidence = max(
         state.sees_something * (state.leftmost - state.rightmost) / (_LIT_PIVOT if state.lit else _WALL_PIVOT),
-        state.farthest / (_LIT_REACH if state.lit else _BLIND_REACH),
+        state.lit * state.farthest / _LIT_REACH * min(state.glow / _FULL_GLOW, 1.0),
         (state.farthest > _SMALL_CIRCLE) * state.way / _BLIND_WAY,
     )
 
 
 @in_order
 def _restart(state: Any, echoes: np.ndarray, light: np.ndarray, step: int) -> None:
-    lowest, highest, strongest = math.inf, -math.inf, 0.0
+    lowest, unsaturated, highest, strongest = math.inf, math.inf, -math.inf, 0.0
     for sensor in range(len(echoes)):
         state.echoes[sensor], state.light[sensor] = echoes[sensor], light[sensor]
         lowest, highest = min(lowest, state.light[sensor]), max(highest, state.light[sensor])
+        if state.light[sensor] > state.saturating:
+            unsaturated = min(unsaturated, state.light[sensor])
         strongest = max(strongest, echoes[sensor])
+    state.glow = max(highest - unsaturated, 0.0) / state.span
     state.since, state.changed, state.lit = step, False, highest - lowest > _LIT * state.span
     state.sees_something = state.lit or strongest > _STRONG_ECHO * state.full_scale
     state.evidence = state.pivot = state.leftmost = state.rightmost = 0.0

@@ -3,12 +3,15 @@
 import time
 from typing import Self
 
+from msgspec.structs import replace
+
 from khepera.errors import EndOfReplay, StopRequested
 from khepera.logs.records import Step
 from khepera.logs.writer import LogWriter
 from khepera.runtime.controller import STOP, Observation, Speeds
-from khepera.runtime.feed import Feed
+from khepera.runtime.feed import Feed, Readings
 from khepera.runtime.keyboard import KeySource, no_keys
+from khepera.runtime.naming import Naming
 from khepera.runtime.pacer import Pacer
 from khepera.runtime.supervisor import Supervisor
 from khepera.runtime.tally import Tally
@@ -41,7 +44,8 @@ class Loop:
         self._supervisor = supervisor
         self._log = log
         self._keys = keys
-        self._other_keys = self._place = ""
+        self._naming = Naming(tally.dialect, self._write, tally.notices.append)
+        self._other_keys = ""
         self._mark = 0
         self._gap = self._step_gap = ""  # for the next step, and for the one under way
         self._started = self._step_time = self._last_time = 0.0
@@ -54,6 +58,7 @@ class Loop:
     def __exit__(self, *_: object) -> None:
         self.rest()  # Before any other clean-up. Closing the robot insists, and reports failure.
         self._tally.line_faults = self._robot.line.faults
+        self._naming.settle(None)
 
     def run(self) -> None:
         try:
@@ -70,12 +75,14 @@ class Loop:
         while not tally.outcome:
             self._wait_for_tick()
             self._take_keys()
-            if tally.steps == tally.limit:  # Only now has the last command had its period.
+            if tally.limit is not None and tally.steps >= tally.limit:  # Only now has the last command had its period.
                 tally.outcome = "finished"
             elif tally.paused:
                 self._pause()
             elif not tally.outcome and (observation := self._read()):
                 return observation
+        if self._naming.names:
+            self._naming.stop(self._look(), is_telling=False)
         return None
 
     def command(self, speeds: Speeds) -> None:
@@ -127,24 +134,47 @@ class Loop:
 
     def _take_keys(self) -> None:
         for key in self._keys():
-            if key in _PLACES:  # In a pause too, since a person may put the robot on the place.
-                self._place = key
+            if key in _PLACES and self._log:  # In a pause too, since a person may put the robot on the place.
+                self._naming.names.append(key)
             if key == " ":
                 self._tally.paused = not self._tally.paused
             elif key in "qQ":
                 self._tally.outcome = "stopped by key"
             elif self._tally.paused:
-                continue
+                if key in _MARKS:
+                    self._tally.notices.append("A mark does not count in a pause. Press space to go on.")
             elif key in _MARKS:
                 self._mark = _MARKS[key]
             else:
                 self._other_keys += key
 
     def _pause(self) -> None:
+        self._naming.stop(self._look(), bool(self._supervisor and self._supervisor.sees_something))
         while self._tally.paused and not self._tally.outcome:
             self.rest()
             self._robot.sleep(_PAUSE_POLL)
             self._take_keys()
+            if self._naming.names:
+                self._naming.note(self._look())
+
+    def _look(self) -> Step | None:
+        """Stop, and take readings that are for the log alone."""
+        self.rest()
+        readings = self._feed.read() if self._log else None
+        return readings and replace(self._standing_at(readings), override="pause")
+
+    def _standing_at(self, readings: Readings) -> Step:
+        proximity, light, counters = readings
+        return Step(
+            step=self._tally.steps,
+            time=round(time.perf_counter() - self._started, 6),
+            prox=proximity,
+            light=light,
+            left=0,
+            right=0,
+            counters=(counters[0], counters[1]) if counters else None,
+            raw=dict(self._robot.line.replies),
+        )
 
     def _read(self) -> Observation | None:
         feed, tally = self._feed, self._tally
@@ -155,6 +185,8 @@ class Loop:
             tally.blind = True
             return None
         self._step_gap, self._gap, feed.trouble = feed.trouble or self._gap, "", ""
+        if self._step_gap:
+            self._naming.settle(self._standing_at(readings))
         proximity, light, counters = readings
         tally.observation = Observation(
             proximity, light, tally.speeds, counters, self._mark, bool(self._step_gap), keys
@@ -164,31 +196,35 @@ class Loop:
 
     def _record(self) -> None:
         tally, seen = self._tally, self._tally.observation
-        if self._log:
-            self._log.write(
-                Step(
-                    step=tally.steps,
-                    time=round(self._step_time, 6),
-                    prox=seen.proximity,
-                    light=seen.light,
-                    left=tally.speeds[0],
-                    right=tally.speeds[1],
-                    counters=(seen.counters[0], seen.counters[1]) if seen.counters else None,
-                    mark=seen.mark,
-                    gap=self._step_gap,
-                    override=tally.override,
-                    place=self._place,
-                    episode=tally.controller.episode,
-                    raw=self._robot.line.replies,
-                )
+        names = self._naming.names
+        self._write(
+            Step(
+                step=tally.steps,
+                time=round(self._step_time, 6),
+                prox=seen.proximity,
+                light=seen.light,
+                left=tally.speeds[0],
+                right=tally.speeds[1],
+                counters=(seen.counters[0], seen.counters[1]) if seen.counters else None,
+                mark=seen.mark,
+                gap=self._step_gap,
+                override=tally.override,
+                place=names.popleft() if names else "",
+                episode=tally.controller.episode,
+                raw=self._robot.line.replies,
             )
-            if self._place:
-                tally.notices.append(f"This spot is recorded as the place {self._place}.")
-        self._place = ""
-        if tally.steps and not seen.gap:
+        )
+        if tally.steps > 1 and not seen.gap:
             tally.timing.add(self._step_time - self._last_time)
         self._last_time = self._step_time
-        tally.steps += 1
         tally.gaps += seen.gap
         tally.rewards += seen.mark > 0
         tally.punishments += seen.mark < 0
+
+    def _write(self, step: Step) -> None:
+        step.step = self._tally.steps  # One that has waited in a pause gets its number only now.
+        if self._log:
+            self._log.write(step)
+        if step.place:
+            self._tally.notices.append(f"The place {step.place} is recorded.")
+        self._tally.steps += 1

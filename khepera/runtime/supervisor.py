@@ -15,6 +15,8 @@ from khepera.runtime.tally import Tally
 from khepera.runtime.unsticking import Unsticking
 from khepera.settings import Settings
 
+_CLEAR_ECHO = 0.08  # of full scale
+
 
 class Supervisor:
     def __init__(
@@ -75,6 +77,14 @@ class Supervisor:
                 speeds, override = other, rule.name
                 self._tell(rule.notice)
         return speeds, override
+
+    @property
+    def sees_something(self) -> bool:
+        """Whether a wall or the lamp was in clear view at the latest step."""
+        return (
+            max(self._health.echoes) > _CLEAR_ECHO * self._tally.dialect.full_scale
+            or self._health.meter.bearing is not None
+        )
 
     def forget_place(self) -> None:
         for rule in self.rules:

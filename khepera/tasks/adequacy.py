@@ -13,6 +13,7 @@ from khepera.tasks.experience import Experience
 FEWEST_TRANSITIONS = 200
 _AMPLE_TRANSITIONS = 1400
 _AMPLE_STEPS = 40  # of each kind
+_SILENT = "never responded, so others stand in; check it with `khepera doctor`"
 _FEWEST_MARKS, _AMPLE_MARKS = 10, 300
 _AMPLE_VISITS = 3
 _NEAR = 0.3  # closeness
@@ -102,13 +103,27 @@ def shortcomings(
         lacks.append("no punishments, so nothing teaches it to avoid walls; press - whenever it runs up to one")
     if task.reward_from == "sensors" and marks >= _FEWEST_MARKS:
         lacks.append(f"{marks} marks were not used; add `--reward-from both` if they should count")
-    for kind in ("proximity", "light"):
-        dead = np.any([getattr(calibration, f"dead_{kind}") for calibration in calibrations], axis=0)
-        lacks += [
-            f"{kind} sensor {sensor} never responded (dead, or never faced anything); others stand in"
-            for sensor in np.flatnonzero(dead)
-        ]
-    return lacks
+    return lacks + [
+        f"{sensor} {_SILENT}" for sensor, logs in _dead(calibrations).items() if len(logs) == len(calibrations)
+    ]
+
+
+def dead_in_some(calibrations: list[Calibration], names: list[str]) -> list[str]:
+    """The sensors that were dead in only some of the logs, each with the first such log."""
+    return [
+        f"in {names[logs[0]]}{f' and {len(logs) - 1} more' * (len(logs) > 1)}, {sensor} {_SILENT}"
+        for sensor, logs in _dead(calibrations).items()
+        if len(logs) < len(calibrations)
+    ]
+
+
+def _dead(calibrations: list[Calibration]) -> dict[str, list[int]]:
+    logs: dict[str, list[int]] = {}
+    for number, calibration in enumerate(calibrations):
+        for kind in ("proximity", "light"):
+            for sensor in np.flatnonzero(getattr(calibration, f"dead_{kind}")):
+                logs.setdefault(f"{kind} sensor {sensor}", []).append(number)
+    return logs
 
 
 def _seldom(count: int) -> str:

@@ -46,7 +46,8 @@ def dataset_of(logs: Sequence[Log], task: Task, settings: Settings, seed: int, m
                 "Leave it out, or train a task such as avoid-obstacles."
             )
     exams = [log.once(examine, polarity=settings.light_polarity, needs_light=task.needs_light) for log in logs]
-    logs, findings = [exam.log for exam in exams], [finding for exam in exams for finding in exam.findings]
+    logs = [exam.log for exam in exams]
+    findings = [f"{exam.log.path}: " * (len(logs) > 1) + finding for exam in exams for finding in exam.findings]
     usable = [usable_steps(log) for log in logs]
     adequacy.check_length(sum(map(len, logs)), sum(map(len, usable)), findings)
     main = max(reversed(logs), key=lambda log: (log.header.has_light, _explores(log), len(log)))  # of equals, the last
@@ -55,6 +56,7 @@ def dataset_of(logs: Sequence[Log], task: Task, settings: Settings, seed: int, m
         log.once(calibrate, settings.light_polarity) if log is not main and _explores(log) else calibration
         for log in logs
     ]
+    findings += adequacy.dead_in_some(calibrations, [log.path for log in logs])
     top_speed = main.dialect.speed_units(settings.top_speed)
     share, random = MAX_TRANSITIONS / sum(map(len, usable)), np.random.default_rng(seed)
     transitions = joined(

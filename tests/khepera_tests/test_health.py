@@ -9,6 +9,7 @@ from helpers import in_memory, record, unpaced, wired
 
 import khepera
 from khepera.errors import RobotError, TrainingError
+from khepera.perception.calibration import calibrate
 from khepera.perception.health import examine
 from khepera.perception.standing import standing_faults
 
@@ -196,3 +197,30 @@ def test_a_dead_sensor_that_is_found_out_late_costs_no_steps(tmp_path):
     examined = examine(khepera.load_log(record(tmp_path / "log", 4500, dead, model="khepera4")))
     assert "Proximity sensor 1 is stuck" in examined.findings[0] and examined.spoiled.sum() < 5
     assert examined.log.proximity[:500, 1].max() > 300
+
+
+@pytest.mark.parametrize("lamp", [None, {"x": 80, "y": 110, "power": 25}])
+def test_a_long_corridor_is_no_sign_of_being_lifted(tmp_path, lamp):
+    wire = wired(arena={"size": [3000, 220], "lamp": lamp}, model="khepera2")
+    tally = khepera.collect(unpaced(in_memory(wire)), tmp_path / "log", steps=1500, seed=0)
+    assert np.ptp(np.array(wire.emulator.poses)[:, 0]) > 2700
+    assert not tally.faults and not examine(khepera.load_log(tmp_path / "log")).findings
+
+
+def test_a_sensor_is_called_dead_only_on_evidence_and_its_log_is_named(log):
+    whole, noise = khepera.load_log(log), np.random.default_rng(0).integers(20, 30, (4500, 2))
+
+    def silent(sensors, readings):
+        proximity = whole.proximity.copy()
+        proximity[:, sensors] = readings
+        return dataclasses.replace(whole, path="odd.log", proximity=proximity)
+
+    def dead(one):
+        return np.flatnonzero(calibrate(one).dead_proximity).tolist()
+
+    assert dead(silent([6, 7], noise)) == []  # as when the robot never has its back to a wall
+    assert dead(silent([6], 0)) == [6] and dead(silent([2], noise[:, :1])) == [2]
+    report = khepera.train([silent([6], 0), whole], method="hand-written").metadata.report
+    assert [lack[:47] for lack in report.shortcomings if "responded" in lack] == [
+        "in odd.log, proximity sensor 6 never responded,"
+    ]

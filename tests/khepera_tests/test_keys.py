@@ -1,11 +1,14 @@
 """Keys from a real terminal or console, and from a pipe."""
 
+import contextlib
 import os
 import subprocess
 
+import numpy as np
 import pytest
-from helpers import COMMAND, WINDOWS, command, posix_only, python, running, wait_until
+from helpers import COMMAND, WINDOWS, command, in_memory, posix_only, python, running, unpaced, wait_until, wired
 
+import khepera
 from khepera.runtime.keyboard import keyboard
 
 # It types into its own console: à, then q, the left arrow, Shift alone, and a space.
@@ -70,3 +73,53 @@ def test_teleop_starts_while_its_pipe_is_still_empty(server):
 
 def test_teleop_ends_when_its_input_is_the_null_device():
     command("teleop", "--port", "sim://corner")
+
+
+class Standing(khepera.Controller):
+    def act(self, observation):
+        return 0, 0
+
+
+SPOTS = {"A": (560, 470, 0.3), "B": (35, 300, 3.1), "C": (300, 35, 0)}
+
+
+@pytest.mark.parametrize(
+    ("doings", "expected"),
+    [
+        ("_B1C2_", {"1": "B alone", "2": "C"}),
+        ("_1q", {"1": "A"}),
+        ("_1B_", {"1": "A"}),
+        ("_B1_", {"1": "B"}),
+        ("_B1q", {"1": "B alone"}),
+        ("_B1A2C_", {"1": "B alone", "2": "A alone"}),
+        (["1q"], {"1": "A"}),
+        (["1_", "B", "_"], {"1": "A"}),
+        ("_1!", {"1": "A"}),
+    ],
+)
+def test_a_place_stays_where_its_key_was_pressed(tmp_path, doings, expected):
+    """A letter carries the robot to that spot, _ is the space bar, and ! is Ctrl-C."""
+    wire, script, spots = wired(), iter(["A", "", "", "", *doings, "", "", "q"]), {}
+    world = wire.emulator.world
+
+    def keys():
+        if (doing := next(script)) == "!":
+            raise KeyboardInterrupt
+        if doing in SPOTS:
+            world.bodies[["x", "y", "heading"]] = SPOTS[doing]
+            world.sense()
+            spots[doing] = np.hstack([world.proximity[0], world.light[0]])
+        return "" if doing in SPOTS else doing.replace("_", " ")
+
+    with contextlib.suppress(KeyboardInterrupt):
+        khepera.drive(Standing(), unpaced(in_memory(wire), keys=keys), log=tmp_path / "log")
+    log = khepera.load_log(tmp_path / "log")
+    readings, stretches = np.hstack([log.proximity, log.light]), log.pauses.cumsum()
+
+    def where(row):
+        together = readings[stretches == stretches[row]]
+        (spot,) = {min(spots, key=lambda name: np.abs(spots[name] - one).sum()) for one in together}
+        return spot + " alone" * (len(together) == 1)
+
+    assert {name: where(row) for row, name in log.places.items()} == expected
+    assert khepera.replay(tmp_path / "log").steps == len(log)

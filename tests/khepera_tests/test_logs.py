@@ -89,7 +89,7 @@ def test_export_has_a_complete_row_for_each_step(short, tmp_path):
 
 def test_only_a_policy_replaces_a_policy(log, policy):
     with pytest.raises(FileError, match="is a policy"):
-        khepera.export(log, policy)
+        khepera.export(log, policy, "csv")
 
 
 def test_named_places_are_read_and_survive_export_and_import(short, tmp_path):

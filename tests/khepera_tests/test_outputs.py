@@ -1,17 +1,21 @@
 """An output replaces only its own kind, and trouble with a path is told without a traceback."""
 
 import gzip
+import json
 import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from helpers import COMMAND, WINDOWS, command, edited, posix_only, record
+from mcap.reader import make_reader
 from PIL import Image
 
 import khepera
 from khepera import files
 from khepera.errors import FileError
+from khepera.logs.export import write_mcap
 from khepera.reports import figures
 
 
@@ -70,13 +74,41 @@ def test_an_output_replaces_its_own_kind_and_nothing_else(writers, short, tmp_pa
 
 @pytest.mark.parametrize(
     ("ending", "edit"),
-    [(".toml", lambda text: text.replace("700]", "900]")), (".csv", lambda text: text.replace("\n", ",note\n"))],
+    [
+        (".toml", lambda text: text.replace("700]", "900]")),
+        (".csv", lambda text: text.replace("\n", ",note\n")),
+        (".csv", lambda text: text.replace("\n2,", "\n7,")),
+        (".h", lambda text: text.replace("65536", "65535", 1) + "/* mine */"),
+    ],
 )
 def test_an_export_that_was_worked_on_is_the_users(writers, tmp_path, ending, edit):
     writers[ending](out := tmp_path / f"out{ending}")
     out.write_text(edit(out.read_text()))
     with pytest.raises(FileError, match="left alone"):
         writers[ending](out)
+
+
+def test_no_output_goes_under_the_name_of_another_kind(writers, short, policy, tmp_path):
+    attempts = [
+        *((write, name) for write in writers.values() for name in ("out.XLSX", "out.jpg")),
+        (lambda out: khepera.export(policy, out), "map.png"),
+        (lambda out: khepera.export(short, out), "run.json"),
+        (lambda out: khepera.export(short, out, "csv"), "run.mcap"),
+        (lambda out: record(out, 1), "run.csv"),
+        (writers[".html"], "notes.pdf"),
+    ]
+    for write, name in attempts:
+        with pytest.raises(FileError, match=r"End (the|its) name in"):
+            write(tmp_path / name)
+    assert not list(tmp_path.iterdir())
+    assert "CSV" in khepera.export(short, tmp_path / "run.dat", "csv")
+
+
+def test_mcap_leaves_out_a_pose_that_is_not_known(short, tmp_path):
+    write_mcap(khepera.load_log(short), tmp_path / "run.mcap", np.repeat([[np.nan] * 3, [1.0, 2.0, 0.5]], 2, axis=0))
+    with open(tmp_path / "run.mcap", "rb") as file:
+        messages = [json.loads(message.data) for *_, message in make_reader(file).iter_messages()]
+    assert [message.get("x", "absent") for message in messages] == ["absent", "absent", 1.0, 1.0]
 
 
 def test_a_file_that_appears_during_the_writing_is_kept(tmp_path):
