@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-windows lint
+.PHONY: demo test test-windows test-lowest lint
 
 demo: .venv/ready
 	$(BIN)/khepera demo
@@ -11,6 +11,13 @@ test: .venv/ready
 
 test-windows: .venv/ready
 	$(BIN)/python tests/wine/run.py
+
+# The demo, on the lowest version of each dependency that pyproject.toml allows. Those need Python 3.11 or 3.12.
+test-lowest: .venv/ready
+	$(PYTHON) -m venv --clear --without-pip build/lowest
+	$(BIN)/python tools/lowest_versions.py > build/lowest/constraints.txt
+	$(BIN)/pip --python build/lowest install --quiet --no-compile --constraint build/lowest/constraints.txt .
+	cd build/lowest && bin/khepera demo
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -32,7 +32,13 @@ def connect(port: str | Connection, settings: Settings | None, log: FilePath | N
         check_new_log(log)
         if connection.trace is not None and same_file(log, connection.trace):
             raise FileError(f"The log and the trace are both {log}. Give each its own file.")
-    with Khepera(open_port(connection, settings), connection.baud, trace=connection.trace) as robot:
+    with contextlib.ExitStack() as cleanup:
+        if isinstance(robot := connection.port, Khepera):
+            cleanup.callback(robot.end_supervision)
+            cleanup.callback(setattr, robot.line, "timeout", robot.line.timeout)
+        else:
+            port = open_port(connection, settings)
+            robot = cleanup.enter_context(Khepera(port, connection.baud, trace=connection.trace))
         yield Session(robot, connection, settings, log)
 
 

@@ -29,7 +29,8 @@ def read_csv(path: FilePath, renames: Mapping[str, str], period: float | None, d
     table = Table(path, renames)
     dialect = _dialect(table, dialect_name)
     proximity, light = (
-        [table.whole(name, 0, dialect.full_scale) for name in names] for names in table.sensors.values()
+        [table.whole(name, 0, dialect.proximity.high).clip(max=dialect.full_scale) for name in names]
+        for names in table.sensors.values()
     )
     speeds, timing = _speeds(table, dialect), timing_of(table, period)
     flagged, skipped = table.whole("gap", 0, 1) > 0, table.sheet.after_left_out

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.colors import Colormap, LinearSegmentedColormap
+from matplotlib.colors import Colormap, LinearSegmentedColormap, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager, get_font
 from matplotlib.lines import Line2D
@@ -43,7 +43,7 @@ def new_figure(width: float, height: float) -> Figure:
 
 def ramp(colour: str) -> Colormap:
     """From clear to this colour, so that nothing looks like nothing on any background."""
-    return LinearSegmentedColormap.from_list("", [(colour, 0.0), (colour, 1.0)])
+    return LinearSegmentedColormap.from_list("", [to_rgba(colour, 0.0), to_rgba(colour, 1.0)])
 
 
 def add_legend(figure: Figure, columns: int = 3, handles: list | None = None) -> None:

@@ -27,11 +27,11 @@ class Khepera(GuardedConnection):
 
     def proximity(self) -> tuple[int, ...]:
         """Reflected infrared, clockwise from the left, and then from any sensors that look down. High is near."""
-        return self._integers(self.dialect.proximity)
+        return self._readings(self.dialect.proximity)
 
     def light(self) -> tuple[int, ...]:
         """Ambient light, in the same order. On a Khepera I or II, low is bright."""
-        return self._integers(self.dialect.light)
+        return self._readings(self.dialect.light)
 
     def set_speeds(self, left: int, right: int) -> None:
         """Drive until told otherwise. Positive is forward; a unit is `dialect.mm_per_second`, 8 on a I or II."""
@@ -88,6 +88,11 @@ class Khepera(GuardedConnection):
                 f"was not moved. If it is one, send the authors a --trace. {error.__cause__}"
             ) from error
         self.reset_motors()
+
+    def _readings(self, request: Request) -> tuple[int, ...]:
+        """A model that may read just past its full scale is held to it."""
+        values, most = self._integers(request), self.dialect.full_scale
+        return values if max(values) <= most else tuple(min(value, most) for value in values)
 
     def _integers(self, request: Request) -> tuple[int, ...]:
         return self._ask(request, request.integers)

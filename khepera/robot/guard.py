@@ -160,5 +160,6 @@ class Guard:
         self._yielded.set()
 
     def _keep_beating(self) -> None:
-        while not self._gone.wait(2 * _BEAT_SECONDS) and self.beats_by_itself:
-            self.beat()
+        while not self._gone.wait(2 * _BEAT_SECONDS):
+            if self.beats_by_itself:
+                self.beat()

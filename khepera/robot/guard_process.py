@@ -192,7 +192,10 @@ class Guard:
                 file.write(TAKEN + answer)  # The first answer may have come before the file could be written.
 
     def _stop(self) -> None:
-        """End any half-sent line, then go round the dialect's script until each line has had its answer, in order."""
+        """End any half-sent line, then go round the dialect's script until each line has had its answer, in order.
+
+        Each round leaves one level of a robot's built-in driving, which K-Team's servers nest.
+        """
         events: list[str] = []
         stop, answered, heard = self._script[0][0], 0, b""
         lines = itertools.chain([b"\n" + stop], itertools.cycle([line for line, _ in self._script[1:]]))

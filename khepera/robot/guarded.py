@@ -102,6 +102,12 @@ class GuardedConnection:
         if guard := self._guard:
             guard.beats_by_itself = False
 
+    def end_supervision(self) -> None:
+        """The loop has ended, and the program may again take its time between calls."""
+        self._supervised, self._attempts = False, _ATTEMPTS
+        if guard := self._guard:
+            guard.beats_by_itself = True
+
     def step_by_command(self) -> None:
         """Ask `khepera emulate` to advance one period for each speed command. To any other robot this is a stop."""
         with self._turn_to_speak:

@@ -58,6 +58,7 @@ def halt(
         while moving:
             late = time.perf_counter() > deadline
             if moving := turning():
+                end_autonomy(1)  # K-Team's servers nest that mode, and each request leaves one level of it.
                 time.sleep(_NAP)
             ask(dialect.stop)
             if moving and late:

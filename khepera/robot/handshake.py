@@ -16,6 +16,7 @@ _TRIES = 2  # The first may be spoilt by a line that another program left half s
 _TRIES_WHEN_HEARD = 4  # Text means that the rate is right, so it is worth outlasting a banner.
 _LAST_CHANCE = 1.0  # seconds; a Bluetooth link or a robot that is starting up takes its time
 _KHEPERA4_USB = 0x0403, 0x6015  # FTDI's FT-X chips, of which it has one built in
+_WEBOTS = b"b,0,0"  # It has the form of an early Khepera III's answer.
 _LOGIN = re.compile(rb"(?i)(login|password): *\r?$|^Login incorrect")
 # A prompt, which has no line end, or a shell's complaint about the greeting.
 _SHELL = re.compile(rb"\A[ -~\r\x1b\x07]*[#$] (\x1b\[\d*n)?\Z|sh: .*not found")
@@ -33,6 +34,8 @@ def handshake(link: Link, baud: int | None, timeout: float, hurry: bool = False)
             link.send(GREETING)
             deadline = time.perf_counter() + patience
             while time.perf_counter() < deadline and (line := link.read_line(deadline)):
+                if line.strip() == _WEBOTS:
+                    raise _webots(link.name)
                 if dialect := identify(line, hurry):
                     if dialect.needs_link_held and link.device:
                         from khepera.robot.bluetooth import hold_if_bluetooth  # Its imports would delay every `stop`.
@@ -72,7 +75,15 @@ def _leave_a_console_alone(port: str, heard: list[bytes]) -> None:
         f"The device on {port} does not answer like a Khepera: it is a Linux {what}, so the robot's server is not "
         f"running. Open the port in a terminal (python -m serial.tools.miniterm {port} {KHEPERA4.best_baud}), {first} "
         "start the server: on a Khepera IV over USB `./kh4server /dev/ttyS2`, on a Khepera III with a KoreBot "
-        "`./kh3server`. Then leave the terminal with Ctrl-] and try again."
+        "over a cable `./kh3server /dev/ttyS0`. Then leave the terminal with Ctrl-] and try again."
+    )
+
+
+def _webots(port: str) -> ForeignRobot:
+    return ForeignRobot(
+        f"The robot on {port} gives its version as 0,0, as Webots' sample Khepera server does. That server takes "
+        "250 ms for each command and counts 0.47 mm a pulse, so it cannot stand in for a Khepera, and was not moved. "
+        "Use sim:// or `khepera emulate`, or change the server to answer at once, in a Khepera's units and version."
     )
 
 

@@ -35,7 +35,7 @@ Watcher = Callable[[Tally], contextlib.AbstractContextManager[Any]]
 class Connection:
     """How to reach the robot and how to follow the run. A bare port string stands for the defaults."""
 
-    port: str | serial.SerialBase
+    port: str | serial.SerialBase | Khepera  # An open Khepera is left open.
     baud: int | None = None  # probed if not given
     name: str | None = None  # the robot's, for the log
     unpaced: bool = False  # step as fast as the port answers; for emulators only

@@ -41,6 +41,7 @@ def load_settings(*sources: Source, model: str | None = None) -> Settings:
     chosen = str(chosen).lower()
     if chosen not in preset_names("robots"):
         raise SettingsError(f"Unknown robot model '{chosen}'. Choose from: {_listed('robots')}.")
+    chosen = _model_like(layers, chosen)
     table = _merge(_merge(table, _preset(f"tasks/{DEFAULT_TASK}")), _preset(f"robots/{chosen}"))
     settings = convert(table, Settings, "The defaults")
     for source, layer in zip(sources, layers, strict=True):
@@ -48,6 +49,14 @@ def load_settings(*sources: Source, model: str | None = None) -> Settings:
         settings = convert(table, Settings, _label(source))
     given = {key for layer in layers for key in flattened(layer)} | ({"model"} if model else set())
     return replace(settings, model=chosen, given=tuple(sorted(given)))
+
+
+def _model_like(layers: list[dict[str, Any]], chosen: str) -> str:
+    """A file that describes another kind of robot is laid over that kind's preset, which has the keys that it lacks."""
+    named = [layer["robot"].get("dialect") for layer in layers if isinstance(layer.get("robot"), dict)]
+    family = str(next(filter(None, reversed(named)), "")).partition("-")[0]
+    models = [chosen, *preset_names("robots")] if family else []
+    return next((model for model in models if _preset(f"robots/{model}")["robot"]["dialect"] == family), chosen)
 
 
 def restore_settings(recorded: Mapping[str, Any]) -> Settings:

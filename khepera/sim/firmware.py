@@ -61,6 +61,7 @@ class Firmware:
 
     def __init__(self, robot: Hardware) -> None:
         self._robot = robot
+        self._autonomy = 0  # levels
         self._commands = self._table()
         self._understood = functools.lru_cache(maxsize=256)(self._parsed)  # A run repeats a few commands.
 
@@ -91,7 +92,9 @@ class Firmware:
         return (",".join([letter.decode().lower(), *map(str, values or ())]) + self.ending).encode()
 
     def _set_autonomy(self, mode: int) -> None:
-        (self._robot.end_autonomy if mode == _END_AUTONOMY else self._robot.start_autonomy)()
+        """K-Team's servers nest this mode, and each request to end it leaves one level."""
+        self._autonomy = max(self._autonomy - 1, 0) if mode == _END_AUTONOMY else self._autonomy + 1
+        (self._robot.start_autonomy if self._autonomy else self._robot.end_autonomy)()
 
     def _volts(self) -> float:
         model = self._robot.model

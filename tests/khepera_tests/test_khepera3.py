@@ -80,6 +80,13 @@ def test_other_robots_hear_nothing_but_b(server, answer):
     assert set(server.emulator.heard) == {b"B"}
 
 
+def test_webots_sample_server_is_named_and_not_moved(server):
+    server.emulator.tamper = lambda line, reply: time.sleep(0.25) or b"b,0,0\r\n"
+    with pytest.raises(ForeignRobot, match=r"Webots.*250 ms.*0\.47 mm"):
+        khepera.Khepera(server.port)
+    assert set(server.emulator.heard) == {b"B"}
+
+
 def test_a_koala_that_answers_like_a_khepera_is_not_moved(server):
     server.emulator.tamper = lambda line, reply: b"n" + b",0" * 16 + b"\r\n" if line == b"N" else reply
     with pytest.raises(ForeignRobot, match="not moved"):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import subprocess
 import sys
 import time
@@ -137,3 +138,13 @@ def test_a_bluetooth_link_is_held_open_until_the_robot_ends_it(tmp_path, name, m
         khepera.Khepera(str(port)).close()
         assert len(link_holders(server.port)) == holders
     wait_until(lambda: not link_holders(server.port))
+
+
+def test_a_reading_of_1024_counts_as_full_scale(tmp_path):
+    wire = wired(model="khepera4")
+    wire.emulator.tamper = lambda line, reply: re.sub(rb"^([no]),\d+", rb"\1,1024", reply)
+    khepera.collect(unpaced(in_memory(wire)), log := tmp_path / "log", steps=5)
+    assert khepera.load_log(log).proximity[:, 0].tolist() == [1023] * 5 and khepera.replay(log).steps == 5
+    khepera.export(log, table := tmp_path / "log.csv")
+    table.write_text(table.read_text().replace(",1023,", ",1024,"))
+    assert khepera.import_csv(table, tmp_path / "again").light[:, 0].tolist() == [1023] * 5

@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 from helpers import in_memory, unpaced, wired
@@ -107,3 +109,11 @@ def test_uniform_exploration_draws_its_three_actions_evenly(tmp_path):
     speeds = khepera.load_log(tmp_path / "log").speeds
     counts = np.unique(speeds[speeds.sum(axis=1) >= 0], axis=0, return_counts=True)[1]
     assert counts / counts.sum() == pytest.approx([1 / 3] * 3, abs=0.05)
+
+
+def test_a_run_takes_an_open_robot_and_leaves_it_fit_for_use(server):
+    with khepera.Khepera(server.port) as robot:
+        assert khepera.run("hand-written", robot, steps=2).steps == 2 and not server.emulator.moving
+        robot.set_speeds(3, 3)
+        time.sleep(0.6)  # The guard would stop a loop that stood still for so long.
+        assert server.emulator.moving and len(robot.proximity()) == 8

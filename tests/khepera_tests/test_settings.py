@@ -1,6 +1,9 @@
+import msgspec
 import numpy as np
 import pytest
+from helpers import unpaced
 
+import khepera
 from khepera import load_arena, load_settings
 from khepera.errors import SettingsError
 from khepera.settings import preset_names
@@ -70,3 +73,12 @@ def test_a_wrong_arena_names_its_fault(written):
         load_arena(written("size = [500, 500]\nlamp = {x = 1, y = 1}\nposts = [{x = 9, y = 9, raduis = 5}]"))
     with pytest.raises(SettingsError, match="choose from: corner"):
         load_arena("cornr")
+
+
+@pytest.mark.parametrize(("model", "dialect"), [("khepera3", "khepera3-early"), ("khepera4", "khepera4")])
+def test_a_robots_file_that_lacks_newer_keys_gets_them_from_its_own_preset(model, dialect):
+    whole = khepera.load_settings(model=model).robot
+    older = {key: value for key, value in msgspec.to_builtins(whole).items() if key != "floor_sensors"}
+    settings = khepera.load_settings({"robot": older | {"dialect": dialect}})
+    assert settings.robot.floor_sensors == whole.floor_sensors is not None
+    assert khepera.run("hand-written", unpaced("sim://corner"), steps=2, settings=settings).dialect.name == dialect

@@ -65,9 +65,19 @@ def test_another_spelling_ends_an_idle_holder_and_frees_its_port():
 @posix_only
 def test_the_guard_of_a_frozen_holder_ends_built_in_driving():
     with on_tcp(model="khepera3") as server, holder(server.port) as process:
-        server.emulator.start_autonomy()
+        for _ in range(3):
+            server.emulator.firmware.answer(b"A,0")
         os.kill(process.pid, signal.SIGSTOP)
         assert "told to end" in khepera.stop(server.port)
+        assert not server.emulator.autonomous and not server.emulator.moving
+
+
+@pytest.mark.parametrize("model", ["khepera3", "khepera4"])
+def test_stop_ends_built_in_driving_that_was_started_several_times(model):
+    with on_tcp(model=model) as server:
+        for line in (b"A,0", b"A,1", b"A,0", b"A,0", b"A,2"):
+            server.emulator.firmware.answer(line)
+        assert server.emulator.moving and "is stopped" in khepera.stop(server.port)
         assert not server.emulator.autonomous and not server.emulator.moving
 
 

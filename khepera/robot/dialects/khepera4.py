@@ -41,8 +41,9 @@ class Khepera4(Dialect):
     needs_link_held = True  # The manual warns that its Linux crashes.
 
     versions = _request("B", r",([A-P]),(\d{1,2})")
-    proximity = _request("N", numbers(sensors), 0, full_scale)
-    light = _request("O", numbers(sensors), 0, full_scale)
+    # Section 6 of the manual allows 1024.
+    proximity = _request("N", numbers(sensors), 0, full_scale + 1)
+    light = _request("O", numbers(sensors), 0, full_scale + 1)
     speeds = _request("E", numbers(2), -(2**15), 2**15)  # Another client may have set any speed of 16 bits.
     counters = _request("R", numbers(2), -INT32 - 1, INT32)
     battery = _request("V,0", r",(\d{1,5})", 0, 20_000)  # millivolts
