@@ -104,8 +104,11 @@ def augmented(steps: Experience, task: Task, options: schema.Kohonen, random: np
 
 
 def _with_other_actions(steps: Experience, task: Task, actions: np.ndarray, random: np.random.Generator) -> Experience:
-    """No explorer drives on while its sensors are saturated, so the rewards of that have to be asked for."""
-    if not task.dialect.saturating_range or task.uses_marks or task.reward_function:
+    """No explorer drives on when very close, so the rewards of that have to be asked for.
+
+    That matters where the robot will come so close: if its sensors saturate early, or if nearness is what pays.
+    """
+    if not (task.dialect.saturating_range or task.follows_walls) or task.uses_marks or task.reward_function:
         return steps
     close = steps.before.closeness[:, task.dialect.layout.forward].max(axis=1) > _CLOSE
     return replace(steps, speeds=np.where(close[:, None], random.choice(actions, len(steps)), steps.speeds))
