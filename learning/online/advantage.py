@@ -1,7 +1,8 @@
 """Bakker's RL-LSTM: an LSTM learns Advantage values, (19) and (20) of Vincent's survey, from trials that it replays.
 
 The survey prints V(s + 1) in (19); it is the next state's value. Departures: that value is blended with the return that
-really followed, so a late reward reaches the choice that earned it at once; and the gradient is the exact one.
+really followed, so a late reward reaches the choice that earned it at once; the gradient is the exact one; and
+the steps along it are Adam's.
 """
 
 from typing import NamedTuple
@@ -9,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from learning.jit import kernel
-from learning.online import lstm
+from learning.online import adam, lstm
 
-_LONGEST_STEP = 3.0  # of the gradient
+_DECAY = 0.02  # of the weights. Large ones saturate the cells, which then cannot take in another cue.
 
 
 class Trial(NamedTuple):
@@ -26,7 +27,7 @@ class Rates(NamedTuple):
     discount: float = 0.98
     kappa: float = 0.5  # With 1 this is Q-learning. Less widens the gap between the best action and the rest.
     trace: float = 0.9  # the share of the real return in the next state's value
-    learning: float = 0.02
+    learning: float = 0.05  # the length of a step, over all the weights, while the gradient is steady
     span: float = 2.0  # from the worst return to the best
 
 
@@ -51,22 +52,11 @@ def errors_of(advantages: np.ndarray, trial: Trial, rates: Rates) -> np.ndarray:
 
 
 @kernel
-def replay(gates: np.ndarray, readout: np.ndarray, trial: Trial, rates: Rates) -> None:
+def replay(gates: adam.Weights, readout: adam.Weights, trial: Trial, rates: Rates) -> None:
     """One step of gradient descent on a whole trial. The weights change in place."""
-    advantages, memories, opened = lstm.forward(gates, readout, trial.inputs)
+    advantages, memories, opened = lstm.forward(gates.values, readout.values, trial.inputs)
     errors = errors_of(advantages, trial, rates)
-    for_gates, for_readout = lstm.backward(gates, readout, trial.inputs, memories, opened, errors)
-    length = np.sqrt(_squared(for_gates) + _squared(for_readout))
-    rate = rates.learning * _LONGEST_STEP / max(length, _LONGEST_STEP)
-    for weights, gradient in ((gates, for_gates), (readout, for_readout)):
-        for row in range(len(weights)):
-            for column in range(weights.shape[1]):
-                weights[row, column] += rate * gradient[row, column]
-
-
-@kernel
-def _squared(array: np.ndarray) -> float:
-    total = 0.0
-    for value in array.flat:
-        total += value * value
-    return total
+    for_gates, for_readout = lstm.backward(gates.values, readout.values, trial.inputs, memories, opened, errors)
+    rate = rates.learning / np.sqrt(gates.values.size + readout.values.size)
+    adam.step(gates, for_gates, rate, _DECAY)
+    adam.step(readout, for_readout, rate, _DECAY)

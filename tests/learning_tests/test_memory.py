@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from learning import train_aravq
-from learning.online import advantage, lstm
+from learning.online import adam, advantage, lstm
 
 
 def test_aravq_finds_the_plateaus_of_a_noisy_series():
@@ -48,9 +48,10 @@ def test_advantage_learning_carries_a_cue_down_a_corridor_and_reaches_the_values
         return advantage.Trial(inputs, taken, rewards)
 
     random, rates = np.random.default_rng(0), advantage.Rates(kappa=0.5)
-    weights = lstm.new_weights(2, 4, 2, random)
+    gates, readout = map(adam.Weights.starting_at, lstm.new_weights(2, 4, 2, random))
     for _ in range(20_000):
-        advantage.replay(*weights, trial(*random.integers(2, size=2), random.integers(3, 10)), rates)
+        advantage.replay(gates, readout, trial(*random.integers(2, size=2), random.integers(3, 10)), rates)
     # The best action is worth 1, and the other 1 + (0 - 1) / kappa.
     for cue, expected in enumerate([[1, -1], [-1, 1]]):
-        assert lstm.forward(*weights, trial(cue, 0, 7).inputs)[0][-1] == pytest.approx(expected, abs=0.15)
+        values = lstm.forward(gates.values, readout.values, trial(cue, 0, 7).inputs)[0][-1]
+        assert values == pytest.approx(expected, abs=0.15)

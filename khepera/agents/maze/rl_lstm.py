@@ -23,7 +23,7 @@ from khepera.tasks.experience import Experience
 from khepera.tasks.goals import Maze
 from khepera.tasks.rewards import RewardFunction
 from learning.jit import kernel
-from learning.online import advantage, lstm
+from learning.online import adam, advantage, lstm
 from learning.states import aravq
 
 INPUTS = 5  # closeness in four sectors, and the light from the side
@@ -38,7 +38,6 @@ _ENOUGH_TRIALS = 12  # The first so many turn at random, which shows each cue wi
 _MOST_TURNS = 8  # in one trial
 _KEPT_TRIALS = 500  # over two hours of the robot's
 _LOG_ROUNDS, _ROUND = 20, 1500  # of replays, from a log. The network has settled long before.
-_FULL_RATE_AT, _SETTLED_RATE = 0.1, 0.2  # the share of trials unexplained, and the share of the rate with none
 _WELL_EXPLAINED = 0.85  # Guessing explains half of the trials, and a person mismarks a few.
 _MEMORY = [
     ("recent", "f8", (WINDOW, INPUTS)),
@@ -46,6 +45,7 @@ _MEMORY = [
     ("steps", "i8"),
     ("event", "i8"),
     ("side", "i8"),
+    ("value", "f8"),  # of that side
 ]
 _NEVER_PAID = "No trial has paid so far, so nothing is being learned. Press + when the robot takes the right arm."
 
@@ -65,9 +65,10 @@ class RlLstm(Agent):
         self._trials: deque[advantage.Trial] = deque(maxlen=_KEPT_TRIALS)
         self._random_trials = _ENOUGH_TRIALS * self._effort
         self._driven = self._paid = 0
+        self._start_learner()
         # Of the trial under way:
         self._rows: list[tuple[np.ndarray, np.ndarray]] = []
-        self._random_sides: np.ndarray | None = None  # for each turn
+        self._at_random, self._random_sides = False, np.zeros(_MOST_TURNS, int)  # a side for each turn
         self._overridden = False  # A safety rule has moved the robot, so the trial says nothing of the agent's turn.
 
     def initial_arrays(self) -> dict[str, np.ndarray]:
@@ -85,6 +86,7 @@ class RlLstm(Agent):
         rows = len(_TURNS) * bool(np.size(arrays.get("turns", _TURNS)))  # A network may have learned without them.
         self.arrays["turns"] = self.checked("turns", float, rows, INPUTS)
         self._random_trials = 0
+        self._start_learner()
 
     def initial_state(self, count: int) -> State:
         memories = np.zeros(count, _MEMORY)
@@ -95,14 +97,14 @@ class RlLstm(Agent):
         return self._drive(observations, state)[0]
 
     def explore(self, observations: Observations, state: State, epsilon: float) -> Decision:
-        """Epsilon-greedy by the trial, since a trial holds only a choice or two."""
+        """Epsilon-greedy by the trial, since a trial holds only a choice or two. Expecting no pay, it guesses too."""
         notice = ""
         if not self._rows:
-            at_random = len(self._trials) < self._random_trials or self.random.random() < epsilon
-            self._random_sides = self.random.integers(len(SIDES), size=_MOST_TURNS) if at_random else None
+            self._at_random = len(self._trials) < self._random_trials or self.random.random() < epsilon
+            self._random_sides = self.random.integers(len(SIDES), size=_MOST_TURNS)
             notice = _NEVER_PAID if self._driven == _ENOUGH_TRIALS * self._effort and not self._paid else ""
         turns = int(state["progress"]["turns"][0]) % _MOST_TURNS
-        side = None if self._random_sides is None else self._random_sides[turns]
+        side = self._random_sides[turns] if self._at_random or state["memories"]["value"][0] < 0 else None
         decision, inputs = self._drive(observations, state, side)
         self._rows.append((inputs[0], decision.speeds[0] * (not np.any(decision.done))))
         return decision._replace(status=f"trials {self._driven}, paid {self._paid}", notice=notice)
@@ -118,7 +120,7 @@ class RlLstm(Agent):
         paid = bool(mark > 0 if mark else outcome == "arrived")
         if not self._overridden:
             self._remember(Recording(inputs, speeds, paid))
-        self._adjust_rate()
+        self._keep_best()
         self._rows, self._overridden = [], False
         self._driven, self._paid = self._driven + 1, self._paid + paid
 
@@ -146,14 +148,14 @@ class RlLstm(Agent):
         for recording in recordings:
             self._remember(recording)
         for _ in range(_LOG_ROUNDS * self._effort):
-            self._adjust_rate()
             self._replay(_ROUND)
+            self._keep_best()
 
     def describe(self) -> list[str]:
         return [f"{self.arrays['count'][0]} kinds of event, remembered by {CELLS} cells"]
 
     def shortcomings(self) -> list[str]:
-        if len(explained := self._explained()) < _ENOUGH_TRIALS:
+        if len(explained := self._explained(*self._network)) < _ENOUGH_TRIALS:
             return [f"only {len(explained)} trials had a turn in them; it takes some dozens"]
         if explained.mean() < _WELL_EXPLAINED:
             return [
@@ -162,11 +164,11 @@ class RlLstm(Agent):
             ]
         return []
 
-    def _explained(self) -> np.ndarray:
+    def _explained(self, gates: np.ndarray, readout: np.ndarray) -> np.ndarray:
         """A trial is explained if the network would repeat its turns when it paid, and not when it did not."""
         paid, agreed = [], []
         for trial in self._trials:
-            advantages = lstm.forward(self.arrays["gates"], self.arrays["readout"], trial.inputs)[0]
+            advantages = lstm.forward(gates, readout, trial.inputs)[0]
             if len(turns := np.flatnonzero(~trial.taken.all(axis=1))):
                 paid.append(trial.rewards[-1] > 0)
                 agreed.append(trial.taken[turns, advantages[turns].argmax(axis=1)])
@@ -174,23 +176,31 @@ class RlLstm(Agent):
         junctions = min((len(turns) for turns, pays in zip(agreed, paid, strict=True) if pays), default=0)
         return np.equal([turns[:junctions].all() for turns in agreed], paid)
 
-    def _adjust_rate(self) -> None:
-        """The rate that finds an answer soon is too high to hold it, so it falls as the trials are explained."""
-        explained = self._explained()
-        # The more junctions, the fewer of the trials does one wrong choice leave unexplained.
-        share = np.clip((~explained).sum() / max(len(explained), 1) * self._effort**2 / _FULL_RATE_AT, _SETTLED_RATE, 1)
-        self._rates = self._rates._replace(learning=self.options.rate * float(share))
+    def _keep_best(self) -> None:
+        """Learning one pair of cues can upset another for a while, so the robot drives by the best network so far."""
+        gates, readout = (weights.values for weights in self._learner)
+        gain = self._explained(gates, readout).sum() - self._explained(*self._network).sum()
+        # A few trials are explained by networks that know nothing of the other cues.
+        if gain > 0 or (gain == 0 and len(self._trials) >= _ENOUGH_TRIALS * self._effort):
+            self.arrays |= {"gates": gates.copy(), "readout": readout.copy()}
+
+    @property
+    def _network(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.arrays["gates"], self.arrays["readout"]
+
+    def _start_learner(self) -> None:
+        self._learner = [adam.Weights.starting_at(weights) for weights in self._network]
 
     def _drive(self, observations: Observations, state: State, side: int | None = None) -> tuple[Decision, np.ndarray]:
         """With the network's inputs. A `side` is taken whatever the network says."""
         features, arrays = self.features(observations.cues, observations.last_speeds), self.arrays
         inputs, models = self._inputs(observations.cues, features), arrays["models"][: arrays["count"][0]]
-        _attend(state["memories"], inputs, models, LIMITS, arrays["gates"], arrays["readout"])
+        _attend(state["memories"], inputs, models, LIMITS, *self._network)
         sides = state["memories"]["side"].copy() if side is None else np.full(len(inputs), side)
         turns = state["progress"]["turns"].copy()
         shares, dead_ends = corridors.follow(state["progress"], features, sides, *self._per_step)
         turned = (state["progress"]["turns"] > turns) & (state["memories"]["event"] != aravq.NO_STATE)
-        _feel_turns(state["memories"], turned, sides, arrays["turns"], arrays["gates"], arrays["readout"])
+        _feel_turns(state["memories"], turned, sides, arrays["turns"], *self._network)
         paid = self.task.is_paid(observations.cues) & (state["progress"]["turns"] > 0)
         outcome = "arrived" if paid[0] else "met a dead end"
         return Decision(self.task.wheel_speeds(shares), paid | dead_ends, outcome=outcome), inputs
@@ -214,8 +224,9 @@ class RlLstm(Agent):
             self._trials.append(trial)
 
     def _replay(self, count: int) -> None:
+        gates, readout = self._learner
         for pick in self.random.integers(len(self._trials), size=count) if self._trials else ():
-            advantage.replay(self.arrays["gates"], self.arrays["readout"], self._trials[pick], self._rates)
+            advantage.replay(gates, readout, self._trials[pick], self._rates)
 
 
 @kernel
@@ -237,7 +248,7 @@ def _attend(
             event = aravq.classify(robot.recent, robot.event, models, len(models), limits)[0]
             if event != robot.event:
                 lstm.step(gates, readout, robot.memory, models[event], opened, advantages)
-                robot.event, robot.side = event, advantages.argmax()
+                robot.event, robot.side, robot.value = event, advantages.argmax(), advantages.max()
 
 
 @kernel
@@ -253,4 +264,4 @@ def _feel_turns(
     for index in range(len(memories) if len(turns) else 0):
         if turned[index]:
             lstm.step(gates, readout, memories[index].memory, turns[sides[index]], opened, advantages)
-            memories[index].side = advantages.argmax()
+            memories[index].side, memories[index].value = advantages.argmax(), advantages.max()
