@@ -21,6 +21,7 @@ from khepera.tasks.dataset import Dataset, without_wall_following
 from khepera.tasks.experience import Experience
 from khepera.tasks.goals import TASKS
 from khepera.tasks.rewards import RewardFunction
+from khepera.tasks.skills import Skill
 from learning.arrays import stored_array
 from learning.online.replay import ReplayBuffer
 
@@ -190,6 +191,10 @@ class Agent(ABC):
 
     def describe(self) -> list[str]:
         """What it has learned, in words, for `info` and the report."""
+        return []
+
+    def skills(self, steps: Experience) -> list[Skill]:
+        """Evidence of whether it has learned its task, from these recorded steps or from its own records."""
         return []
 
     def shortcomings(self) -> list[str]:

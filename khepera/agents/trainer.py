@@ -14,7 +14,8 @@ from khepera.perception.encounters import CLEAR_OF_LAMP
 from khepera.perception.motion import Reach, extend
 from khepera.perception.senses import Cues
 from khepera.runtime.controller import STOP, Controller, Observation, Speeds
-from khepera.tasks.experience import experience_between
+from khepera.tasks.experience import Experience, experience_between, joined
+from khepera.tasks.skills import arriving, unlearned
 
 _LONGEST_SURVEY = 4500  # steps, as in a usual log
 
@@ -40,6 +41,7 @@ class Trainer(Controller):
         self._task, self._explorer, self._teacher = agent.task, explorer, teacher
         self._calibrate, self._after_step = calibrate, after_step
         self._surveyed: list[Observation] = []
+        self._recent: deque[Experience] = deque(maxlen=_LONGEST_SURVEY)
         self._recalibrate = None if self._task.carried_back else calibrate
         self._moves = deque(self._task.calibration_moves() if calibrate else ())
         self._last: tuple[Observation, Cues] | None = None
@@ -68,7 +70,10 @@ class Trainer(Controller):
             return [f"it stopped while calibrating, which takes {needed} steps, so nothing is learned yet"]
         if from_scratch and self._task.seeks_lamp and not self.arrivals:
             return ["it never drove to the lamp; give it more steps, or check the lamp with `khepera doctor`"]
-        return self.agent.shortcomings()
+        skills = self.agent.skills(joined(list(self._recent))) if self._recent else []
+        if self._task.seeks_lamp:
+            skills = [*skills, arriving([arrived for *_, arrived in self.episodes])]
+        return [*self.agent.shortcomings(), *unlearned(skills)]
 
     def act(self, observation: Observation) -> Speeds:
         self.episode = None
@@ -101,6 +106,7 @@ class Trainer(Controller):
         if self._last and not observation.gap:
             step = experience_between(*self._last, observation, observations.cues, self.agent.top_speed)
             self.agent.observe(step, on_policy=observation.speeds == self._chosen)
+            self._recent.append(step)
         self._last, self._chosen, self._mark = (observation, observations.cues), None, observation.mark or self._mark
         is_passive = self.steps < self.agent.settings.learn.passive_steps
         taught = self._teacher.act(observation) if self._teacher and is_passive else None

@@ -22,6 +22,7 @@ from khepera.ports.addresses import is_simulated, parse_sim_url
 from khepera.settings import Arena, Settings, Source, load_arena, load_settings
 from khepera.tasks.dataset import dataset_of
 from khepera.tasks.rewards import RewardFunction
+from khepera.tasks.skills import unlearned
 
 
 @follows_seed
@@ -58,7 +59,8 @@ def train(
         note_arena(agent, recorded)
         report = agent.fit(dataset) or TrainingReport()
         lacks = agent.task.shortcomings(dataset.transitions, dataset.calibrations, dataset.logs)
-        shortcomings = (*dataset.findings, *lacks, *report.shortcomings, *agent.shortcomings())
+        failings = unlearned(agent.skills(dataset.transitions))
+        shortcomings = (*dataset.findings, *lacks, *report.shortcomings, *agent.shortcomings(), *failings)
         report = replace(report, transitions=len(dataset.transitions), shortcomings=shortcomings)
         marks = sum(int((log.marks != 0).sum()) for log in loaded)
         if marks and not agent.task.uses_marks and not any("marks were not used" in lack for lack in lacks):

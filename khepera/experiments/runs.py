@@ -130,7 +130,7 @@ def _run(order: Order, logs: Sequence[Log], simulated: bool) -> Run:
     period = logs[0].header.period if logs else settings.period
     minutes = [point * period / 60 for point in checkpoints]
     scores = [score(agents.get(point)) for point in checkpoints]
-    lacks = "; ".join(last.shortcomings()) if last else ""
+    lacks = "; ".join(last.metadata.report.shortcomings) if last and setup.learns else ""
     return Run(minutes, scores, {name: score(agent, last) for name, agent in beside.items()}, note, lacks)
 
 

@@ -57,6 +57,7 @@ TERMS: dict[str, Callable[[Experience, Dialect, float], np.ndarray]] = {
     "marks": lambda steps, dialect, arrival: steps.marks,
 }
 FOR_OBSTACLES = ("obstacle", "charge", "bump")
+FOR_LIGHT = ("approach", "brightening", "lamp")
 
 
 def checked_rewards(function: RewardFunction, steps: Experience) -> np.ndarray:

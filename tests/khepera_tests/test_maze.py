@@ -82,7 +82,7 @@ def test_cues_that_look_alike_are_reported(learned, tmp_path):
     maze = (PRESETS / "arenas" / "t-maze.toml").read_text()
     (tmp_path / "alike.toml").write_text(maze.replace("x = 354", "x = 246").replace("facing = 180", "facing = 0"))
     policy = khepera.learn("rl-lstm", unpaced(f"sim://{tmp_path / 'alike.toml'}"), steps=5000).policy
-    assert "do not tell it which turn pays" in policy.metadata.report.shortcomings[0]
+    assert "it knows which turns pay in only" in policy.metadata.report.shortcomings[0]
 
 
 def test_an_arena_without_a_maze_or_too_narrow_is_named(learned):

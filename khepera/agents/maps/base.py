@@ -10,6 +10,8 @@ from khepera.agents.interface import Decision, Observations, State
 from khepera.agents.policy import MapReport
 from khepera.agents.views import ActionValues
 from khepera.perception.senses import Cues
+from khepera.tasks.experience import Experience
+from khepera.tasks.skills import Skill, reflex_skills
 from learning import KohonenMap
 
 
@@ -23,6 +25,11 @@ class MapAgent(Agent):
     def act(self, observations: Observations, state: State) -> Decision | np.ndarray:
         values = self.action_values(observations.cues, observations.light, observations.speeds)
         return self.actions.take(values.q.argmax(axis=1), axis=0)
+
+    def skills(self, steps: Experience) -> list[Skill]:
+        values = self.action_values(steps.before, steps.light, self.task.wheel_speeds(steps.last_speeds))
+        speeds = self.actions[values.q.argmax(axis=1)]
+        return reflex_skills(self.task, steps, speeds / self.top_speed, self.metadata.calibration.handedness)
 
     def _diagnostics(self, prefix: str, rows: int, cols: int) -> dict[str, Any]:
         """The parts of a `MapView` that training leaves in the policy."""

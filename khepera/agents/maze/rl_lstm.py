@@ -4,6 +4,7 @@ It learns by replaying whole trials, while the robot waits to be carried back.
 """
 
 from collections import deque
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from khepera.tasks.dataset import Dataset
 from khepera.tasks.experience import Experience
 from khepera.tasks.goals import Maze
 from khepera.tasks.rewards import RewardFunction
+from khepera.tasks.skills import Skill
 from learning.jit import kernel
 from learning.online import adam, advantage, lstm
 from learning.states import aravq
@@ -38,7 +40,7 @@ _ENOUGH_TRIALS = 12  # The first so many turn at random, which shows each cue wi
 _MOST_TURNS = 8  # in one trial
 _KEPT_TRIALS = 500  # over two hours of the robot's
 _LOG_ROUNDS, _ROUND = 20, 1500  # of replays, from a log. The network has settled long before.
-_WELL_EXPLAINED = 0.85  # Guessing explains half of the trials, and a person mismarks a few.
+_WELL_EXPLAINED = 0.9  # Guessing explains half of the trials, and a person mismarks a few.
 _MEMORY = [
     ("recent", "f8", (WINDOW, INPUTS)),
     ("memory", "f8", (2, CELLS)),
@@ -48,6 +50,10 @@ _MEMORY = [
     ("value", "f8"),  # of that side
 ]
 _NEVER_PAID = "No trial has paid so far, so nothing is being learned. Press + when the robot takes the right arm."
+_CHECK_THE_MAZE = (
+    "give it more trials, and check that the cues light opposite sides of the robot, that the junction has a wall "
+    "ahead, and that the right arm is paid"
+)
 
 
 class RlLstm(Agent):
@@ -155,23 +161,27 @@ class RlLstm(Agent):
         return [f"{self.arrays['count'][0]} kinds of event, remembered by {CELLS} cells"]
 
     def shortcomings(self) -> list[str]:
-        if len(explained := self._explained(*self._network)) < _ENOUGH_TRIALS:
-            return [f"only {len(explained)} trials had a turn in them; it takes some dozens"]
-        if explained.mean() < _WELL_EXPLAINED:
-            return [
-                "the cues do not tell it which turn pays; check that they light opposite sides of the robot, that the "
-                "junction has a wall ahead, and that the right arm is paid"
-            ]
-        return []
+        count = len(self._explained(*self._network))
+        return [f"only {count} trials had a turn in them; it takes some dozens"] * (count < _ENOUGH_TRIALS)
+
+    def skills(self, steps: Experience) -> list[Skill]:
+        """Cues that have never paid leave it guessing, however well it explains their trials."""
+        expects_pay = [advantages[0].max() > 0 for _, advantages, _ in self._choices(*self._network)]
+        knew = self._explained(*self._network) & np.array(expects_pay, bool)
+        return [Skill("knows which turns pay", "trials", knew, _WELL_EXPLAINED, _CHECK_THE_MAZE)]
+
+    def _choices(self, gates: np.ndarray, readout: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
+        """For each trial with a turn in it: the sides taken, the network's values at those turns, and if it paid."""
+        for trial in self._trials:
+            if (turns := ~trial.taken.all(axis=1)).any():
+                yield trial.taken[turns], lstm.forward(gates, readout, trial.inputs)[0][turns], trial.rewards[-1] > 0
 
     def _explained(self, gates: np.ndarray, readout: np.ndarray) -> np.ndarray:
         """A trial is explained if the network would repeat its turns when it paid, and not when it did not."""
         paid, agreed = [], []
-        for trial in self._trials:
-            advantages = lstm.forward(gates, readout, trial.inputs)[0]
-            if len(turns := np.flatnonzero(~trial.taken.all(axis=1))):
-                paid.append(trial.rewards[-1] > 0)
-                agreed.append(trial.taken[turns, advantages[turns].argmax(axis=1)])
+        for taken, advantages, pays in self._choices(gates, readout):
+            paid.append(pays)
+            agreed.append(taken.argmax(axis=1) == advantages.argmax(axis=1))
         # Turns in a dead end are no choices. If nothing has paid, nothing is explained.
         junctions = min((len(turns) for turns, pays in zip(agreed, paid, strict=True) if pays), default=0)
         return np.equal([turns[:junctions].all() for turns in agreed], paid)

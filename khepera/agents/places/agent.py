@@ -23,7 +23,9 @@ from khepera.perception.odometry import Odometer
 from khepera.perception.senses import Cues
 from khepera.tasks.adequacy import check_light
 from khepera.tasks.dataset import Dataset
+from khepera.tasks.experience import Experience
 from khepera.tasks.going import GoTo
+from khepera.tasks.skills import Skill
 from learning.localisation.tracking import track_path
 from learning.slam.readings import Readings, dead_reckoning
 
@@ -65,6 +67,10 @@ class Kohonen(ReflexAgent):
                 self.task = GoTo(self.task, [complex(*goal)], ["the marked place"])
             if goal:
                 self._head_for([complex(*goal)])
+
+    def skills(self, steps: Experience) -> list[Skill]:
+        """A reward that comes only at the goal need not teach the reflexes, if the map shows the way."""
+        return [] if self._goals and self.task.pays_late else super().skills(steps)
 
     def wheel_drift(self) -> float | None:
         survey = self.arena_map and self.arena_map.facts

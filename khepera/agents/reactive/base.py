@@ -6,6 +6,8 @@ import numpy as np
 
 from khepera.agents.base import Agent
 from khepera.agents.interface import Observations, State
+from khepera.tasks.experience import Experience
+from khepera.tasks.skills import Skill, reflex_skills
 
 
 class ReactiveAgent(Agent):
@@ -20,6 +22,10 @@ class ReactiveAgent(Agent):
 
     def initial_arrays(self) -> dict[str, np.ndarray]:
         return {"actions": self.actions}
+
+    def skills(self, steps: Experience) -> list[Skill]:
+        speeds = self.greedy(self.features(steps.before, steps.last_speeds))
+        return reflex_skills(self.task, steps, speeds / self.top_speed, self.metadata.calibration.handedness)
 
     def _states(self, observations: Observations) -> np.ndarray:
         return self.features(observations.cues, observations.last_speeds)

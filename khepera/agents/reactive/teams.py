@@ -14,7 +14,7 @@ from khepera.perception.features import CELL_SHAPE, CELLS, LIGHT_NAMES, OBSTACLE
 from khepera.perception.senses import Cues
 from khepera.settings import schema
 from khepera.tasks.experience import Experience
-from khepera.tasks.rewards import FOR_OBSTACLES
+from khepera.tasks.rewards import FOR_LIGHT, FOR_OBSTACLES
 from learning.selection import agents, hq_l, w_learning
 
 
@@ -25,7 +25,7 @@ class Member(NamedTuple):
 
 MEMBERS = {
     "avoid": Member((*FOR_OBSTACLES, "advance"), (0, 1, 2, 4)),
-    "light": Member(("approach", "brightening", "lamp"), (3, 4)),
+    "light": Member(FOR_LIGHT, (3, 4)),
     "wall": Member(("wall", "shelter"), (0, 1, 2, 4)),
     "taught": Member(("marks", "function"), (0, 1, 2, 3, 4)),
 }
