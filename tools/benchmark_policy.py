@@ -81,9 +81,9 @@ def announcements(gaps: list[np.ndarray]) -> str:
 @click.argument(
     "chosen",
     nargs=-1,
-    type=click.Choice(["curve", "nulls", "trees", "robots", "changes", "lessons", "arrival", "ingredients"]),
+    type=click.Choice(["curve", "nulls", "trees", "robots", "changes", "lessons", "walls", "arrival", "ingredients"]),
 )
-@click.option("--logs", default=8, show_default=True, help="For each model in `curve` and `nulls`; others take half.")
+@click.option("--logs", default=8, show_default=True, help="For each model in `curve`, `nulls`, `walls`; else half.")
 @click.option("--model", "models", multiple=True, default=MODELS, show_default=True, help="May be repeated.")
 @click.option("--first", default=HELD_OUT, help="The first scenario. While changing a setting, stay below the default.")
 def main(chosen: tuple[str, ...], logs: int, models: tuple[str, ...], first: int) -> None:
@@ -98,6 +98,7 @@ def main(chosen: tuple[str, ...], logs: int, models: tuple[str, ...], first: int
         "robots": lambda: table("robot or arena", gather(studies.other_robots, half)),
         "changes": lambda: table("change after training", gather(studies.changes_after_training, half)),
         "lessons": lambda: table("lesson", gather(studies.other_lessons, half)),
+        "walls": lambda: table("controller", gather(studies.along_walls, full)),
         "arrival": lambda: table("light", gather(studies.arrivals, half), announcements),
         "ingredients": lambda: ingredients(half),
     }

@@ -108,11 +108,14 @@ def other_lessons(scenario: Scenario) -> dict[Any, Score]:
     swapped = dataclasses.replace(scenario, robot={"wheels": {"swapped": True}})
     return {
         "motors swapped": swapped.score(trained(swapped)),
-        **{
-            task: scenario.score(trained(scenario, task), 50)
-            for task in ("flee-light", "avoid-obstacles", "follow-wall")
-        },
+        **{task: scenario.score(trained(scenario, task), 50) for task in ("flee-light", "avoid-obstacles")},
     }
+
+
+def along_walls(scenario: Scenario) -> dict[Any, Score]:
+    agent = khepera.load_agent(trained(scenario, "follow-wall", NO_MAP))
+    drivers = {"follow-wall": agent, "untrained": agent.untrained(), "randomised": agent.randomised()}
+    return {label: scenario.score(driver.policy, 50) for label, driver in drivers.items()}
 
 
 def _recalibrated(**changes: Any) -> Any:

@@ -40,7 +40,8 @@ def _alongside(cues: Cues, dialect: Dialect) -> np.ndarray:
 
 
 def _wall_alongside(cues: Cues, dialect: Dialect) -> np.ndarray:
-    return 1 - np.minimum(np.abs(_alongside(cues, dialect) / WALL_CLOSENESS - 1), 1.5)
+    """A larger robot's sensors take a wall alongside for a danger too, so it must be paid more to stay there."""
+    return dialect.size**2 * (1 - np.minimum(np.abs(_alongside(cues, dialect) / WALL_CLOSENESS - 1), 1.5))
 
 
 # The terms of `task.reward`, before their weights. config/tasks/seek-lamp.toml explains them.

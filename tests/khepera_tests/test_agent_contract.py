@@ -123,7 +123,8 @@ def test_learning_on_line_follows_the_seed_and_leaves_the_earlier_policy_alone(m
         with pytest.raises(khepera.KheperaError, match="learns from logs"):
             khepera.learn(method, port)
         return
-    before, steps = earlier.fingerprint, 500 if agent_class(method).own_task else 60
+    steps = {"rl-lstm": 2400, "cq-l": 500}.get(method, 60)  # A network is replaced only after a dozen trials.
+    before = earlier.fingerprint
     first, second = (khepera.learn(method, port, steps=steps, start=[earlier], seed=2).policy for _ in range(2))
     assert first.fingerprint == second.fingerprint != before == earlier.fingerprint
 

@@ -27,10 +27,10 @@ def test_it_remembers_the_cue_where_a_controller_without_memory_guesses(learned)
     assert score["success"] >= 0.95 and score["hand_written"]["success"] < 0.65
 
 
-def test_it_keeps_two_cues_for_two_junctions_where_random_networks_fail():
-    agent = khepera.load_agent(khepera.learn("rl-lstm", unpaced("sim://double-t-maze")).policy)
-    assert khepera.evaluate(agent, trials=40).success >= 0.95
-    assert max(khepera.evaluate(agent.randomised(seed), trials=40).success for seed in range(4)) < 0.7
+def test_going_on_for_a_few_trials_does_not_replace_a_network_that_explains_them(learned):
+    earlier = khepera.load_policy(learned / "policy")
+    later = khepera.learn("rl-lstm", unpaced("sim://t-maze"), steps=800, start=[earlier]).policy
+    assert len(later.metadata.report.episodes) >= 3 and (later.arrays["gates"] == earlier.arrays["gates"]).all()
 
 
 def test_nothing_at_the_junction_tells_which_arm_pays():

@@ -41,7 +41,8 @@ class ReflexAgent(MapAgent):
     Options = schema.Kohonen
 
     def fit(self, dataset: Dataset) -> TrainingReport:
-        arrays, report = fitting.fit(without_wall_following(dataset), self.task, self.settings, self.metadata.seed)
+        dataset = dataset if self.task.follows_walls else without_wall_following(dataset)
+        arrays, report = fitting.fit(dataset, self.task, self.settings, self.metadata.seed)
         self.load(arrays)
         return report
 
