@@ -25,6 +25,7 @@ from khepera.ports.protocol_sim import Serial
 from khepera.sim.emulator import Emulator
 from khepera.sim.wire import Wire
 from khepera.sim.world import World, build_unit
+from khepera.tables import percent
 from khepera.tasks.dataset import Dataset, dataset_of
 
 ARENA = khepera.load_arena("corner")
@@ -102,7 +103,7 @@ def search(logs: list[Recorded]) -> None:
         agents = [(log, log.trained({"paper": change | {"maps": 1}}, seed)) for log in logs for seed in range(2)]
         success = np.mean([log.success(agent, 16) for log, agent in agents])
         walls = np.mean([walls_and_corners(agent)[0] for _, agent in agents])
-        print(f"{change or 'the defaults'}: {success:.0%}, and {walls:.0f} units with a wall", flush=True)
+        print(f"{change or 'the defaults'}: {percent(success)}, and {walls:.0f} units with a wall", flush=True)
 
 
 def main() -> None:

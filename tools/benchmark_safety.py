@@ -224,7 +224,7 @@ def edges(folder: Path) -> None:
         overrides = [override for _, run in runs for override in run]
         click.echo(
             f"{name}: {sum(fell for fell, _ in runs)} falls in {len(runs)} runs and {len(overrides)} steps, "
-            f"of which the rule chose {overrides.count('edge') / len(overrides):.0%}"
+            f"of which the rule chose {sum(map(overrides.count, ('edge', 'unseen floor'))) / len(overrides):.0%}"
         )
 
 

@@ -9,6 +9,7 @@ from stable_baselines3 import PPO
 
 import khepera
 from khepera.gym import KheperaEnv
+from khepera.tables import percent
 
 
 def success(agent: PPO, trials: int = 100) -> float:
@@ -22,9 +23,9 @@ def main(steps: int) -> None:
     torch.set_num_threads(1)
     with KheperaEnv("sim://corner") as env:
         agent = PPO("MlpPolicy", env, gamma=0.9, seed=0)
-        click.echo(f"Success before learning: {success(agent, 20):.0%}")
+        click.echo(f"Success before learning: {percent(success(agent, 20))}")
         agent.learn(steps)
-    click.echo(f"Success after {steps} steps: {success(agent):.0%}")
+    click.echo(f"Success after {steps} steps: {percent(success(agent))}")
 
 
 if __name__ == "__main__":

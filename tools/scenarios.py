@@ -18,6 +18,7 @@ from khepera.settings import Arena, Settings, load_arena, load_settings
 from khepera.sim.emulator import Emulator
 from khepera.sim.wire import Wire
 from khepera.sim.world import World, build_unit
+from khepera.tables import percent
 
 HELD_OUT = 10_000
 TEST_ARENAS = 5
@@ -96,4 +97,4 @@ def summary(scores: list[Score]) -> str:
     """Mean success, the worst log's, and the mean time ratio."""
     successes = [score.success for score in scores]
     ratio = np.mean([score.time_ratio for score in scores])
-    return f"{np.mean(successes):.1%} (worst {min(successes):.1%}), {ratio:.3f}"
+    return f"{percent(np.mean(successes), 1)} (worst {percent(min(successes), 1)}), {ratio:.3f}"

@@ -19,6 +19,7 @@ from scenarios import HELD_OUT, MODELS, Scenario
 import khepera
 from khepera.agents.hand_written import HandWritten
 from khepera.sim.world import World
+from khepera.tables import percent
 
 # Settings that size the arrays are left out, and so is `hedger.bandwidth`, which early policies take from the defaults.
 SEARCHED = {
@@ -72,7 +73,7 @@ def main(methods: tuple[str, ...], count: int, logs: int) -> None:
         scores = [np.mean(list(map(functools.partial(success, method, one), scenarios))) for one in tried]
         best = 1 + int(np.argmax(scores[1:]))
         chosen = tried[best] if scores[best] > scores[0] + MARGIN else "the defaults"
-        click.echo(f"| {method} | {scores[0]:.1%} | {scores[best]:.1%} | {chosen} |")
+        click.echo(f"| {method} | {percent(scores[0], 1)} | {percent(scores[best], 1)} | {chosen} |")
 
 
 if __name__ == "__main__":

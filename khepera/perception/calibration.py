@@ -10,6 +10,8 @@ from khepera.robot.dialects import Dialect
 
 IN_VIEW = 0.04  # An echo above this share of full scale is no noise.
 _MAX_STEPS = 50_000  # More would not sharpen any estimate.
+_FEWEST_STEPS = 10  # With no more sound ones than these, it makes do with all.
+_COVERED = 0.8  # of full scale
 _AROUND_BACKING, _AMPLE_ECHOES = 8, 500  # steps on each side, and readings; they give a median to a few percent
 _ENCOUNTER, _TELLING_ENCOUNTERS = 50, 6  # steps in which echoes may be of one wall, and the number that is proof
 _LEAST_NOISE = 2.5  # counts; a quieter sensor still has errors of gain and rounding
@@ -82,8 +84,9 @@ def falling_light(light: np.ndarray, dialect: Dialect, falls: bool) -> np.ndarra
 
 def calibrate(log: Log, polarity: str = "auto") -> Calibration:
     dialect, nominal = log.dialect, nominal_calibration(log.dialect, log.header.period)
-    # A spoiled step counts as a gap, and says nothing of the robot.
-    recent = np.flatnonzero(~log.gaps | log.gaps.all())[-_MAX_STEPS:]
+    # A spoiled step counts as a gap. Nor does a ring that reads high all round, as under a hand, say anything of walls.
+    spoiled = log.gaps | (log.proximity[:, : dialect.ring].min(axis=1) > _COVERED * dialect.full_scale)
+    recent = np.flatnonzero(~spoiled if (~spoiled).sum() > _FEWEST_STEPS else np.ones(len(log)))[-_MAX_STEPS:]
     breaks = np.diff(recent, prepend=-1) > 1
     falls = light_falls(log.light[recent], dialect, polarity)
     proximity, light = log.proximity[recent, : dialect.ring], falling_light(log.light[recent], dialect, falls)

@@ -107,16 +107,19 @@ def successor_figure(views: list[MapView], actions: np.ndarray, handedness: floa
         common = view.activity.ravel() >= np.median(view.activity)
         state = int((means.std(axis=1).sum(axis=1) * common).argmax())
         row, col = divmod(state, view.activity.shape[1])
-        axes.plot(*np.indices(view.activity.shape)[::-1].reshape(2, -1), ".", color=GREY)
+        grid = np.indices(view.activity.shape)[::-1].reshape(2, -1).T
+        axes.plot(*grid.T, ".", color=GREY)
         for action, aside in zip(shown, _ASIDE, strict=False):
-            across, down = (places[state, action] + aside).T
-            axes.scatter(across, down, s=_SURE_DISC**2 * chances[state, action], color=colours[action], alpha=0.5, lw=0)
+            sums = np.bincount(units[state, action], chances[state, action], len(grid))  # A unit may be listed twice.
+            across, down = (grid + aside).T
+            axes.scatter(across, down, s=_SURE_DISC**2 * sums, color=colours[action], alpha=0.5, lw=0)
             axes.plot(*np.transpose([(col, row), means[state, action]]), "-x", markevery=[1], color=colours[action])
         axes.plot(col, row, "ks")
         as_grid(axes, view, f"{view.title}, from unit ({row}, {col})")
         reached = np.vstack([*places[state, shown], (col, row)])
-        (left, top), side = reached.min(axis=0) - 0.6, np.ptp(reached, axis=0).max() + 1.2
-        axes.set(xlim=(left, left + side), ylim=(top + side, top))
+        side = np.ptp(reached, axis=0).max()  # It shows the smallest square of the map that holds them all.
+        left, top = np.minimum(reached.min(axis=0), grid[-1] - side).clip(0)
+        axes.set(xlim=(left - 0.6, left + side + 0.6), ylim=(top + side + 0.6, top - 0.6))
     keys = [Line2D([], [], color=colours[action], label=names[action]) for action in shown]
     keys += [
         marker_key("present unit", "s", "black"),
@@ -141,7 +144,7 @@ def maximum_q_figure(views: list[MapView]) -> Figure:
         to_rank, to_level = partial(np.interp, xp=levels, fp=ranks), partial(np.interp, xp=ranks, fp=levels)
         image = axes.imshow(to_rank(values), cmap="viridis", vmin=0, vmax=1)
         scale = figure.colorbar(image, label="maximum Q", location="bottom", shrink=0.85, pad=0.03)
-        scale.set_ticks(_QUARTILES, labels=[_short(to_level(rank)) for rank in _QUARTILES])
+        scale.set_ticks(_QUARTILES, labels=[f"{to_level(rank):z.3g}" for rank in _QUARTILES])
         for (row, col), value in np.ndenumerate(values) if max(values.shape) <= _MOST_NUMBERS else ():
             ink = "#111111" if to_rank(value) > 0.5 else "white"
             axes.text(col, row, _short(value), ha="center", va="center", size=9, color=ink)

@@ -72,8 +72,10 @@ def curves_of(review: Review) -> list[Curve]:
 
 def progress_verdict(review: Review, curves: list[Curve]) -> Verdict:
     if curves:
-        return learning_verdict(curves[0])
-    if review.task.plan and review.task.plan.route and not review.path.plan:
+        grade, headline, details = learning_verdict(curves[0])
+        why = "This log holds no episodes, as none did before version 0.4.0. Its policy's part of a report draws them."
+        return Verdict(grade, headline, (*details, why) if review.task.seeks_lamp and review.counts_visits else details)
+    if review.task.plan and review.task.plan.route and not review.driver:
         why = "Only the policy's map tells when the robot reached a place. Add the policy that was learned in this log."
         return Verdict("plain", "The log alone cannot tell whether it is learning", (why,))
     return Verdict("plain", "Too short to tell whether it is learning", ("Give `learn` more `--steps`.",))

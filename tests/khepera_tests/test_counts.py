@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import NO_MAP, edited, in_memory, record, unpaced, wired
+from helpers import edited, in_memory, record, unpaced, wired
 
 import khepera
 from khepera.reports.review import Review
@@ -82,15 +82,15 @@ def test_one_scrape_is_one_bump(tmp_path):
     assert Review(log).events["bump"].sum() == approaches(robot.gaps(250)[1], 20, 70) == 1
 
 
-@pytest.mark.parametrize("senses", [("prox",), ("prox", "light")])
-def test_saturated_steps_change_neither_the_calibration_nor_the_counts(log, senses, tmp_path):
+@pytest.mark.parametrize(("senses", "steps"), [(("prox",), 30), (("prox",), 100), (("prox", "light"), 100)])
+def test_saturated_steps_change_neither_the_calibration_nor_the_counts(log, senses, steps, tmp_path):
     def saturate(records):
-        for step in records[1700:1850]:
+        for step in records[1700:][:steps]:
             step.update({sense: [1023 if sense == "prox" else 0] * 8 for sense in senses})
 
     logs = khepera.load_log(log), khepera.load_log(edited(log, tmp_path / "log", saturate))
-    sound, spoiled = (khepera.train(one, settings=khepera.load_settings(NO_MAP)).metadata.calibration for one in logs)
-    assert spoiled.typical_echo == pytest.approx(sound.typical_echo, rel=0.1)
+    sound, spoiled = (khepera.train(one, method="hand-written").metadata.calibration for one in logs)
+    assert spoiled.typical_echo == pytest.approx(sound.typical_echo, rel=0.05)
     assert spoiled.dark == pytest.approx(sound.dark, abs=2) and spoiled.floors == pytest.approx(sound.floors, abs=2)
     before, after = (Review(one).events["bump"].sum() for one in logs)
     assert before > 20 and abs(after - before) <= 4
@@ -106,7 +106,8 @@ def test_no_episode_begins_at_the_lamp_and_the_log_holds_them_all(tmp_path):
     lamp = robot.gaps(6000)[0]
     assert len(ends) > 15 and lengths.min() > 10 and lamp[ends].max() < 200
     assert min(lamp[end + 1 - length : end].max() for end, length in zip(ends, lengths, strict=True)) > 80
-    assert "lamp visits" in log_section("", Review(replace(review.log, episodes={})), "", []).about
+    earlier = log_section("", Review(replace(review.log, episodes={})), "", [])  # as earlier versions recorded it
+    assert "lamp visits" in earlier.about and "holds no episodes" in earlier.verdicts[0].details[-1]
 
 
 def test_the_slow_start_of_a_khepera_4_is_no_event_and_no_edge(tmp_path):
