@@ -1,6 +1,5 @@
 """One self-contained HTML page for logs, policies or both."""
 
-import mimetypes
 import os
 import re
 from collections import Counter
@@ -111,11 +110,6 @@ def _check(subjects: list[Subject], out: FilePath) -> None:
     check_output(out, REPORT)
     if any(same_file(path, out) for path in map(_path, subjects) if path):
         raise FileError(f"{out} is one of the files to report on. Choose another name for the page.")
-    if mimetypes.guess_type(Path(out).name)[0] not in (None, "text/html"):
-        raise FileError(
-            f"A report is a web page, so end the name {out} in .html. For a PDF, print the page from a browser; "
-            "`--figures DIR` saves each figure."
-        )
 
 
 def _path(subject: Subject) -> FilePath:

@@ -312,7 +312,7 @@ def test_the_shortest_logs_have_a_page_and_like_names_are_told_apart(chromium, t
     khepera.report(logs, tmp_path / "page.html")
     chromium.open(tmp_path / "page.html")
     assert chromium.all("nav .name") == ["Log a/log", "Log b/log", "Log c/log"] and len(chromium.all(".player")) == 2
-    with pytest.raises(FileError, match=r"end the name .* in \.html"):
+    with pytest.raises(FileError, match=r"not be a \.pdf file.* End the name in \.html"):
         khepera.report(logs, tmp_path / "page.pdf")
 
 
