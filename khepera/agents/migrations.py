@@ -24,9 +24,10 @@ def _from_version_1(about: dict[str, Any], arrays: Arrays) -> None:
         trained = about.get("report", {}).get("iterations") or method in ("hand-written", "bug")
         about["command"] = "train" if trained else "learn"
     if "places" in facts and method in ("kohonen", "cq-l"):  # Every beam was taken to be wide, and never late.
-        base = dialect_named(about["dialect"]).wheel_base
+        dialect = dialect_named(about["dialect"])
+        base, bearings = dialect.wheel_base, np.radians(dialect.bearings).tolist()
         beam = {"radius": 0.6 * base, "probe": 0.87 * base, "probe_growth": 0, "noise": 0.1 * base}
-        facts["places"]["gauges"] |= beam | {"delay": 0, "light_delay": 0}
+        facts["places"]["gauges"] |= beam | {"bearings": bearings, "delay": 0, "light_delay": 0}
     if method == "paper":
         facts.setdefault("shaped_inputs", False)
     if method == "rl-lstm" and "turns" not in arrays:  # Its network was not told of its turns.

@@ -1,5 +1,7 @@
-"""From logs to an arena_map: the path, the map, the goal and the named places, with a verdict on them."""
+"""From logs to a map: the path, the map, the goal and the named places, with a verdict on them."""
 
+import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,24 +9,25 @@ from msgspec.structs import replace
 
 from khepera.logs.reader import Log
 from khepera.navigation.map import ArenaMap, MapFacts, readings_of, senses_of
+from khepera.navigation.verdict import DISTURBED, USUAL_STEPS, gaps_in, places_named, spans_of, why_no_map
 from khepera.perception.calibration import Calibration
-from khepera.perception.odometry import gauge
+from khepera.perception.odometry import Gauges, gauge, wired
 from khepera.perception.senses import Cues
 from khepera.tasks.base import Task
 from khepera.tasks.dataset import Dataset
 from khepera.tasks.experience import MARK_DELAY
-from learning.localisation.localising import Localiser
 from learning.localisation.tracking import track_path
-from learning.slam.loop_closing import SOUND
-from learning.slam.readings import Poses, Readings, Ring
-from learning.slam.recovery import Recovery, recover_path
+from learning.slam.map_building import build_map
+from learning.slam.readings import Poses, Readings, Wheels
+from learning.slam.recovery import recover_path
 
 MAX_STEPS = 18_000  # that are mapped. That is enough for 3 m², and the work grows faster than the steps.
 _LEAD_IN = 300  # steps before a key press, beyond those, over which the robot is found in the map
 _MOST_PRESSES = 100  # that are looked up so
-_ENOUGH = (4500, 9000)  # steps that often suffice
+_ENOUGH = (USUAL_STEPS, 2 * USUAL_STEPS)  # steps that often suffice
 _UNSEEN, _LOST = 0.005, 0.02  # at most, in a whole map: shares of its floor and edge, and of the later steps
-_SMALL_HOLES, _LARGE_HOLES = 0.02, 0.12  # shares of the floor's edge where no wall was seen
+_MOST_ALONE = 3  # logs that are tried by themselves
+_SAMPLE, _ELSEWHERE = 1500, 0.3  # steps that are looked for in the map, and the share lost that means another arena
 _LAMP_STEPS = 60  # the brightest, from which the lamp is placed
 _DIMMEST_LAMP = 0.5  # of the level of arrival. If the robot never came nearer, it does not know the way there.
 _MARK_SPREAD = 3.5  # of the ring's units within which rewards are taken to mean one place
@@ -38,91 +41,126 @@ class Surveyed:
     arena_map: ArenaMap | None = None
     notes: list[str] = field(default_factory=list)
     shortcomings: list[str] = field(default_factory=list)
+    problem: str = ""  # why there is no map, if one was tried
 
 
 @dataclass(frozen=True)
 class _Recording:
     number: int
     log: Log
-    readings: Readings
-    level: np.ndarray
+    calibration: Calibration
+    cues: Cues
+    wiring: Gauges  # of which only the senses of turning are this log's own
+
+    def readings(self, gauges: Gauges, rows: slice) -> Readings:
+        own = replace(gauges, command_sense=self.wiring.command_sense, counter_sense=self.wiring.counter_sense)
+        log = self.log.first(rows.stop)
+        return readings_of(log, self.cues.closeness[: rows.stop], self.calibration, own)[rows]
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """A map from the first so many steps of some logs."""
+
+    steps: dict[int, int]  # by the log's number
+    arena_map: ArenaMap | None
+    problem: str = ""
+    gaps: Sequence[str] = ()
+    disputed: Sequence[complex] = ()  # places where some steps contradict the others
+
+    @property
+    def flaws(self) -> tuple[bool, int]:
+        return bool(self.problem), len(self.gaps) + bool(self.disputed)
 
 
 def survey(dataset: Dataset, task: Task, key_names: list[str]) -> Surveyed:
-    main = next(n for n in reversed(range(len(dataset.logs))) if _is_main(dataset, n))
-    order = sorted(range(len(dataset.logs)), key=lambda n: (n != main, dataset.logs[n].header.policy is not None, -n))
-    recordings, gauges = [], None
-    for number in order:
-        log, calibration = dataset.logs[number], dataset.calibrations[number]
-        if len(log) > 1:
-            cues = Cues(senses_of(log, calibration))
-            own = gauge(log.first(MAX_STEPS), cues.closeness[:MAX_STEPS], calibration)
-            gauges = gauges or own
-            wired = replace(gauges, command_sense=own.command_sense, counter_sense=own.counter_sense)
-            recordings.append(_Recording(number, log, readings_of(log, cues.closeness, calibration, wired), cues.level))
-    assert gauges
-    ring = gauges.ring(task.dialect)
-    counts, readings, recovery = _mapped(recordings, ring)
-    if problem := _problem(recovery):
-        return Surveyed(
-            shortcomings=[f"no map: {problem}, {_REFLEXES}; record 4,500 steps or more with `khepera collect`"]
-        )
-    assert recovery
-
-    placed = np.isfinite(recovery.poses.headings)
-    numbers = np.repeat([one.number for one in recordings], counts)
-    rows = np.concatenate([np.arange(count) for count in counts])
-    path = np.column_stack([numbers, rows, recovery.poses.as_array()])[placed]
-    level = np.concatenate([one.level[:count] for one, count in zip(recordings, counts, strict=True)])
-    lamp = _lamp(recovery.poses.at(placed), readings[placed], level[placed], task.settings.arrival)
-    facts = MapFacts(cell=recovery.map.cell, gauges=gauges, **recovery.wheels._asdict(), lamp=lamp)
-    arena_map, result = ArenaMap(facts, recovery.map, ring, recovery.tips, path), Surveyed()
+    recordings = _recordings(dataset)
+    draft = _best_draft(recordings, task.settings.arrival)
+    if not (arena_map := draft.arena_map):
+        return Surveyed(shortcomings=[f"no map, {_REFLEXES}: {draft.problem}"], problem=draft.problem)
+    result = Surveyed(shortcomings=list(draft.gaps))
     names = _named_places(arena_map, recordings, key_names, result)
     goal = _goal(arena_map, recordings, task, dataset.calibrations, result)
-    result.arena_map = ArenaMap(replace(facts, goal=goal, names=names), recovery.map, ring, recovery.tips, path)
-    _describe(result, recovery, recordings, np.bincount(numbers[placed], minlength=len(dataset.logs)), counts)
+    result.arena_map = dataclasses.replace(arena_map, facts=replace(arena_map.facts, goal=goal, names=names))
+    _describe(result, draft, recordings)
     return result
 
 
-def _mapped(recordings: list[_Recording], ring: Ring) -> tuple[np.ndarray, Readings, Recovery | None]:
-    """The steps that were taken from each log, their readings, and the map.
-
-    A long log is mapped only until its map is whole. More laps would add much work, and more chances of a slip.
-    """
-    first = recordings[0].readings
-    for steps in [*(steps for steps in _ENOUGH if 2 * steps <= len(first)), MAX_STEPS]:
-        counts = np.diff(np.cumsum([len(one.log) for one in recordings]).clip(max=steps), prepend=0)
-        readings = Readings.joined([one.readings[:count] for one, count in zip(recordings, counts, strict=True)])
-        recovery = recover_path(readings, ring)
-        if steps < MAX_STEPS and recovery and _is_whole(recovery, first[steps:MAX_STEPS], ring):
-            break
-    return counts, readings, recovery
-
-
-def _is_whole(recovery: Recovery, later: Readings, ring: Ring) -> bool:
-    """Whether the map is closed, and the later steps stay on it."""
-    if _problem(recovery) or recovery.map.open_edge + recovery.map.guessed_share > _UNSEEN:
-        return False
-    localiser = Localiser(recovery.map, ring, recovery.tips)
-    return bool(np.isnan(track_path(localiser, later.corrected(recovery.wheels)).headings).mean() < _LOST)
+def _recordings(dataset: Dataset) -> list[_Recording]:
+    """The main one first, then the others that explore, and then runs. Of each kind, the latest comes first."""
+    main = next(n for n in reversed(range(len(dataset.logs))) if _is_main(dataset, n))
+    order = sorted(range(len(dataset.logs)), key=lambda n: (n != main, dataset.logs[n].header.policy is not None, -n))
+    recordings: list[_Recording] = []
+    for number in order:
+        if len(log := dataset.logs[number]) > 1:
+            # One curve of ranges serves all the logs, so their closeness must have one scale.
+            calibration = replace(dataset.calibrations[number], typical_echo=dataset.calibration.typical_echo)
+            cues = Cues(senses_of(log, calibration))
+            sample = log.first(MAX_STEPS), cues.closeness[:MAX_STEPS], calibration
+            wiring = wired(recordings[0].wiring, *sample) if recordings else gauge(*sample, Wheels())
+            recordings.append(_Recording(number, log, calibration, cues, wiring))
+    return recordings
 
 
 def _is_main(dataset: Dataset, number: int) -> bool:
-    """The longest of the logs that have the policy's calibration."""
-    sharing = [
-        len(log) for log, own in zip(dataset.logs, dataset.calibrations, strict=True) if own is dataset.calibration
-    ]
-    return dataset.calibrations[number] is dataset.calibration and len(dataset.logs[number]) == max(sharing)
+    """The longest of the logs that have the policy's calibration, but one that explores before any run."""
+    sharing = [n for n, own in enumerate(dataset.calibrations) if own is dataset.calibration]
+    ranks = {n: (dataset.logs[n].header.policy is None, len(dataset.logs[n])) for n in sharing}
+    return ranks.get(number) == max(ranks.values())
 
 
-def _problem(recovery: Recovery | None) -> str:
-    if recovery is None:
-        return "the robot met too few walls"
-    if recovery.conflict >= SOUND:
-        return "the path could not be recovered, since it runs through walls that the robot saw"
-    if recovery.map.open_edge > _LARGE_HOLES:
-        return f"no wall was seen along {recovery.map.open_edge:.0%} of the floor's edge"
-    return ""
+def _best_draft(recordings: list[_Recording], arrival: float) -> _Draft:
+    """Of the logs that explore. If that has flaws, runs are added and logs are tried alone, so that none does harm."""
+    exploring = [one for one in recordings if one.log.header.policy is None] or recordings
+    choices = [exploring, *([one] for one in exploring[:_MOST_ALONE] if len(exploring) > 1)]
+    drafts = []
+    for chosen in choices + [recordings] * (len(recordings) > len(exploring)):
+        drafts.append(_short_draft(chosen, recordings[0].wiring, arrival))
+        if not any(drafts[-1].flaws):
+            break
+    return min(drafts, key=lambda draft: draft.flaws)
+
+
+def _short_draft(recordings: list[_Recording], gauges: Gauges, arrival: float) -> _Draft:
+    """A long log is mapped only until its map is whole. More laps would add much work, and more chances of a slip."""
+    first = recordings[0]
+    for steps in (steps for steps in _ENOUGH if 2 * steps <= len(first.log)):
+        draft = _draft(recordings, steps, gauges, arrival)
+        is_closed = (found := draft.arena_map) and found.grid.open_edge + found.grid.guessed_share <= _UNSEEN
+        if found and is_closed and np.isnan(_tracked(found, first, slice(steps, MAX_STEPS))).mean() < _LOST:
+            return draft
+    return _draft(recordings, MAX_STEPS, gauges, arrival)
+
+
+def _draft(recordings: list[_Recording], steps: int, gauges: Gauges, arrival: float) -> _Draft:
+    counts = np.diff(np.cumsum([len(one.log) for one in recordings]).clip(max=steps), prepend=0)
+    used = [(one, int(count)) for one, count in zip(recordings, counts, strict=True) if count]
+    first, taken = recordings[0], {one.number: count for one, count in used}
+
+    def readings(gauges: Gauges) -> Readings:
+        return Readings.joined([one.readings(gauges, slice(count)) for one, count in used])
+
+    if not (recovery := recover_path(readings(gauges), gauges.ring(first.log.dialect))):
+        return _Draft(taken, None, why_no_map(None, 0, counts.sum()))
+    gauges = gauge(first.log.first(steps), first.cues.closeness[:steps], first.calibration, recovery.wheels)
+    ring, seen = gauges.ring(first.log.dialect), readings(gauges).corrected(recovery.wheels)
+    grid, poses, tips, outliers = build_map(recovery.poses, seen, ring)
+    if problem := why_no_map(grid, recovery.conflict, counts.sum()):
+        return _Draft(taken, None, problem)
+
+    placed, level = np.isfinite(poses.headings), np.concatenate([one.cues.level[:count] for one, count in used])
+    rows = np.concatenate([np.arange(count) for count in counts])
+    path = np.column_stack([np.repeat([one.number for one in recordings], counts), rows, poses.as_array()])[placed]
+    lamp = _lamp(poses.at(placed), seen[placed], level[placed], arrival)
+    facts = MapFacts(cell=grid.cell, gauges=gauges, **recovery.wheels._asdict(), lamp=lamp)
+    arena_map = ArenaMap(facts, grid, ring, tips, path)
+    return _Draft(taken, arena_map, gaps=gaps_in(grid, ring), disputed=[outlier.place for outlier in outliers])
+
+
+def _tracked(arena_map: ArenaMap, recording: _Recording, rows: slice) -> np.ndarray:
+    """The robot's positions, or NaN where it was not in this arena."""
+    readings = recording.readings(arena_map.facts.gauges, rows).corrected(arena_map.wheels)
+    return track_path(arena_map.localiser, readings).positions
 
 
 def _lamp(poses: Poses, readings: Readings, level: np.ndarray, arrival: float) -> tuple[float, float] | None:
@@ -148,8 +186,7 @@ def _position(arena_map: ArenaMap, recording: _Recording, row: int) -> complex:
     if len(found := mapped[mapped[:, 1] == row]):
         return complex(found[0, 2], found[0, 3])
     first = max(row - _LEAD_IN, 0)
-    readings = recording.readings[first : row + _LEAD_IN].corrected(arena_map.wheels)
-    return complex(track_path(arena_map.localiser, readings).positions[row - first])
+    return complex(_tracked(arena_map, recording, slice(first, row + _LEAD_IN))[row - first])
 
 
 def _named_places(
@@ -195,28 +232,44 @@ def _goal(
     return float(middle.real), float(middle.imag)
 
 
-def _describe(
-    result: Surveyed, recovery: Recovery, recordings: list[_Recording], placed: np.ndarray, tried: np.ndarray
-) -> None:
-    assert result.arena_map
-    base, (bend, scale) = recordings[0].log.dialect.wheel_base, recovery.wheels
+def _describe(result: Surveyed, draft: _Draft, recordings: list[_Recording]) -> None:
+    arena_map = result.arena_map
+    assert arena_map
+    gauges, ring, first = arena_map.facts.gauges, arena_map.ring, recordings[0].log
+    base, (bend, scale) = first.dialect.wheel_base, arena_map.wheels
+    late = f", {gauges.delay * first.header.period * 1000:.0f} ms late" if gauges.delay else ""
     result.notes += [
-        f"Map: {recovery.map.area / 1e6:.2f} m² in {len(result.arena_map.places)} states, from {placed.sum()} steps",
+        f"Map: {arena_map.grid.area / 1e6:.2f} m², from {len(arena_map.path)} steps",
         f"Wheels: the {'right' if bend > 0 else 'left'} one is {abs(bend) * base:.1%} larger, "
         f"and they are {base / scale:.1f} mm apart",
+        f"Ranges: {ring.nearest:.0f} to {ring.farthest:.0f} mm from the centre, to within {ring.noise:.0f} mm{late}"
+        + ", with dropouts" * bool(recordings[0].calibration.dropout),
     ]
-    if names := result.arena_map.facts.names:
+    if names := arena_map.facts.names:
         result.notes.append(f"Named places: {', '.join(names)}")
-    if recovery.map.open_edge > _SMALL_HOLES:
-        result.shortcomings.append(
-            f"the map has holes: no wall was seen along {recovery.map.open_edge:.0%} of the floor's edge, and beyond "
-            "that the reflexes drive; record for longer"
-        )
-    if recovery.map.is_ambiguous:
+    if arena_map.grid.is_ambiguous:
         result.shortcomings.append(f"`run --to` will not work, since {AMBIGUOUS}")
-    for one, count in zip(recordings, tried, strict=True):
-        if one.log.header.policy is None and placed[one.number] < count / 2:
-            result.shortcomings.append(
-                f"{count - placed[one.number]} steps of {one.log.path} fit nowhere on the map, perhaps because they "
-                "are of another arena; they teach only the reflexes"
-            )
+    for one in recordings:
+        if one.log.header.policy is None and (lack := _left_out(draft, one)):
+            result.shortcomings.append(lack)
+
+
+def _left_out(draft: _Draft, one: _Recording) -> str:
+    """Why steps of this log are not on the map, unless they were just not needed or too few to be placed."""
+    arena_map = draft.arena_map
+    assert arena_map
+    mapped = np.zeros(draft.steps.get(one.number, min(len(one.log), MAX_STEPS)), bool)
+    mapped[arena_map.path[arena_map.path[:, 0] == one.number, 1].astype(int)] = True
+    # A part of an unbroken stretch is left out only if it disagrees with the rest.
+    stretches = np.cumsum(one.log.pauses[: len(mapped)])
+    if spans := spans_of(np.flatnonzero(~mapped & np.isin(stretches, stretches[mapped]))):
+        steps = ", ".join(f"{one.log.step[rows[0]]} to {one.log.step[rows[-1]]}" for rows in spans)
+        where = f" near {places_named(list(draft.disputed))}" if draft.disputed else ""
+        return f"the map may be wrong{where}: steps {steps} of {one.log.path} disagree with it; {DISTURBED}"
+    rows = max(spans_of(np.flatnonzero(~mapped)), key=len, default=np.zeros(0, int))[:_SAMPLE]
+    if len(rows) > _LEAD_IN and np.isnan(_tracked(arena_map, one, slice(rows[0], rows[-1]))).mean() > _ELSEWHERE:
+        return (
+            f"{(~mapped).sum()} steps of {one.log.path} fit nowhere on the map, perhaps because they are of another "
+            "arena; they teach only the reflexes"
+        )
+    return ""

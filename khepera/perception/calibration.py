@@ -1,5 +1,6 @@
 """What one robot's readings mean, worked out from its own log."""
 
+from statistics import NormalDist
 from typing import Annotated
 
 import numpy as np
@@ -16,6 +17,8 @@ _AROUND_BACKING, _AMPLE_ECHOES = 8, 500  # steps on each side, and readings; the
 _ENCOUNTER, _TELLING_ENCOUNTERS = 50, 6  # steps in which echoes may be of one wall, and the number that is proof
 _LEAST_NOISE = 2.5  # counts; a quieter sensor still has errors of gain and rounding
 _LAMP_APPROACH, LONGEST_APPROACH = 160.0, 600.0  # mm: a Khepera II's, as the safer guess, and the side of an arena
+_CLIPPED = 0.2  # A sensor that reads 0 in this share of its quiet steps has lost the lower part of its noise.
+_FEWEST_DROPOUTS = 0.01  # of the readings with something in view. A post that flits past gives a few.
 _PROMPT_SHARE = 0.75  # of a command that acts within its own step, where the log cannot tell
 
 Scale = Annotated[float, Meta(gt=0)]
@@ -35,6 +38,7 @@ class Calibration(Struct, frozen=True, kw_only=True):
     saw_light: bool
     lamp_approach: Scale  # mm over which the light doubles, on the way to the lamp
     light_falls: bool = True  # If not, readings are turned over before anything else is done with them.
+    dropout: Scale | None = None  # A fall to the floor by more than this is most likely a reading that dropped out.
 
     @property
     def handedness(self) -> float:
@@ -90,6 +94,7 @@ def calibrate(log: Log, polarity: str = "auto") -> Calibration:
     breaks = np.diff(recent, prepend=-1) > 1
     falls = light_falls(log.light[recent], dialect, polarity)
     proximity, light = log.proximity[recent, : dialect.ring], falling_light(log.light[recent], dialect, falls)
+    dropout, proximity = _without_dropouts(proximity, dialect)
     floors, proximity_noise = _resting_levels(proximity)
     echoes = proximity - floors
     in_view = echoes > IN_VIEW * dialect.full_scale
@@ -123,6 +128,7 @@ def calibrate(log: Log, polarity: str = "auto") -> Calibration:
         saw_light=turns is not None,
         lamp_approach=_lamp_approach(light[:, ~dead_light], vectors, log.speeds[recent] * stride, dialect),
         light_falls=falls,
+        dropout=dropout,
     )
 
 
@@ -167,17 +173,50 @@ def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.einsum("ij,j...->i...", left, right)
 
 
+def _without_dropouts(readings: np.ndarray, dialect: Dialect) -> tuple[float | None, np.ndarray]:
+    """The fall to the floor that best tells a dropout from a wall that leaves the view, and the readings mended."""
+    before, now, after = readings[:-2], readings[1:-1], readings[2:]
+    floors = np.percentile(np.maximum(before, after), 5, axis=0) if len(now) else 0
+    least = max(IN_VIEW * dialect.full_scale, 5 * float(np.median(np.abs(now - before))) if len(now) else 0)
+    fell = (now <= floors + least / 3) & (before - now > least)
+    dropped = fell & (2 * (after - now) > before - now)
+    sizes = (before - now)[fell]
+    order = np.argsort(-sizes, kind="stable")
+    gains = np.cumsum(np.where(dropped[fell][order], 1, -1))
+    if gains.max(initial=0) <= max(_FEWEST_DROPOUTS * (before > floors + least).sum(), 10):
+        return None, readings
+    mended = readings.copy()
+    mended[1:-1] = np.where(dropped | (now == 0) & (np.minimum(before, after) > least / 2), before, now)
+    return float(sizes[order[gains.argmax()]]), mended
+
+
+def _clipped_noise(values: np.ndarray) -> tuple[float, float] | None:
+    """The mean and deviation of noise that is cut off at 0, from the share of zeros and the median of the rest."""
+    around = np.convolve(values, [1, 1, 1, 0, 1, 1, 1])[3:-3]  # Neighbours say which steps are quiet, without bias.
+    quiet = values[around <= np.percentile(around, 25)]
+    if not _CLIPPED < (zeros := float(np.mean(quiet == 0))) < 0.9:
+        return None
+    low, middle = NormalDist().inv_cdf(zeros), NormalDist().inv_cdf((1 + zeros) / 2)
+    deviation = (float(np.median(quiet[quiet > 0])) - 0.5) / (middle - low)
+    return max(0.5 - low * deviation, 0.0), deviation
+
+
 def _resting_levels(readings: np.ndarray) -> tuple[np.ndarray, float]:
     """Each sensor's commonest low level, and the noise about it. A signal only ever adds to a reading."""
     levels, deviations = [], []
     window = 2 * max(float(np.median(np.abs(np.diff(readings, axis=0)))), 2.0)
     for values in readings.T:
+        if clipped := _clipped_noise(values):
+            levels.append(clipped[0])
+            deviations.append(clipped[1])
+            continue
         heights, counts = np.unique(values, return_counts=True)
         level = heights[np.searchsorted(counts.cumsum(), 0.1 * len(values))] + window / 2
         for _ in range(4):
             level = np.average(heights, weights=counts * (np.abs(heights - level) <= window) + 1e-12)
         levels.append(level)
-        deviations.append(np.sqrt(np.average((heights - level) ** 2, weights=counts * (heights <= level) + 1e-12)))
+        below = (level - 3 * window <= heights) & (heights <= level)  # Any lower is a dropout.
+        deviations.append(np.sqrt(np.average((heights - level) ** 2, weights=counts * below + 1e-12)))
     return np.array(levels), float(np.median(deviations))
 
 

@@ -29,7 +29,21 @@ def floor_state(calibration: Calibration, dialect: Dialect) -> dict[str, Any]:
         "recent": [0.0] * dialect.ring,
         "steady_turn": [0.0] * dialect.ring,
         "started": 0.0,
+        "dropout": calibration.dropout or float(dialect.full_scale),
+        "last_raw": [0.0] * dialect.ring,
+        "readings": [0.0] * dialect.ring,  # the latest, with any dropout bridged
     }
+
+
+@inner
+def _bridge_dropouts(state: Any, raw: np.ndarray) -> None:
+    """A reading that drops out keeps its last value, for one step. None is 0 by chance if its floor is well above."""
+    for sensor in range(len(raw)):
+        last, floor, margin = state.last_raw[sensor], state.floors[sensor], 3 * state.noise
+        fell = raw[sensor] < floor + margin and last - raw[sensor] > state.dropout
+        vanished = raw[sensor] == 0 and floor > 2 * margin
+        state.readings[sensor] = last if (fell or vanished) and last > 0 else raw[sensor]
+        state.last_raw[sensor] = raw[sensor]
 
 
 @inner
@@ -63,8 +77,10 @@ def _meet_robot(state: Any, proximity: np.ndarray) -> None:
 
 
 @inner
-def track_floors(state: Any, proximity: np.ndarray, turn: float) -> None:
+def track_floors(state: Any, raw: np.ndarray, turn: float) -> None:
     """Floors drift with the day. A reading below one, or one that a turn does not change, is no obstacle."""
+    _bridge_dropouts(state, raw)
+    proximity = state.readings[: len(raw)]
     _follow_common_rise(state, proximity)
     if not state.started:
         _meet_robot(state, proximity)
@@ -74,7 +90,7 @@ def track_floors(state: Any, proximity: np.ndarray, turn: float) -> None:
         steady = abs(reading - recent[sensor]) < margin
         turned[sensor] = turned[sensor] + turn if steady else 0.0
         recent[sensor] += (0.1 if steady else 1.0) * (reading - recent[sensor])
-        if reading < floors[sensor] - margin:
+        if reading < floors[sensor] - margin and (reading > 0 or steady or floors[sensor] <= 2 * margin):
             floors[sensor] += 0.5 * (reading - floors[sensor])
         elif abs(turned[sensor]) > STEADY_TURN:
             cap = _HIGHEST * state.full_scale if abs(turned[sensor]) > _LONG_TURN else state.floor_cap
@@ -117,7 +133,7 @@ def find_echoes(state: Any, proximity: np.ndarray, turn: float) -> None:
             state.floors[sensor] = min(proximity[sensor], state.floor_cap)
     track_floors(state, proximity, turn)
     for sensor in range(len(proximity)):
-        state.echoes[sensor] = proximity[sensor] - state.floors[sensor]
+        state.echoes[sensor] = state.readings[sensor] - state.floors[sensor]
 
 
 @in_order

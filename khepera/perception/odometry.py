@@ -4,21 +4,24 @@ from typing import Annotated
 
 import numpy as np
 from msgspec import Meta, Struct
+from msgspec.structs import replace
+from numpy.lib.stride_tricks import sliding_window_view
 
 from khepera.logs.reader import Log
 from khepera.perception.calibration import Calibration, compass_weights, falling_light
-from khepera.perception.senses import closeness_of
+from khepera.perception.senses import closeness_noise, closeness_of
 from khepera.robot.dialects import Dialect
-from learning.slam.readings import Readings, Ring
+from learning.slam.beams import Beams, fit_beams
+from learning.slam.readings import Readings, Ring, Wheels
 
-# Shares of the wheel base. They hold to a few millimetres for every Khepera.
-_RADIUS, _MID_RANGE, _PROBE = 0.6, 1.03, 0.87
+# In radii of the body:
+_USUAL_NEAREST, _USUAL_MIDDLE = 1.25, 1.8  # of the ranges that a sensor tells apart
+_MOST_NOISE, _LONGEST_REACH = 0.2, 3.0  # of a range. Further off, a beam meets so much that no simple model holds.
 _SLIP = 0.045  # of each wheel's travel in a step
 _GUESSED_SLIP = 0.06  # where only the commands are known
 _FAINTEST, _STRONGEST = 0.08, 1.25  # closeness: clear of the noise, and at contact
 _KNOTS = 12  # points of the curve from closeness to range
-_USUAL_SLOPE = 1.6  # closeness for each wheel base of approach
-LONGEST_DELAY = 8  # steps
+_LEAST_DELAY, LONGEST_DELAY = 0.15, 8  # steps
 _FASTEST = 2.5  # times the commands. Counters that move more were reset, or misread.
 
 Knots = Annotated[list[float], Meta(min_length=_KNOTS, max_length=_KNOTS)]
@@ -32,7 +35,8 @@ class Gauges(Struct, frozen=True, kw_only=True):
     # -1 where right > left turns the robot right, in the commands and in the counters. Swapped cables may do either.
     command_sense: float
     counter_sense: float
-    radius: Length  # These four are as in `Ring`.
+    bearings: list[float]  # These five are as in `Ring`.
+    radius: Length
     probe: Length
     probe_growth: Annotated[float, Meta(ge=0, le=2)]
     noise: Length
@@ -40,7 +44,9 @@ class Gauges(Struct, frozen=True, kw_only=True):
     light_delay: Delay
 
     def ring(self, dialect: Dialect) -> Ring:
-        bearings = np.radians(dialect.bearings)
+        if len(self.bearings) != dialect.ring:
+            raise ValueError("its map was made with another number of sensors")
+        bearings = np.array(self.bearings)
         return Ring(bearings, self.radius, self.ranges[-1], self.ranges[0], self.probe, self.noise, self.probe_growth)
 
 
@@ -120,48 +126,71 @@ def _delayed(rows: np.ndarray, past: np.ndarray, steps: float) -> np.ndarray:
     return blended[: len(series) - len(past)].reshape(rows.shape)
 
 
-def gauge(log: Log, closeness: np.ndarray, calibration: Calibration) -> Gauges:
-    dialect = log.dialect
-    saturated = closeness_of(0.95 * dialect.full_scale - max(calibration.floors), calibration)
-    faintest = _FAINTEST * dialect.echo_gain  # The tail of a far-reaching sensor is too flat to give a range.
-    levels = np.linspace(faintest, np.clip(saturated, 0.5, _STRONGEST), _KNOTS)
-    probe = _PROBE * dialect.wheel_base
-    usual = {"probe": probe, "probe_growth": 0.0, "noise": 0.11 * probe, "delay": 0.0, "light_delay": 0.0}
-    usual["radius"] = _RADIUS * dialect.wheel_base
-    plain = Gauges(closeness=levels.tolist(), ranges=[1.0] * _KNOTS, command_sense=1, counter_sense=1, **usual)
-    odometer = Odometer(plain, calibration, dialect, log.header.period)
-    moves = odometer.read_log(log, closeness, log.gaps)
-    commanded = np.diff(log.last_speeds, axis=1)[:, 0]
+def wired(gauges: Gauges, log: Log, closeness: np.ndarray, calibration: Calibration) -> Gauges:
+    """With this log's senses of turning and its delays, in whole steps. What stands still swings against a turn."""
+    plain = replace(gauges, command_sense=1.0, counter_sense=1.0, delay=0.0, light_delay=0.0)
+    moves = Odometer(plain, calibration, log.dialect, log.header.period).read_log(log, closeness, log.gaps)
+    # Passing swings things too.
+    pivots = np.abs(moves.travel[1:]) < np.abs(moves.turn[1:]) * log.dialect.wheel_base
+    turns = np.array([moves.turn[1:], np.diff(log.last_speeds, axis=1)[1:, 0]]) * pivots
 
-    # What stands still swings the other way as the robot turns.
-    walls = np.einsum("ij,j->i", closeness, np.exp(1j * odometer.ring.bearings))
-    lamp = moves.light / np.hypot(np.abs(moves.light), 8)
-    swing = -(walls[1:] * walls[:-1].conj() + lamp[1:] * lamp[:-1].conj()).imag * ~log.gaps[1:]
-    swing *= np.abs(moves.travel[1:]) < np.abs(moves.turn[1:]) * dialect.wheel_base  # Passing swings things too.
-    return Gauges(
-        closeness=levels.tolist(),
-        ranges=_ranges(levels, closeness, moves, dialect).tolist(),
-        command_sense=-1.0 if np.sum(swing * commanded[1:]) < 0 else 1.0,
-        counter_sense=-1.0 if np.sum(swing * moves.turn[1:]) < 0 else 1.0,
-        **usual,
+    def agreement(seen: np.ndarray) -> np.ndarray:
+        """(delay, counters or commands)"""
+        swing = np.pad(-(seen[1:] * seen[:-1].conj()).imag * ~log.gaps[1:], (0, LONGEST_DELAY))
+        return np.einsum("ij,kj->ik", sliding_window_view(swing, len(log) - 1), turns)
+
+    walls = agreement(np.einsum("ij,j->i", closeness, np.exp(1j * np.radians(log.dialect.bearings))))
+    lamp = agreement(moves.light / np.hypot(np.abs(moves.light), 8))
+    counter_sense, command_sense = np.where((walls + lamp)[np.abs(walls + lamp)[:, 0].argmax()] < 0, -1.0, 1.0).tolist()
+    delay, light_delay = (float(np.argmax(counter_sense * one[:, 0])) for one in (walls, lamp))
+    return replace(
+        gauges, command_sense=command_sense, counter_sense=counter_sense, delay=delay, light_delay=light_delay
     )
 
 
-def _ranges(levels: np.ndarray, closeness: np.ndarray, moves: Readings, dialect: Dialect) -> np.ndarray:
-    """From how fast the closeness grows as the robot drives squarely at a wall, or away."""
-    layout, base = dialect.layout, dialect.wheel_base
-    front = closeness[:, layout.front].mean(axis=1)
-    middle, travel = (front[1:] + front[:-1]) / 2, moves.travel[1:] / base
-    flanks = closeness[:, layout.left].max(axis=1), closeness[:, layout.right].max(axis=1)
-    square = np.minimum(*flanks)[1:] + 0.35 > np.maximum(*flanks)[1:]
-    chosen = square & (np.abs(moves.turn[1:]) < 0.3 * np.abs(travel)) & ~moves.carried[1:]
-    chosen &= (middle > 1.5 * levels[0]) & (np.maximum(front[1:], front[:-1]) < levels[-1])
-    chosen &= np.maximum(*flanks)[1:] < front[1:]
-    inputs = np.column_stack([travel, travel * (middle - 0.4)])[chosen]
-    ridge = np.diag([0.05, 0.005])  # A couple of steps' worth of the usual slope.
-    products = np.einsum("ij,i->j", inputs, np.diff(front)[chosen]) + ridge[0] * _USUAL_SLOPE
-    slope, growth = np.linalg.solve(np.einsum("ij,ik->jk", inputs, inputs) + ridge, products)
-    slopes = np.maximum(slope + growth * ((levels[1:] + levels[:-1]) / 2 - 0.4), 0.25 * _USUAL_SLOPE)
-    widths = np.diff(levels) / slopes
-    beyond = np.append(np.cumsum(widths[::-1])[::-1], 0)
-    return base * (beyond + max(_MID_RANGE - beyond[0] / 2, _RADIUS, dialect.saturating_range / base))
+def gauge(log: Log, closeness: np.ndarray, calibration: Calibration, wheels: Wheels) -> Gauges:
+    """Turns show where ranges begin, so a wheel base that is 5% off moves the walls, unless `wheels` knows of it."""
+    dialect, radius = log.dialect, log.dialect.radius
+    saturated = np.clip(closeness_of(0.95 * dialect.full_scale - max(calibration.floors), calibration), 0.5, _STRONGEST)
+    levels = np.linspace(_FAINTEST * dialect.echo_gain, saturated, _KNOTS)
+    nearest = max(_USUAL_NEAREST * radius, dialect.saturating_range)
+    usual = Beams(nearest + np.linspace(radius, 0, _KNOTS), 0.7, 0.0, np.radians(dialect.bearings), 0.15 * radius)
+    wiring = wired(_gauges(usual, levels, radius), log, closeness, calibration)
+    prompt = Odometer(replace(wiring, delay=0.0), calibration, dialect, log.header.period)
+    motion, noise = prompt.read_log(log, closeness, log.gaps).corrected(wheels), closeness_noise(levels, calibration)
+    # Sensors that saturate well before contact do so at a known range.
+    guess = nearest, (0.003 if dialect.saturating_range else 0.5) * radius, radius, wiring.delay
+    beams = fit_beams(closeness, motion, usual.bearings, radius, levels, noise, guess)
+
+    # The tail of an echo is too flat to give a range.
+    ranges, range_noise = beams.ranges, np.maximum.accumulate((noise * -np.gradient(beams.ranges, levels))[::-1])
+    farthest = min(np.interp(_MOST_NOISE * radius, range_noise, ranges[::-1]), _LONGEST_REACH * radius)
+    farthest = max(farthest, ranges[-1] + radius / 3)
+    # The fit finds the zero only to a third of a radius, and the usual middle is as good a guess. So they share.
+    shift = 0 if dialect.saturating_range else (_USUAL_MIDDLE * radius - (farthest + max(ranges[-1], radius)) / 2) / 2
+    low, high = np.interp([farthest, radius - shift], ranges[::-1], levels[::-1])
+    kept = np.linspace(low, high, _KNOTS) if low < high else levels
+    return replace(
+        _gauges(beams._replace(ranges=np.interp(kept, levels, ranges) + shift), kept, radius),
+        command_sense=wiring.command_sense,
+        counter_sense=wiring.counter_sense,
+        delay=float(min(beams.delay, LONGEST_DELAY)) if beams.delay > _LEAST_DELAY else 0.0,
+        light_delay=wiring.light_delay,
+    )
+
+
+def _gauges(beams: Beams, levels: np.ndarray, radius: float) -> Gauges:
+    middle = (beams.ranges[0] + beams.ranges[-1]) / 2
+    return Gauges(
+        closeness=levels.tolist(),
+        ranges=beams.ranges.tolist(),
+        command_sense=1.0,
+        counter_sense=1.0,
+        bearings=beams.bearings.tolist(),
+        radius=radius,
+        probe=float(radius + beams.focus * max(middle - radius, 0)),
+        probe_growth=float(beams.focus),
+        noise=beams.noise,
+        delay=0.0,
+        light_delay=0.0,
+    )

@@ -69,6 +69,12 @@ def closeness_of(echo: float, calibration: Calibration) -> float:
     return math.log1p(max(echo, 0) / (_KNEE * calibration.typical_echo)) / math.log1p(_FULL_ECHO / _KNEE)
 
 
+def closeness_noise(closeness: np.ndarray, calibration: Calibration) -> np.ndarray:
+    """The deviation that the readings' noise gives it."""
+    scale = math.log1p(_FULL_ECHO / _KNEE)
+    return calibration.proximity_noise / (_KNEE * calibration.typical_echo * scale) * np.exp(-scale * closeness)
+
+
 class Senses:
     """The running state of `count` robots. With one robot, `read` takes any number of steps in a row."""
 
@@ -126,7 +132,7 @@ def _read(
         turn = state.turn_now * difference + state.turn_next * state.last_difference
         state.last_difference = difference
         track_floors(state, proximity[row], turn)
-        _closeness(state, proximity[row], cues[row])
+        _closeness(state, state.readings[: proximity.shape[1]], cues[row])
         _light_direction(state, light[row], turn, cues[row])
         travel = (last_speeds[row, 0] + last_speeds[row, 1]) / 2 * state.mm_per_unit
         cues[row, LEVEL], headroom = light_level(state, light[row])

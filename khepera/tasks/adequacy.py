@@ -44,8 +44,10 @@ def _needs_light(task: TaskSettings) -> bool:
     return task.goal in ("lamp", "dark")
 
 
-def check_light(calibrations: list[Calibration]) -> None:
+def check_light(calibrations: list[Calibration], why_no_map: str = "") -> None:
     if not any(calibration.saw_light for calibration in calibrations):
+        if why_no_map:  # The room may well be dark on purpose.
+            raise TrainingError(f"The log gives no map, and has no light to steer by. As for the map, {why_no_map}.")
         raise TrainingError(
             "The log has no light in it: the light sensors show only noise, or it was imported without their columns. "
             "Switch on a lamp that gives infrared "

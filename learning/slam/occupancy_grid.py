@@ -8,7 +8,6 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from learning.slam.factors import wall_segments
 from learning.slam.readings import Poses, Readings, Ring, xy
 from learning.slam.wall_points import WallPoints
 
@@ -61,12 +60,17 @@ class OccupancyGrid:
         return float((self.ground == GUESSED).sum() / max((self.ground >= GUESSED).sum(), 1))
 
     @cached_property
+    def open_cells(self) -> np.ndarray:
+        """The floor's edge where no wall was seen, so that there may be more floor beyond."""
+        return self._edge & ~ndimage.binary_dilation(self.ground == WALL, iterations=round(_CLOSED_GAP / _CELL))
+
+    @property
     def open_edge(self) -> float:
-        """The share of the floor's edge where no wall was seen, so that there may be more floor beyond."""
-        floor = self.ground >= GUESSED
-        edge = ndimage.binary_dilation(floor) & ~floor
-        walled = ndimage.binary_dilation(self.ground == WALL, iterations=round(_CLOSED_GAP / _CELL))
-        return float((edge & ~walled).sum() / max(edge.sum(), 1))
+        return float(self.open_cells.sum() / max(self._edge.sum(), 1))
+
+    @cached_property
+    def _edge(self) -> np.ndarray:
+        return ndimage.binary_dilation(self.ground >= GUESSED) & (self.ground < GUESSED)
 
     @cached_property
     def is_ambiguous(self) -> bool:
@@ -96,23 +100,6 @@ def cells_of(points: np.ndarray, cell: float, shape: tuple[int, ...]) -> tuple[n
     return i, j
 
 
-def framed(poses: Poses, light: np.ndarray, walls: WallPoints, ring: Ring) -> Poses:
-    """The same path, turned so that most walls run along the axes and shifted so that all of it is on the grid.
-
-    The long side lies along x, with the light to the right, so that two maps of one arena mostly have the same frame.
-    """
-    segments = wall_segments(walls, poses, ring.unit)
-    directions = np.exp(4j * (poses.headings[segments.steps] + segments.directions))
-    square = directions[(directions * directions.sum().conj()).real > 0.85 * abs(directions.sum())]
-    poses = poses.moved(-np.angle(square.sum()) / 4, 0)
-    points = poses.positions
-    middle = (points.real.min() + points.real.max() + 1j * (points.imag.min() + points.imag.max())) / 2
-    lit = np.sum(np.abs(light) ** 2 * (points - middle))
-    turn = 0.0 if np.ptp(points.real) > np.ptp(points.imag) else np.pi / 2
-    poses = poses.moved(turn + np.pi * ((lit * np.exp(1j * turn)).real < 0), 0)
-    return poses.moved(0, _margin(ring) * (1 + 1j) - poses.positions.real.min() - 1j * poses.positions.imag.min())
-
-
 def _margin(ring: Ring) -> float:
     return max(_MARGIN * ring.unit, ring.farthest + ring.unit)
 
@@ -123,7 +110,7 @@ def driven_through(points: np.ndarray, poses: Poses, ring: Ring) -> np.ndarray:
 
 
 def draw_grid(poses: Poses, readings: Readings, walls: WallPoints, ring: Ring) -> OccupancyGrid:
-    """`poses` are `framed`."""
+    """The poses must have positive coordinates, with room for the walls."""
     cell, far = _CELL * ring.unit, poses.positions + _margin(ring) * (1 + 1j)
     shape = round(far.real.max() / cell), round(far.imag.max() / cell)
     path = cells_of(poses.positions, cell, shape)
@@ -144,11 +131,11 @@ def draw_grid(poses: Poses, readings: Readings, walls: WallPoints, ring: Ring) -
         swept |= _distances(shape, tuple(index[sensed >= reach] for index in path)) * cell < reach + cell / 2
     wall = painted(_HALF_WIDTH) | (painted(_INTO_CORNERS) & ~swept)
     # The floor spreads from the path, but not through gaps that are too narrow for the body.
-    roomy = (_distances(shape, np.nonzero(wall)) * cell > ring.radius / 2) & (
-        _distances(shape, path) * cell < 1.4 * ring.unit
+    roomy = (_distances(shape, np.nonzero(wall)) * cell > 0.7 * ring.radius) & (
+        _distances(shape, path) * cell < max(1.3 * ring.unit, 0.8 * ring.farthest)
     )
     floor = _parts_with(
-        ~wall & (_distances(shape, np.nonzero(_parts_with(roomy, path))) * cell < 0.7 * ring.radius), path
+        ~wall & (_distances(shape, np.nonzero(_parts_with(roomy, path))) * cell < 0.9 * ring.radius), path
     )
     unknown = ~floor & ~wall
     pockets, count = ndimage.label(unknown)

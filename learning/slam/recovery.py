@@ -3,7 +3,7 @@
 Each unbroken stretch is made to agree with itself. The stretches are then laid over one another, and settled together.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,9 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from learning.slam.loop_closing import SOUND, Solution, close_loops, optimise
-from learning.slam.occupancy_grid import OccupancyGrid, draw_grid, framed
 from learning.slam.readings import Poses, Readings, Ring, Wheels
-from learning.slam.sensor_model import fit_tips
 from learning.slam.submaps import Submap, overlay
 from learning.slam.wall_points import WallPoints, wall_points
 
@@ -23,12 +21,9 @@ _ENOUGH_FOR_WHEELS = 4500  # steps
 _HALVINGS = 3  # of a stretch that will not agree with itself, in case the robot was carried without notice
 
 
-@dataclass(frozen=True)
-class Recovery:
-    map: OccupancyGrid
-    poses: Poses  # for each row of the readings; NaN where a stretch found no place in the map
+class Recovery(NamedTuple):
+    poses: Poses  # for each row of the readings; NaN where a stretch found no place among the others
     wheels: Wheels
-    tips: np.ndarray  # where each sensor looks, as `sensor_model` says
     conflict: float  # the share of wall points that the path drives through; a sound map has under `SOUND`
 
 
@@ -44,9 +39,9 @@ class _Part(NamedTuple):
 
 
 def recover_path(readings: Readings, ring: Ring) -> Recovery | None:
-    """The path and the map, or None if the robot met too few walls.
+    """None if the robot met too few walls.
 
-    Where the stretches are of different arenas, the map is that of the longest sound one, and of equals the first.
+    Where the stretches are of different arenas, the path is in that of the longest sound one, and of equals the first.
     """
     # The solver's blocks are too small for threads, which on a busy computer make it twice as slow.
     with threadpool_limits(1, "blas"):
@@ -70,12 +65,9 @@ def _recovered(readings: Readings, ring: Ring) -> Recovery | None:
         if len(waiting) == len(tried):
             break
 
-    poses = framed(whole.solution.poses, whole.readings.light, whole.walls, ring)
     everywhere = Poses(np.full(len(readings), np.nan, complex), np.full(len(readings), np.nan))
-    everywhere.positions[whole.rows], everywhere.headings[whole.rows] = poses
-    grid = draw_grid(poses, whole.readings, whole.walls, ring)
-    tips = fit_tips(grid, poses, whole.readings.ranges, ring)
-    return Recovery(grid, everywhere, parts[0].solution.wheels, tips, whole.solution.conflict)
+    everywhere.positions[whole.rows], everywhere.headings[whole.rows] = whole.solution.poses
+    return Recovery(everywhere, parts[0].solution.wheels, whole.solution.conflict)
 
 
 def _solved(everything: Readings, rows: np.ndarray, ring: Ring, others: list[_Part], halvings: int) -> list[_Part]:
@@ -93,7 +85,8 @@ def _solved(everything: Readings, rows: np.ndarray, ring: Ring, others: list[_Pa
     part = _Part(rows, readings, walls, close_loops(readings, walls, ring, wheels))
     if part.solution.conflict < SOUND or not halvings:
         return [part]
-    halves = [_solved(everything, half, ring, others, halvings - 1) for half in np.array_split(rows, 2)]
+    # If a wall was moved, it is the later half that shows where it stands. So that comes first, and is no shorter.
+    halves = [_solved(everything, half, ring, others, halvings - 1) for half in np.split(rows, [len(rows) // 2])[::-1]]
     sound = [half for half in halves[0] + halves[1] if half.solution.conflict < SOUND]
     return sound or [part]
 

@@ -1,7 +1,7 @@
 """Where each sensor really looks, learned from a map and the path through it.
 
-A sensor reads as if it felt for the nearest wall from the tip of a probe. Its data sheet puts that tip up to 20 degrees
-from where it works best, and an error of that size in the heading sends a robot 10 cm wrong across a room.
+A sensor reads as if it felt for the nearest wall from the tip of a probe. `beams` places that tip to within some
+degrees, and the map does better. Five degrees in the heading send a robot 5 cm wrong across a room.
 """
 
 import numpy as np
@@ -9,8 +9,8 @@ import numpy as np
 from learning.slam.occupancy_grid import OccupancyGrid, cells_of
 from learning.slam.readings import Poses, Ring
 
-_TURNS = np.radians(np.arange(-24, 25, 4))
-_LENGTHS = np.array([0.85, 1.0, 1.15, 1.3, 1.45])  # probes
+_TURNS = np.radians(np.arange(-12, 13, 4))
+_LENGTHS = np.array([0.7, 0.85, 1.0, 1.15, 1.3])  # probes
 _MOST_STEPS = 700  # for each sensor, with a wall in view or nearly
 _FEWEST_ECHOES = 40
 _WORST_ERROR = 0.3  # probes; a larger one is the end of a wall, or a slip

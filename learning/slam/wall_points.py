@@ -10,7 +10,8 @@ from learning.slam.readings import Poses, Readings, Ring, dead_reckoning
 
 _WINDOW = 2  # steps on each side. One step cannot tell the angle of a wall that only one sensor sees.
 _ANGLES, _ANGLE_STEP = 10, 0.09  # tried on each side of the sensor's own bearing
-_RANGE_NOISE = 0.11  # probes, mostly from the sensors' unequal gains
+_RANGE_NOISE = 0.11  # units, at least; walls are not all flat
+_MODEL_ERROR = 1.4  # times the noise, for a wall at a slant
 _SPACING = 0.3  # units between the points that are kept
 _OTHER_WALL = 1.2  # radians beyond which a sensor that reads nearer than it should is seeing another wall
 
@@ -39,11 +40,11 @@ def wall_points(readings: Readings, ring: Ring) -> WallPoints:
     steps, sensors = np.nonzero(seeds)
     fits = np.empty((3, len(steps)))
     poses, stretches = dead_reckoning(readings), np.cumsum(readings.carried)
-    _fit(steps, sensors, *poses, stretches, np.ascontiguousarray(ranges, float), ring.bearings, *ring[2:5], fits)
+    ranges, noise = np.ascontiguousarray(ranges, float), max(_MODEL_ERROR * ring.noise, _RANGE_NOISE * ring.unit)
+    limits = float(ring.nearest), float(ring.farthest), float(noise)
+    _fit(steps, sensors, *poses, stretches, ranges, ring.probe_at(ranges), ring.bearings, *limits, fits)
     walls = WallPoints(steps, fits[0], fits[1])
-    walls = walls.at(
-        (fits[2] < (_RANGE_NOISE * ring.unit) ** 2) & (walls.distances > ring.nearest - _RANGE_NOISE * ring.unit)
-    )
+    walls = walls.at((fits[2] < noise**2) & (walls.distances > ring.nearest - noise))
     # A robot that lingers sees one point many times, with the same error.
     along = np.cumsum(np.abs(readings.travel))[walls.steps] // (_SPACING * ring.unit)
     facing = (poses.headings[walls.steps] + walls.bearings) // (np.pi / 3) % 6
@@ -58,15 +59,16 @@ def _fit(
     headings: np.ndarray,
     stretches: np.ndarray,
     ranges: np.ndarray,
+    probes: np.ndarray,
     bearings: np.ndarray,
     nearest: float,
     farthest: float,
-    probe: float,
+    noise: float,
     fits: np.ndarray,
 ) -> None:
     """For each seed, the distance and bearing of the flat wall that best explains the readings, and its mean misfit."""
     size = (2 * _WINDOW + 1) * len(bearings)
-    tips, seen, facing = np.empty((2, size)), np.empty(size), np.empty(size)
+    tips, seen, facing, lengths = np.empty((2, size)), np.empty(size), np.empty(size), np.empty(size)
     for seed in range(len(steps)):
         step, count = steps[seed], 0
         ahead = headings[step] + bearings[sensors[seed]]
@@ -77,6 +79,7 @@ def _fit(
                 angle = headings[other] + bearings[sensor] - ahead
                 facing[count] = math.cos(angle)
                 if facing[count] > 0.1:
+                    lengths[count] = probe = probes[other, sensor]
                     tips[0, count] = offset.real * along + offset.imag * across + probe * facing[count]
                     tips[1, count] = offset.imag * along - offset.real * across + probe * math.sin(angle)
                     seen[count] = ranges[other, sensor]
@@ -89,16 +92,16 @@ def _fit(
             for row in range(count):
                 if seen[row] < farthest and facing[row] > 0.6:
                     share = 0.05 if seen[row] <= nearest else farthest - seen[row]
-                    distance += share * (seen[row] - probe + tips[0, row] * cos + tips[1, row] * sin)
+                    distance += share * (seen[row] - lengths[row] + tips[0, row] * cos + tips[1, row] * sin)
                     weight += share
             distance /= weight
             misfit = 0.0
             for row in range(count):
-                expected = min(max(distance + probe - tips[0, row] * cos - tips[1, row] * sin, nearest), farthest)
-                error = expected - seen[row]
+                expected = distance + lengths[row] - tips[0, row] * cos - tips[1, row] * sin
+                error = min(max(expected, nearest), farthest) - seen[row]
                 if error < 0 or facing[row] > math.cos(_OTHER_WALL):
-                    misfit += min(error * error, 9 * (_RANGE_NOISE * probe) ** 2)
-            likelihood = math.exp(-misfit / (4 * (_RANGE_NOISE * probe) ** 2)) + 1e-300
+                    misfit += min(error * error, 9 * noise**2)
+            likelihood = math.exp(-misfit / (4 * noise**2)) + 1e-300
             total += likelihood
             fits[0, seed] += likelihood * distance
             fits[1, seed] += likelihood * trial * _ANGLE_STEP

@@ -10,6 +10,7 @@ from learning.localisation.localising import Localiser
 from learning.localisation.routes import Places
 from learning.localisation.tracking import track_path
 from learning.slam.loop_closing import SOUND
+from learning.slam.map_building import build_map
 from learning.slam.occupancy_grid import FLOOR, GUESSED, WALL, OccupancyGrid, cells_of
 from learning.slam.outlines import outlines
 from learning.slam.pose_graph import PoseGraph, linearised
@@ -137,11 +138,12 @@ def test_walls_alone_give_the_path_and_the_wheels(recovered):
 
 def test_the_map_is_the_room(recovered):
     path, recovery = recovered
-    angle, shift = alignment(recovery.poses.positions, path.positions)
-    cells = np.argwhere(recovery.map.ground >= GUESSED) @ [1, 1j] * recovery.map.cell
+    grid, poses, _, outliers = build_map(recovery.poses, readings_along(path, ELL), RING)
+    angle, shift = alignment(poses.positions, path.positions)
+    cells = np.argwhere(grid.ground >= GUESSED) @ [1, 1j] * grid.cell
     assert clearance(cells * np.exp(1j * angle) + shift, ELL).min() > -15
-    assert recovery.map.area == pytest.approx(700 * 250 + 300 * 250, rel=0.05)
-    assert recovery.map.open_edge < 0.01 and not recovery.map.is_ambiguous
+    assert grid.area == pytest.approx(700 * 250 + 300 * 250, rel=0.05)
+    assert grid.open_edge < 0.01 and not grid.is_ambiguous and not outliers
 
 
 def test_a_stretch_after_a_carry_takes_its_place_in_the_map():

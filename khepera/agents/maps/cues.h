@@ -1,5 +1,15 @@
 /* From raw readings to cues. These follow the functions of the same names in khepera.perception, which explain them. */
 
+static inline void kh_bridge_dropouts(khepera_state *s, const kh_fixed *raw) {
+    for (int i = 0; i < KHEPERA_SENSORS; i++) {
+        kh_fixed last = s->last_raw[i], margin = 3 * s->noise;
+        int fell = raw[i] < s->floors[i] + margin && last - raw[i] > s->dropout;
+        int vanished = !raw[i] && s->floors[i] > 2 * margin;
+        s->readings[i] = (fell || vanished) && last > 0 ? last : raw[i];
+        s->last_raw[i] = raw[i];
+    }
+}
+
 static inline void kh_follow_common_rise(khepera_state *s, const kh_fixed *proximity) {
     kh_fixed rise = s->full_scale, highest = kh_mul(KH_HIGHEST, s->full_scale);
     for (int i = 0; i < KHEPERA_SENSORS; i++)
@@ -20,8 +30,9 @@ static inline void kh_meet_robot(khepera_state *s, const kh_fixed *proximity) {
     for (i = 0; i < KHEPERA_SENSORS && (below || !matches); i++) s->floors[i] = kh_min(proximity[i], s->floor_cap);
 }
 
-static inline void kh_track_floors(khepera_state *s, const kh_fixed *proximity, kh_fixed turn) {
-    kh_fixed margin = 3 * s->noise;
+static inline void kh_track_floors(khepera_state *s, const kh_fixed *raw, kh_fixed turn) {
+    kh_fixed margin = 3 * s->noise, *proximity = s->readings;
+    kh_bridge_dropouts(s, raw);
     kh_follow_common_rise(s, proximity);
     if (!s->started) kh_meet_robot(s, proximity);
     for (int i = 0; i < KHEPERA_SENSORS; i++) {
@@ -30,7 +41,7 @@ static inline void kh_track_floors(khepera_state *s, const kh_fixed *proximity, 
         s->steady_turn[i] = steady ? kh_within(s->steady_turn[i] + turn, -KH_HUGE, KH_HUGE) : 0;
         s->recent[i] = steady ? kh_towards(s->recent[i], reading, KH(0.1)) : reading;
         turned = kh_abs(s->steady_turn[i]);
-        if (reading < s->floors[i] - margin) {
+        if (reading < s->floors[i] - margin && (reading > 0 || steady || s->floors[i] <= 2 * margin)) {
             s->floors[i] += (reading - s->floors[i]) / 2;
         } else if (turned > KH_STEADY_TURN) {
             kh_fixed cap = turned > KH_LONG_TURN ? kh_mul(KH_HIGHEST, s->full_scale) : s->floor_cap;

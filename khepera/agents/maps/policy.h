@@ -113,7 +113,7 @@ static inline int khepera_step(khepera_state *s, const int *raw_proximity, const
         light[i] = KH_ONE * ({% if not about.calibration.light_falls %}{{ dialect.full_scale }} - {% endif %}raw_light[i]);
     }
     kh_track_floors(s, proximity, turn);
-    kh_closeness(s, proximity, closeness);
+    kh_closeness(s, s->readings, closeness);
     kh_light_direction(s, light, turn, cues);
     kh_track_dark(s, light);
     arrived = kh_has_arrived(s, light, travel, cues[0]);

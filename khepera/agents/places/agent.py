@@ -46,7 +46,7 @@ class Kohonen(ReflexAgent):
     def fit(self, dataset: Dataset) -> TrainingReport:
         surveyed = survey(dataset, self.task, self.settings.places.names) if self.settings.places.learn else Surveyed()
         if self.task.needs_light and not surveyed.arena_map:
-            check_light(dataset.calibrations)
+            check_light(dataset.calibrations, surveyed.problem)
         report = super().fit(dataset)
         if surveyed.arena_map:
             arrays, facts = surveyed.arena_map.stored()

@@ -147,7 +147,7 @@ class Explorer(Controller):
                 break
             if around.pushing and max(around.echoes[s] for s in self._dialect.layout.front) > around.in_view:
                 yield from [self._speeds(-1, 0)] * 2 + [self._speeds(0, -side)] * 3
-            yield self._speeds(*follower.steer(around.echoes, around.last_turn))
+            yield self._speeds(*follower.steer(around.echoes, around.last_turn, around.delay))
             turned = -side * (sketch.heading - heading) / math.tau  # +1 round a room, and -1 round a block
             if abs(around.winding.radians) > 1.3 * _TIGHT:
                 before = sketch.heading

@@ -2,12 +2,13 @@
 
 import cmath
 import math
+import statistics
 from collections import deque
 from operator import mul
 
 from khepera.perception.floors import FloorTracker
 from khepera.perception.light import LightMeter
-from khepera.perception.observation import Observation
+from khepera.perception.observation import Observation, Speeds
 from khepera.perception.winding import Winding
 from khepera.robot.dialects import Dialect
 from khepera.settings import Settings
@@ -17,6 +18,10 @@ _SIDE_WEIGHT = 0.5  # A wall alongside is less of a threat than one ahead.
 _STUCK_STEPS = 6
 _LIT_STEPS = 3  # in a row, which noise does not give
 _LEFT_LAMP = 0.7  # of the level of arrival
+_USUAL_FADING = 0.33  # wheel bases of approach, at most, over which a short-range sensor's echo grows e-fold
+_LONGEST_TAIL = 0.17  # of full scale
+_FORGETTING = 1.002  # for each step, by which a doubtful level of contact goes back up
+_LONGEST_DELAY = 4  # steps
 _SURE_SWING = 1.5  # radians by which walls have swung one way rather than the other
 
 
@@ -28,29 +33,44 @@ class Surroundings:
         self.ahead = self.behind = 0.0  # the strongest echoes now
         self.strongest_echo = 0.0  # so far
         self.in_view = IN_VIEW * dialect.echo_scale
-        self.too_near = settings.collect.too_near * dialect.echo_scale
+        self._usual_too_near = settings.collect.too_near * dialect.echo_scale
+        self._least_too_near = min(1.5 * self.in_view, self._usual_too_near)
         self.pushing = self.at_lamp = self.just_reached_lamp = self.saw_light = False
         self.cannot_reverse = False  # A safety rule has refused it, since the robot was last in the clear.
         self._lit_steps = 0
         self.handedness = 0  # +1 if the motors are wired as documented, -1 if swapped; 0 until turns have shown it
         self.last_turn = 0.0  # radians, as commanded
+        self.delay = 0  # steps by which the echoes follow the commands
         self._dialect, self._settings = dialect, settings
         self._floors = FloorTracker(dialect, settings.period)
         self._threats = dialect.layout.weights(front=1, diagonal=1, sides=_SIDE_WEIGHT)
         self._directions = [cmath.rect(1, math.radians(bearing)) for bearing in dialect.bearings]
         self._level, self._level_steps = 0.0, 0
-        self._walls: deque[complex] = deque([0j, 0j], maxlen=2)
-        self._swing = 0.0
+        self._walls = 0j
+        self._spins: deque[float] = deque([0.0] * (_LONGEST_DELAY + 1), maxlen=_LONGEST_DELAY + 1)  # the latest first
+        self._swings = [0.0] * (_LONGEST_DELAY + 1)  # with the spins, if the readings were so many steps late
+        self._tail = 0.0  # counts that far-reaching sensors read from walls too distant to steer by
+        self._approach: list[float] = []  # the echoes dead ahead, on the present straight run
+        self._step = 0.0  # wheel bases, on that run
+        self._fadings: deque[float] = deque(maxlen=30)
+        self._contact = math.inf  # what a wall read when the robot last pushed at one
+
+    @property
+    def too_near(self) -> float:
+        usual = (self._usual_too_near - self._tail) / (1 + self.delay)
+        return max(min(usual, 0.55 * self._contact), self._least_too_near)
 
     @property
     def wall_echo(self) -> float:
         """What a near wall reads. Once contact has shown the walls to be dark, the strongest echo overstates it."""
-        walls_are_dark = self.too_near < self._settings.collect.too_near * self._dialect.echo_scale
-        return self.too_near if walls_are_dark else self.strongest_echo
+        walls_are_dark = 0.55 * self._contact < self._usual_too_near - self._tail
+        return self.too_near if walls_are_dark else self.strongest_echo + self._tail
 
     def take_in(self, seen: Observation) -> None:
         layout, arrival = self._dialect.layout, self._settings.task.arrival
-        self.echoes = echoes = self._floors.echoes(seen)
+        echoes = self._floors.echoes(seen)
+        self._watch_fading(max(echoes[sensor] for sensor in layout.front), max(echoes), seen.speeds)
+        self.echoes = echoes = [max(echo - self._tail, 0.0) for echo in echoes] if self._tail else echoes
         self.ahead = max(map(mul, echoes, self._threats))
         self.strongest_echo = max(self.strongest_echo, self.ahead)
         self.behind = max((echoes[sensor] for sensor in layout.backward), default=0.0)
@@ -61,21 +81,37 @@ class Surroundings:
         self.just_reached_lamp = self.meter.level > arrival and not self.at_lamp
         self.at_lamp = self.just_reached_lamp or (self.at_lamp and self.meter.level > _LEFT_LAMP * arrival)
         turn = self._dialect.turn(*seen.speeds, self._settings.period)
-        if abs(self._swing) < 3 * _SURE_SWING:
-            self._watch_swing(spinning=sum(seen.speeds) == 0 and turn * self.last_turn > 0, turn=turn)
-        by_walls = 0 if abs(self._swing) < _SURE_SWING else 1 if self._swing > 0 else -1
+        if max(map(abs, self._swings)) < 20 * _SURE_SWING:
+            self._watch_swing(turn if sum(seen.speeds) == 0 else 0.0)
+        swing = max(self._swings, key=abs)
+        by_walls = 0 if abs(swing) < _SURE_SWING else 1 if swing > 0 else -1
+        self.delay = self._swings.index(swing) if abs(swing) > max(_SURE_SWING, 1.15 * abs(self._swings[0])) else 0
         self.handedness = by_walls or self.winding.handedness or self.handedness
         self.last_turn = turn
         self._feel_for_contact(max(echoes[sensor] for sensor in layout.front), sum(seen.speeds) > 0)
 
-    def _watch_swing(self, spinning: bool, turn: float) -> None:
-        """A robot that spins left sees a wall swing right."""
-        self._walls.append(sum(map(mul, self.echoes, self._directions)))
-        before, now = self._walls
-        if spinning and min(abs(before), abs(now)) > self.in_view:
-            self._swing += math.copysign(
-                min(abs(cmath.phase(before / now)), abs(turn)), cmath.phase(before / now) * turn
-            )
+    def _watch_swing(self, spin: float) -> None:
+        """A robot that spins left sees a wall swing right, though perhaps some steps later."""
+        before, self._walls = self._walls, sum(map(mul, self.echoes, self._directions))
+        self._spins.appendleft(spin)
+        if min(abs(before), abs(self._walls)) > self.in_view:
+            swing = cmath.phase(before / self._walls)
+            for delay, turn in enumerate(self._spins):
+                self._swings[delay] += math.copysign(min(abs(swing), abs(turn)), swing * turn)
+
+    def _watch_fading(self, dead_ahead: float, strongest: float, speeds: Speeds) -> None:
+        """An echo that grows slowly on the way to a wall comes from afar, since echoes fall with distance squared."""
+        run = self._approach
+        if speeds[0] == speeds[1] > 0 and max(self.in_view, 0.8 * strongest) < dead_ahead < self._usual_too_near:
+            run.append(dead_ahead)
+            self._step = self._dialect.turn(0, speeds[0], self._settings.period)
+            return
+        if len(run) > 1 and run[-1] > 1.6 * run[0]:
+            self._fadings.append((len(run) - 1) * self._step / math.log(run[-1] / run[0]))
+        if len(self._fadings) > 2 and run:  # A wall that is met at a slant grows more slowly still.
+            excess = (statistics.quantiles(self._fadings, n=3)[0] / _USUAL_FADING) ** 2 - 1
+            self._tail = min(max(excess * 0.1, 0.0), _LONGEST_TAIL) * self._dialect.echo_scale
+        run.clear()
 
     def _feel_for_contact(self, dead_ahead: float, forwards: bool) -> None:
         """Dark walls never read high, but an echo that stops growing while the robot drives on means contact."""
@@ -83,7 +119,7 @@ class Surroundings:
             self._level, self._level_steps = self.ahead, 0
         self._level_steps += 1
         self.pushing = self._level_steps > _STUCK_STEPS
-        if (
-            self.pushing and dead_ahead > 0.9 * self.ahead
-        ):  # Not merely a wall alongside, so this is what contact reads.
-            self.too_near = max(min(self.too_near, 0.55 * dead_ahead), 1.5 * self.in_view)
+        if self.pushing and dead_ahead > 0.9 * self.ahead:  # It is not merely a wall alongside.
+            self._contact = min(self._contact, dead_ahead)
+        elif self.strongest_echo > 1.5 * self._contact:  # That was one dark wall, or a distant one.
+            self._contact *= _FORGETTING

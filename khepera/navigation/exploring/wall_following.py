@@ -17,6 +17,7 @@ _DIAGONAL_WEIGHT = 1.7  # A diagonal sensor sees the wall from further off, and 
 _GAIN = 0.3  # turn for a log of the echo's error
 _DAMPING = 0.18  # and for its change in one step
 _WARY = 0.45  # and for the echo ahead
+_GENTLE = 0.4  # for each step of delay
 _ROUNDING = 0.6  # The turn, against the forward speed, that rounds a wall's end at the usual distance.
 _LONGEST_ROUNDING = 4.2  # radians without a wall, which is more than any wall's end takes
 
@@ -46,15 +47,19 @@ class WallFollower:
         """Whether it is running beside the wall, and not turning at a corner or an end."""
         return self._error is not None
 
-    def steer(self, echoes: list[float], last_turn: float) -> tuple[float, float]:
-        """Forward speed and turn, in shares of the top speed. `last_turn` is in radians."""
+    def steer(self, echoes: list[float], last_turn: float, delay: int = 0) -> tuple[float, float]:
+        """Forward speed and turn, in shares of the top speed. `last_turn` is in radians.
+
+        Where the echoes come `delay` steps late, it steers more gently, or it would weave.
+        """
+        gentle = 1 / (1 + _GENTLE * delay)
         near, far = (max(echoes[s] * self._weights[s] for s in flank) for flank in (self._near, self._far))
         wanted = max(self._wanted, far)  # In a narrow passage, keep to the middle.
         ahead = max(echoes[sensor] for sensor in self._front) / max(self._wanted, min(near, far))
         self._cornering = ahead > (_CLEAR if self._cornering else _BLOCKED)
         if self._cornering:
             self._error = None
-            return 0.0, -self.side
+            return 0.0, -self.side * gentle
         if near < _LOST_ECHO * self._wanted:
             self._error = None
             self._rounded += abs(last_turn)
@@ -63,5 +68,7 @@ class WallFollower:
             error = math.log(near / wanted)
             change = 0.0 if self._error is None else error - self._error
             self._error, self._rounded = error, 0.0
-            turn = max(_GAIN * error + self._damping * change + _WARY * max(ahead - _CLEAR, 0), -_ROUNDING)
-        return 1 / (1 + abs(turn)), -self.side * turn / (1 + abs(turn))
+            turn = (_GAIN * error * gentle + self._damping * change) * gentle + _WARY * max(ahead - _CLEAR, 0)
+            turn = max(turn, -_ROUNDING)
+        speed = gentle**0.5 / (1 + abs(turn))
+        return speed, -self.side * turn * speed

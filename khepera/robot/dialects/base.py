@@ -148,6 +148,11 @@ class Dialect:
         return max(self.wheel_base / _SMALL_BASE, 1.0)
 
     @property
+    def radius(self) -> float:
+        """Of the body, in mm. This lies between a Khepera I's and a II's, which speak alike."""
+        return 0.6 * self.wheel_base
+
+    @property
     def echo_scale(self) -> float:
         """The counts of which a share means the same nearness on every model. It may be past saturation."""
         return self.echo_gain * self.full_scale

@@ -35,6 +35,7 @@ class Khepera3(Dialect):
     mm_per_pulse = _WHEEL / 4198  # pulses in a turn
     pulses_per_second = 1 / 218.72 / mm_per_pulse  # units in 1 mm/s
     wheel_base = 88.41
+    radius = 64.0
     typical_versions = ("3", "0")
     time_stamped = True
     longest_step = 160  # with four digits for every reading

@@ -35,6 +35,7 @@ class Khepera4(Dialect):
     pulses_per_second = 100.0  # A unit is one pulse in 10 ms.
     mm_per_pulse = 0.00678181  # 19456 pulses in a turn of a 42 mm wheel
     wheel_base = 105.4
+    radius = 70.4
     typical_versions = ("B", "5")
     longest_step = 147  # with four digits for every reading
     best_baud = 115200  # its only one
