@@ -13,11 +13,12 @@ from khepera.agents import registry
 from khepera.agents.base import Agent
 from khepera.agents.loading import new_agent
 from khepera.agents.places.agent import Kohonen
-from khepera.agents.policy import LogReference, Policy, TrainingReport, read_policy
+from khepera.agents.policy import LogReference, Metadata, Policy, TrainingReport, read_policy
 from khepera.agents.seeding import follows_seed
 from khepera.errors import FileError, KheperaError, MismatchError, SettingsError, TrainingError
 from khepera.files import POLICY, FilePath, cannot_write, check_output, kind_of
 from khepera.logs.reader import Log, load_log
+from khepera.navigation.mapping import NO_MAP
 from khepera.ports.addresses import is_simulated, parse_sim_url
 from khepera.settings import Arena, Settings, Source, load_arena, load_settings
 from khepera.tasks.dataset import dataset_of
@@ -45,7 +46,7 @@ def train(
     settings = settings or load_settings()
     kind = method_for(method, settings, arena)
     with claiming(out):
-        if out is not None and _holds_robot_time(out):
+        if out is not None and (old := _stored_at(out)) and old.command == "learn":
             raise FileError(f"{out} was learned on the robot, and no training can bring it back. Choose another name.")
         sources = listed(logs)
         loaded = [source if isinstance(source, Log) else load_log(source) for source in sources]
@@ -68,6 +69,7 @@ def train(
             report = replace(report, notes=(*report.notes, note))
         agent.metadata = replace(agent.metadata, logs=references(loaded), report=report)
         if out is not None:
+            _keep_map(out, agent.policy)
             agent.policy.save(out)
     return agent.policy
 
@@ -134,12 +136,17 @@ def claiming(out: FilePath | None) -> Iterator[None]:
         lock.release()
 
 
-def _holds_robot_time(path: FilePath) -> bool:
+def _keep_map(path: FilePath, new: Policy) -> None:
+    failure = next((lack for lack in new.metadata.report.shortcomings if lack.startswith(NO_MAP)), None)
+    if failure and (old := _stored_at(path)) and "places" in old.facts:
+        raise TrainingError(f"{path} has a map, so it is kept; choose another name. These logs give {failure}.")
+
+
+def _stored_at(path: FilePath) -> Metadata | None:
     try:
-        about = read_policy(path).metadata if os.path.isfile(path) and kind_of(path) == "policy" else None
+        return read_policy(path).metadata if os.path.isfile(path) and kind_of(path) == "policy" else None
     except KheperaError:
-        return False
-    return bool(about and about.command == "learn")
+        return None
 
 
 def _recorded_arena(logs: Sequence[Log]) -> Arena | str | None:

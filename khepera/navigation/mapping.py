@@ -18,6 +18,7 @@ from khepera.tasks.dataset import Dataset
 from khepera.tasks.experience import MARK_DELAY
 from learning.localisation.tracking import track_path
 from learning.slam.map_building import build_map
+from learning.slam.occupancy_grid import cells_of
 from learning.slam.readings import Poses, Readings, Wheels
 from learning.slam.recovery import recover_path
 
@@ -27,12 +28,14 @@ _MOST_PRESSES = 100  # that are looked up so
 _ENOUGH = (USUAL_STEPS, 2 * USUAL_STEPS)  # steps that often suffice
 _UNSEEN, _LOST = 0.005, 0.02  # at most, in a whole map: shares of its floor and edge, and of the later steps
 _MOST_ALONE = 3  # logs that are tried by themselves
-_SAMPLE, _ELSEWHERE = 1500, 0.3  # steps that are looked for in the map, and the share lost that means another arena
+_SAMPLE, _ELSEWHERE = 1500, 0.2  # steps that are looked for in the map, and the share that may be unexplained
+_MISFIT = 0.5  # units between the nearest wall that is sensed and the nearest on the map
 _LAMP_STEPS = 60  # the brightest, from which the lamp is placed
 _DIMMEST_LAMP = 0.5  # of the level of arrival. If the robot never came nearer, it does not know the way there.
 _MARK_SPREAD = 3.5  # of the ring's units within which rewards are taken to mean one place
 _ONE_PLACE = 0.6  # the least share of the rewards that must lie there
 AMBIGUOUS = "the arena looks the same when turned round; add a lamp or a block at one side, and record again"
+NO_MAP = "no map"
 _REFLEXES = "so the policy drives by its reflexes alone"
 
 
@@ -77,7 +80,7 @@ def survey(dataset: Dataset, task: Task, key_names: list[str]) -> Surveyed:
     recordings = _recordings(dataset)
     draft = _best_draft(recordings, task.settings.arrival)
     if not (arena_map := draft.arena_map):
-        return Surveyed(shortcomings=[f"no map, {_REFLEXES}: {draft.problem}"], problem=draft.problem)
+        return Surveyed(shortcomings=[f"{NO_MAP}, {_REFLEXES}: {draft.problem}"], problem=draft.problem)
     result = Surveyed(shortcomings=list(draft.gaps))
     names = _named_places(arena_map, recordings, key_names, result)
     goal = _goal(arena_map, recordings, task, dataset.calibrations, result)
@@ -161,6 +164,17 @@ def _tracked(arena_map: ArenaMap, recording: _Recording, rows: slice) -> np.ndar
     """The robot's positions, or NaN where it was not in this arena."""
     readings = recording.readings(arena_map.facts.gauges, rows).corrected(arena_map.wheels)
     return track_path(arena_map.localiser, readings).positions
+
+
+def _unexplained(arena_map: ArenaMap, recording: _Recording, rows: slice) -> float:
+    """The share of the steps beside a wall in which the robot was lost, or the map has none there."""
+    grid, ring, points = arena_map.grid, arena_map.ring, _tracked(arena_map, recording, rows)
+    sensed = recording.readings(arena_map.facts.gauges, rows).ranges.min(axis=1)
+    mapped = grid.clearance[cells_of(np.nan_to_num(points), grid.cell, grid.ground.shape)]
+    beside = sensed < (ring.nearest + ring.farthest) / 2
+    return float(
+        np.sum(beside & (np.isnan(points) | (abs(sensed - mapped) > _MISFIT * ring.unit))) / max(beside.sum(), 1)
+    )
 
 
 def _lamp(poses: Poses, readings: Readings, level: np.ndarray, arrival: float) -> tuple[float, float] | None:
@@ -267,7 +281,7 @@ def _left_out(draft: _Draft, one: _Recording) -> str:
         where = f" near {places_named(list(draft.disputed))}" if draft.disputed else ""
         return f"the map may be wrong{where}: steps {steps} of {one.log.path} disagree with it; {DISTURBED}"
     rows = max(spans_of(np.flatnonzero(~mapped)), key=len, default=np.zeros(0, int))[:_SAMPLE]
-    if len(rows) > _LEAD_IN and np.isnan(_tracked(arena_map, one, slice(rows[0], rows[-1]))).mean() > _ELSEWHERE:
+    if len(rows) > _LEAD_IN and _unexplained(arena_map, one, slice(rows[0], rows[-1])) > _ELSEWHERE:
         return (
             f"{(~mapped).sum()} steps of {one.log.path} fit nowhere on the map, perhaps because they are of another "
             "arena; they teach only the reflexes"

@@ -18,7 +18,7 @@ from learning.slam.readings import Poses, Readings, Ring, Wheels, dead_reckoning
 from learning.slam.wall_points import WallPoints
 
 # Shares of the wall points that a path drives through. Noise alone gives about 0.01, and 0.04 in a log full of bumps.
-_CLEAN, SOUND = 0.025, 0.05
+CLEAN, SOUND = 0.025, 0.05
 _BEND_DEVIATION, _SCALE_DEVIATION = 0.03, 0.05  # radians for each unit, and a share: wheels are within 5%
 _NARROW_GATE, _WIDE_GATE = 0.3, 2.5  # units, first and last
 _SLACKS = (0.6, 0.4, 0.25, 0.1, 0, 0)  # likewise, to draw together walls that a slip has left side by side
@@ -51,7 +51,7 @@ def close_loops(readings: Readings, walls: WallPoints, ring: Ring, wheels: Wheel
     for bend, deviation, square in starts:
         tries.append(optimise(readings, walls, ring, [(bend, deviation), scale], square=square))
         best = min(tries, key=lambda one: one.conflict)
-        if best.conflict < (_CLEAN if len(tries) == 1 else SOUND):
+        if best.conflict < (CLEAN if len(tries) == 1 else SOUND):
             break
     return best
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 from learning.slam.factors import wall_segments
@@ -46,6 +47,8 @@ def build_map(poses: Poses, readings: Readings, ring: Ring) -> BuiltMap:
     found = _outliers(walls, poses, ring)
     for rows, _ in found:
         kept[rows] = False
+    if found:  # A short span between two that are wrong is no better.
+        kept = ndimage.binary_opening(kept, np.ones(_SPAN + 1)) if kept.sum() > 10 * _SPAN else kept
     sound = walls.at(kept[walls.steps])
     sound = sound._replace(steps=(np.cumsum(kept) - 1)[sound.steps])
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from learning.slam.loop_closing import SOUND, Solution, close_loops, optimise
+from learning.slam.loop_closing import CLEAN, SOUND, Solution, close_loops, optimise
 from learning.slam.readings import Poses, Readings, Ring, Wheels
 from learning.slam.submaps import Submap, overlay
 from learning.slam.wall_points import WallPoints, wall_points
@@ -55,7 +55,7 @@ def _recovered(readings: Readings, ring: Ring) -> Recovery | None:
         parts += _solved(readings, np.arange(start, end), ring, parts, _HALVINGS)
     if not parts:
         return None
-    parts.sort(key=lambda part: (part.solution.conflict >= SOUND, -len(part.rows)))
+    parts.sort(key=lambda part: (part.solution.conflict >= SOUND, -len(part.rows), part.solution.conflict >= CLEAN))
     whole, waiting = _joined(parts[:1], ring), parts[1:]
     for _ in range(2):  # A stretch that fits nowhere yet may do so once the map has grown.
         tried, waiting = waiting, []

@@ -19,7 +19,8 @@ from learning.slam.recovery import recover_path
 from learning.slam.submaps import Submap, overlay
 from learning.slam.wall_points import wall_points
 
-RING = Ring(np.radians([90, 45, 10, -10, -45, -90, -170, 170]), radius=30, nearest=35, farthest=75, probe=45)
+BEARINGS = np.radians([90, 45, 10, -10, -45, -90, -170, 170])
+RING = Ring(BEARINGS, radius=30, nearest=35, farthest=75, probe=45, noise=1.0)
 TIPS = RING.probe * np.column_stack([np.cos(RING.bearings), np.sin(RING.bearings), np.ones(8)])
 WORN = Wheels(bend=6e-4, turn_scale=1.04)  # one wheel 3% larger, and a wheel base that is 4% off
 CELL = 5.0

@@ -27,6 +27,7 @@ _CROSSINGS = 2  # between random walks
 _CORNER = 0.12  # of a turn, towards the wall
 # A wall that goes on for longer is the arena's own, which laps cover: before a corner, after one, and in all.
 _LONGEST_SIDE, _LONGEST_BLOCK_SIDE, _LONGEST_BLOCK = 3.5, 10.5, 45.0
+_LONGEST_WALL = 18.0  # after which it makes sure that it still moves
 _KNOWN_WALL = 2.0  # along a wall that it has followed before, after which the robot usually leaves it
 _MOVING_ON = (10.0, 30.0)  # Now and then it goes this far instead, which takes it to another room.
 _LAMP_EVERY = 110.0  # A few visits are enough to place the lamp.
@@ -134,7 +135,7 @@ class Explorer(Controller):
         """For so far, and then for as long as it may be something new that stands free. True after a whole lap."""
         around, sketch = self._around, self._sketch
         self._follower = follower = WallFollower(self._dialect, side, around.wall_echo)
-        start = rounded_at = sketch.travelled
+        start = rounded_at = steady_from = sketch.travelled
         heading, turned, most_turned, sketch.known_wall = sketch.heading, 0.0, 0.0, 0.0
         while not follower.is_lost and sketch.travelled < start + _LAP and -1.2 < turned < 1.3:
             most_turned = max(most_turned, turned)
@@ -147,6 +148,11 @@ class Explorer(Controller):
                 break
             if around.pushing and max(around.echoes[s] for s in self._dialect.layout.front) > around.in_view:
                 yield from [self._speeds(-1, 0)] * 2 + [self._speeds(0, -side)] * 3
+            if not follower.is_steady:
+                steady_from = sketch.travelled
+            elif sketch.travelled > steady_from + _LONGEST_WALL:  # Wedged against a dark wall, it would read the same.
+                yield from [self._speeds(-1, 0)] * 2 + [self._speeds(0, -side)] + [self._speeds(1, 0)] * 3
+                steady_from = sketch.travelled
             yield self._speeds(*follower.steer(around.echoes, around.last_turn, around.delay))
             turned = -side * (sketch.heading - heading) / math.tau  # +1 round a room, and -1 round a block
             if abs(around.winding.radians) > 1.3 * _TIGHT:
