@@ -15,6 +15,7 @@ from khepera.agents.base import Agent
 from khepera.agents.loading import Driver, load_agent, new_agent, resolve, trained_policy
 from khepera.agents.options import table_of
 from khepera.agents.policy import Policy
+from khepera.agents.seeding import seeded
 from khepera.api.training import settings_from
 from khepera.errors import SettingsError
 from khepera.evaluation.comparison import cell
@@ -98,7 +99,8 @@ def setups_of(
         raise SettingsError("The methods learn from the logs that you gave, so leave out the arena to learn in.")
     setups, tables = [], set()
     for method in methods or _default_methods(choices, settings, logs):
-        code = code_of(found := _found(method))
+        with seeded(0):  # A file may draw random numbers as it is imported, and each worker must get the same.
+            code = code_of(found := _found(method))
         tables.add(name := registry.name_of(found).lower())
         keys = [key for key in choices if _reads(found, key.lower(), bool(logs))]
         for choice in itertools.product(*(choices[key] for key in keys)):

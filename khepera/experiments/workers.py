@@ -16,6 +16,7 @@ import msgspec
 
 from khepera.agents import registry
 from khepera.agents.policy import Policy
+from khepera.agents.seeding import seeded
 from khepera.errors import FileError, SettingsError
 from khepera.experiments.code import file_digest
 from khepera.experiments.pool import Here
@@ -44,7 +45,8 @@ def _unpack_and_do(parcel: bytes, files: dict[str, str], sender: int) -> Any:
     for path, digest in files.items():
         if os.getpid() != sender and _first_digest(path) not in ("", digest):
             raise FileError(f"{path} has changed, so a worker would run other code. Start again, with new workers.")
-    job, arguments = pickle.loads(parcel)
+    with seeded(0):  # as when the sender imported the user's files
+        job, arguments = pickle.loads(parcel)
     return job(*arguments)
 
 
