@@ -18,6 +18,7 @@ from khepera.tasks.experience import Experience, experience_between, joined
 from khepera.tasks.skills import arriving, unlearned
 
 _LONGEST_SURVEY = 4500  # steps, as in a usual log
+_FEWEST_STEPS = 2000  # With fewer, many policies fail, and the steps are too few to tell which.
 
 
 class Trainer(Controller):
@@ -73,7 +74,10 @@ class Trainer(Controller):
         skills = self.agent.skills(joined(list(self._recent))) if self._recent else []
         if self._task.seeks_lamp:
             skills = [*skills, arriving([arrived for *_, arrived in self.episodes])]
-        return [*self.agent.shortcomings(), *unlearned(skills)]
+        lacks = [*self.agent.shortcomings(), *unlearned(skills)]
+        if from_scratch and not lacks and self.steps < _FEWEST_STEPS:
+            return [f"only {self.steps} steps, too few to tell whether it has learned its task; go on with `--from`"]
+        return lacks
 
     def act(self, observation: Observation) -> Speeds:
         self.episode = None

@@ -59,14 +59,20 @@ def reflex_skills(task: Task, steps: Experience, speeds: np.ndarray, handedness:
     skills = []
     if any(task.weights.get(term, 0) < 0 for term in FOR_OBSTACLES):
         slowest = max(np.mean(task.settings.actions, axis=1).min(), 0)
-        stops = forward[danger(cues, task.dialect) > BUMP**3] < slowest + _BRAKING
-        skills.append(Skill("would stop or turn", "recorded steps with an obstacle close ahead", stops, 0.7))
+        stops = _by_occasion(danger(cues, task.dialect) > BUMP**3, forward < slowest + _BRAKING)
+        skills.append(Skill("would stop or turn", "meetings with an obstacle", stops, 0.7))
     if any(task.attraction * task.weights.get(term, 0) > 0 for term in FOR_LIGHT):
         ahead, aside = task.attraction * cues.light_ahead, task.attraction * cues.light_aside
         astray = clear & (np.hypot(ahead, aside) > _LIT) & (ahead < 0) & (np.abs(aside) > _ASIDE)
-        turns = (turn * np.sign(aside))[astray] > _TURNING
-        skills.append(Skill("would turn the right way", "recorded steps with the light on one side", turns, 0.35))
+        turns = _by_occasion(astray, turn * np.sign(aside) > _TURNING)
+        skills.append(Skill("would turn the right way", "spells with the light on one side", turns, 0.35))
         clear &= ahead > _AHEAD
     elif task.weights.get("advance", 0) <= 0:
         return skills
-    return [*skills, Skill("would drive on", "recorded steps with the way open", forward[clear] > _MOVING, 0.5)]
+    return [*skills, Skill("would drive on", "spells with the way open", _by_occasion(clear, forward > _MOVING), 0.5)]
+
+
+def _by_occasion(called_for: np.ndarray, done: np.ndarray) -> np.ndarray:
+    """Steps in a row are much alike, so each unbroken run of them is one case, which their majority decides."""
+    occasions = np.cumsum(np.diff(called_for, prepend=False) & called_for)[called_for] - 1
+    return np.bincount(occasions, done[called_for] - 0.5) >= 0

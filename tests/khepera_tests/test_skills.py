@@ -39,8 +39,12 @@ def test_train_says_so_when_a_rate_is_too_low_to_learn_anything(log, tmp_path):
 
 def test_learn_says_so_too(log):
     settings = khepera.load_settings({"q_net": {"rate": 1e-9}})
-    learned = khepera.learn("q-net", unpaced("sim://corner"), steps=1500, start=[log], settings=settings)
+    learned = khepera.learn("q-net", unpaced("sim://corner"), steps=2500, start=[log], settings=settings)
     assert "would stop or turn in only" in complaints(learned.policy)
+
+
+def test_a_short_run_is_not_passed_as_sound():
+    assert khepera.learn("mataric", unpaced("sim://corner"), steps=900).policy.metadata.report.shortcomings
 
 
 def test_swapped_motors_and_a_reward_of_ones_own_are_no_failure(loaded, tmp_path):
