@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-windows test-lowest lint
+.PHONY: demo test scores test-windows test-lowest lint
 
 demo: .venv/ready
 	$(BIN)/khepera demo
 
 test: .venv/ready
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+scores: .venv/ready
+	$(BIN)/python tools/check_scores.py
 
 test-windows: .venv/ready
 	$(BIN)/python tests/wine/run.py
