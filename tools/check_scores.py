@@ -27,6 +27,7 @@ from khepera.agents.registry import BUILT_IN
 from khepera.evaluation.judges import SUCCESS
 from khepera.evaluation.trials import trials_in
 from khepera.sim.world import build_unit
+from khepera.tasks.skills import NOT_LEARNED
 
 TRIALS, NULL_TRIALS = 30, 10
 SOUND = 0.95  # the success at which a run must not call itself a failure
@@ -84,7 +85,7 @@ def run(row: Row, seed: int, folder: str) -> tuple[float, float, bool]:
     agent = khepera.load_agent(taught(row, scenario, folder))
     has_null = agent.learned_arrays() and seed == 0  # One robot shows that the floor takes learning.
     null = success(agent.untrained(), row, scenario, NULL_TRIALS) if has_null else 0.0
-    warned = any("has not learned" in lack for lack in agent.metadata.report.shortcomings)
+    warned = any(lack.startswith(NOT_LEARNED) for lack in agent.metadata.report.shortcomings)
     return success(agent, row, scenario, TRIALS), null, warned
 
 

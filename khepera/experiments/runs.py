@@ -34,6 +34,7 @@ from khepera.sim.emulator import Emulator
 from khepera.sim.wire import Wire
 from khepera.sim.world import build_unit
 from khepera.tasks.goals import TASKS
+from khepera.tasks.skills import NOT_LEARNED
 
 _SURVEY_STEPS = 900  # of a random walk, to calibrate from
 _CHECKPOINTS = (750, 1500, 3000, 6000, 12_000, 24_000, 45_000, 90_000, 180_000)  # about even, on a log scale
@@ -130,8 +131,14 @@ def _run(order: Order, logs: Sequence[Log], simulated: bool) -> Run:
     period = logs[0].header.period if logs else settings.period
     minutes = [point * period / 60 for point in checkpoints]
     scores = [score(agents.get(point)) for point in checkpoints]
-    lacks = "; ".join(last.metadata.report.shortcomings) if last and setup.learns else ""
+    lacks = "; ".join(_own_shortcomings(last)) if last else ""
     return Run(minutes, scores, {name: score(agent, last) for name, agent in beside.items()}, note, lacks)
+
+
+def _own_shortcomings(agent: Agent) -> list[str]:
+    """What training said of the method. What it said of the logs holds for every method alike."""
+    said = agent.metadata.report.shortcomings
+    return [lack for lack in said if lack.startswith(NOT_LEARNED) or lack in agent.shortcomings()]
 
 
 def _learn(setup: Setup, seed: int, logs: Sequence[Log], checkpoints: list[int], agents: dict[int, Agent]) -> None:

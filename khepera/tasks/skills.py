@@ -10,6 +10,7 @@ from khepera.tasks.base import Task
 from khepera.tasks.experience import Experience
 from khepera.tasks.rewards import BUMP, FOR_LIGHT, FOR_OBSTACLES, danger
 
+NOT_LEARNED = "it has not learned its task"
 _DEVIATIONS = 2.0  # of a binomial count, which chance seldom passes
 _IN_VIEW, _LIT = 0.12, 0.9  # closeness, and the length of the light's direction: both clear of the noise
 _BRAKING, _TURNING, _MOVING = 0.3, 0.1, 0.05  # shares of the top speed
@@ -35,7 +36,7 @@ class Skill(NamedTuple):
 def unlearned(skills: Iterable[Skill]) -> list[str]:
     """Those that are lacking, in words."""
     return [
-        f"it has not learned its task: it {skill.deed} in only {skill.passed.sum()} of {len(skill.passed)} "
+        f"{NOT_LEARNED}: it {skill.deed} in only {skill.passed.sum()} of {len(skill.passed)} "
         f"{skill.cases}; {skill.advice}"
         for skill in skills
         if skill.is_lacking
