@@ -15,7 +15,7 @@ from learning.jit import in_order
 
 # What must change a reading, if the robot really does it.
 _LIT_PIVOT, _WALL_PIVOT = 2.5, 7.0  # on the spot; a corner looks much the same through half a turn
-_LIT_REACH, _FULL_GLOW = 16.0, 0.4  # from end to end of the way, in this much of a lamp's light; fainter needs further
+_LIT_REACH = 16.0  # from one end of the way to the other, in the lamp's light
 _BLIND_WAY, _SMALL_CIRCLE = 120.0, 10.0  # A corridor looks the same all along, but none is this long.
 _SATURATING = 0.15  # of the range from dark to saturated; so near the end, a reading hardly follows the light
 _LIGHT_CHANGE, _LIT = 0.07, 0.16  # of the range from dark to saturated; the first is over four deviations of noise
@@ -72,8 +72,8 @@ def stillness_state(dialect: Dialect) -> dict[str, Any]:
         # What it saw then, and what it has been told to do since.
         "echoes": [0.0] * dialect.ring,
         "light": [-float(dialect.full_scale)] * dialect.ring,
-        **dict.fromkeys(("lit", "sees_something", "changed"), False),
-        **dict.fromkeys(("glow", "pivot", "leftmost", "rightmost"), 0.0),
+        **dict.fromkeys(("lit", "follows_lamp", "sees_something", "changed"), False),
+        **dict.fromkeys(("pivot", "leftmost", "rightmost"), 0.0),
         **asdict(Reach()),
     }
 
@@ -95,7 +95,7 @@ def watch_stillness(state: Any, echoes: np.ndarray, light: np.ndarray, step: int
         state.leftmost, state.rightmost = max(state.leftmost, state.pivot), min(state.rightmost, state.pivot)
     state.evidence = max(
         state.sees_something * (state.leftmost - state.rightmost) / (_LIT_PIVOT if state.lit else _WALL_PIVOT),
-        state.lit * state.farthest / _LIT_REACH * min(state.glow / _FULL_GLOW, 1.0),
+        state.follows_lamp * state.farthest / _LIT_REACH,
         (state.farthest > _SMALL_CIRCLE) * state.way / _BLIND_WAY,
     )
 
@@ -109,7 +109,7 @@ def _restart(state: Any, echoes: np.ndarray, light: np.ndarray, step: int) -> No
         if state.light[sensor] > state.saturating:
             unsaturated = min(unsaturated, state.light[sensor])
         strongest = max(strongest, echoes[sensor])
-    state.glow = max(highest - unsaturated, 0.0) / state.span
+    state.follows_lamp = highest - unsaturated > _LIT * state.span
     state.since, state.changed, state.lit = step, False, highest - lowest > _LIT * state.span
     state.sees_something = state.lit or strongest > _STRONG_ECHO * state.full_scale
     state.evidence = state.pivot = state.leftmost = state.rightmost = 0.0
