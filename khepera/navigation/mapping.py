@@ -144,11 +144,11 @@ def _draft(recordings: list[_Recording], steps: int, gauges: Gauges, arrival: fl
         return Readings.joined([one.readings(gauges, slice(count)) for one, count in used])
 
     if not (recovery := recover_path(readings(gauges), gauges.ring(first.log.dialect))):
-        return _Draft(taken, None, why_no_map(None, 0, counts.sum()))
+        return _Draft(taken, None, why_no_map(None, 0, counts.sum(), 0))
     gauges = gauge(first.log.first(steps), first.cues.closeness[:steps], first.calibration, recovery.wheels)
     ring, seen = gauges.ring(first.log.dialect), readings(gauges).corrected(recovery.wheels)
     grid, poses, tips, outliers = build_map(recovery.poses, seen, ring)
-    if problem := why_no_map(grid, recovery.conflict, counts.sum()):
+    if problem := why_no_map(grid, recovery.conflict, counts.sum(), np.isnan(poses.headings).sum()):
         return _Draft(taken, None, problem)
 
     placed, level = np.isfinite(poses.headings), np.concatenate([one.cues.level[:count] for one, count in used])
@@ -196,6 +196,7 @@ def _lamp(poses: Poses, readings: Readings, level: np.ndarray, arrival: float) -
 
 def _position(arena_map: ArenaMap, recording: _Recording, row: int) -> complex:
     """Where the robot was at a step, or NaN if that was not in this arena."""
+    row = min(row + round(arena_map.facts.gauges.delay), len(recording.log) - 1)  # Poses are as late as the ranges.
     mapped = arena_map.path[arena_map.path[:, 0] == recording.number]
     if len(found := mapped[mapped[:, 1] == row]):
         return complex(found[0, 2], found[0, 3])

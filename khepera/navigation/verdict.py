@@ -17,12 +17,12 @@ _HIDING_PLACE = 2.2  # radii of the body across, which would hold a drinks can
 _MOST_NAMED, _ONE_PLACE = 3, 80.0  # places in one message, and mm
 
 
-def why_no_map(grid: OccupancyGrid | None, conflict: float, steps: int) -> str:
-    """Empty if the map is good enough to keep."""
+def why_no_map(grid: OccupancyGrid | None, conflict: float, steps: int, disagreeing: int) -> str:
+    """Empty if the map is good enough to keep. `disagreeing` of the steps found no place in it."""
     longer = f"record {max(2 * round(steps, -2), USUAL_STEPS):,} steps with `khepera collect`"
     if grid is None:
         return f"the robot met too few walls; make them lighter or the arena smaller, or {longer}"
-    if conflict >= SOUND:
+    if conflict >= SOUND or (grid.open_edge > _LARGE_HOLES and disagreeing > steps / 5):
         advice = longer if steps < USUAL_STEPS / 2 else f"its wheels may slip, or {DISTURBED}"
         return f"the path could not be recovered, since it runs through walls that the robot saw; {advice}"
     if grid.open_edge > _LARGE_HOLES:

@@ -19,6 +19,7 @@ _LEAST_NOISE = 2.5  # counts; a quieter sensor still has errors of gain and roun
 _LAMP_APPROACH, LONGEST_APPROACH = 160.0, 600.0  # mm: a Khepera II's, as the safer guess, and the side of an arena
 _CLIPPED = 0.2  # A sensor that reads 0 in this share of its quiet steps has lost the lower part of its noise.
 _FEWEST_DROPOUTS = 0.01  # of the readings with something in view. A post that flits past gives a few.
+_BRIDGED_IN_VAIN = 0.15  # the harm of seeing a wall for a step too long, against 1 for missing it for a step
 _PROMPT_SHARE = 0.75  # of a command that acts within its own step, where the log cannot tell
 
 Scale = Annotated[float, Meta(gt=0)]
@@ -182,7 +183,7 @@ def _without_dropouts(readings: np.ndarray, dialect: Dialect) -> tuple[float | N
     dropped = fell & (2 * (after - now) > before - now)
     sizes = (before - now)[fell]
     order = np.argsort(-sizes, kind="stable")
-    gains = np.cumsum(np.where(dropped[fell][order], 1, -1))
+    gains = np.cumsum(np.where(dropped[fell][order], 1, -_BRIDGED_IN_VAIN))
     if gains.max(initial=0) <= max(_FEWEST_DROPOUTS * (before > floors + least).sum(), 10):
         return None, readings
     mended = readings.copy()

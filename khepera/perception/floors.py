@@ -30,7 +30,7 @@ def floor_state(calibration: Calibration, dialect: Dialect) -> dict[str, Any]:
         "steady_turn": [0.0] * dialect.ring,
         "started": 0.0,
         "dropout": calibration.dropout or float(dialect.full_scale),
-        "last_raw": [0.0] * dialect.ring,
+        "last_raw": list(calibration.floors),
         "readings": [0.0] * dialect.ring,  # the latest, with any dropout bridged
     }
 
@@ -41,7 +41,7 @@ def _bridge_dropouts(state: Any, raw: np.ndarray) -> None:
     for sensor in range(len(raw)):
         last, floor, margin = state.last_raw[sensor], state.floors[sensor], 3 * state.noise
         fell = raw[sensor] < floor + margin and last - raw[sensor] > state.dropout
-        vanished = raw[sensor] == 0 and floor > 2 * margin
+        vanished = raw[sensor] == 0 and floor > 1.5 * margin
         state.readings[sensor] = last if (fell or vanished) and last > 0 else raw[sensor]
         state.last_raw[sensor] = raw[sensor]
 
@@ -90,8 +90,8 @@ def track_floors(state: Any, raw: np.ndarray, turn: float) -> None:
         steady = abs(reading - recent[sensor]) < margin
         turned[sensor] = turned[sensor] + turn if steady else 0.0
         recent[sensor] += (0.1 if steady else 1.0) * (reading - recent[sensor])
-        if reading < floors[sensor] - margin and (reading > 0 or steady or floors[sensor] <= 2 * margin):
-            floors[sensor] += 0.5 * (reading - floors[sensor])
+        if reading < floors[sensor] - margin:  # A 0 may be a dropout that lasts.
+            floors[sensor] += (0.5 if reading > 0 else 0.05 * steady) * (reading - floors[sensor])
         elif abs(turned[sensor]) > STEADY_TURN:
             cap = _HIGHEST * state.full_scale if abs(turned[sensor]) > _LONG_TURN else state.floor_cap
             if reading < cap + margin:

@@ -18,6 +18,7 @@ _LONGER = 1.037  # times the other side, for a side to count as the long one. Pe
 _CUE_BEARING = np.pi / 8  # Lamps stand in corners and at the middles of sides, so rules must not change there.
 _CLEAR_LIGHT, _BRIGHTEST = 6.0, 60  # deviations of the noise, and steps
 _CLOSE_LOOK, _OVERRULED = 0.7, 1.0  # beyond the nearest range, and round a wall point that was seen from so close
+_DEEP, _MOST_MISSES = 0.5, 0.4  # into free space, and a share of the steps. The end of a wall echoes weakly.
 _SPAN, _MOST_SPANS = 120, 6  # steps that are left out at a time, and how often
 _DRIVEN_THROUGH = 0.55  # radii from the path
 _MOST_CONTRADICTED = 8  # wall points in such a span. The ends of walls give a few.
@@ -49,7 +50,7 @@ def build_map(poses: Poses, readings: Readings, ring: Ring) -> BuiltMap:
         kept[rows] = False
     if found:  # A short span between two that are wrong is no better.
         kept = ndimage.binary_opening(kept, np.ones(_SPAN + 1)) if kept.sum() > 10 * _SPAN else kept
-    sound = walls.at(kept[walls.steps])
+    sound = walls.at(kept[walls.steps] & ~_seen_through(walls.placed(poses)[0], poses.at(kept), readings[kept], ring))
     sound = sound._replace(steps=(np.cumsum(kept) - 1)[sound.steps])
 
     poses = poses.moved(*_frame(poses.at(kept), readings.light[kept], sound, ring))
@@ -57,6 +58,15 @@ def build_map(poses: Poses, readings: Readings, ring: Ring) -> BuiltMap:
     tips = fit_tips(grid, poses.at(kept), readings.ranges[kept], ring)
     outliers = [Outlier(rows, _medoid(walls.at(where).placed(poses)[0])) for rows, where in found]
     return BuiltMap(grid, Poses(*(np.where(kept, part, np.nan) for part in poses)), tips, outliers)
+
+
+def _seen_through(points: np.ndarray, poses: Poses, readings: Readings, ring: Ring) -> np.ndarray:
+    """The wall points that lie deep in space which was sensed to be free, for most of the steps that came near."""
+    trees = KDTree(xy(points)), KDTree(xy(poses.positions[::2]))
+    near = trees[0].sparse_distance_matrix(trees[1], ring.nearest + _CLOSE_LOOK * ring.unit, output_type="ndarray")
+    depths = readings.ranges[::2].min(axis=1)[near["j"]] - near["v"]
+    misses, looks = (np.bincount(near["i"], votes, len(points)) for votes in (depths > _DEEP * ring.unit, None))
+    return misses > _MOST_MISSES * looks
 
 
 def _outliers(walls: WallPoints, poses: Poses, ring: Ring) -> list[tuple[np.ndarray, np.ndarray]]:

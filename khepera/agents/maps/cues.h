@@ -4,7 +4,7 @@ static inline void kh_bridge_dropouts(khepera_state *s, const kh_fixed *raw) {
     for (int i = 0; i < KHEPERA_SENSORS; i++) {
         kh_fixed last = s->last_raw[i], margin = 3 * s->noise;
         int fell = raw[i] < s->floors[i] + margin && last - raw[i] > s->dropout;
-        int vanished = !raw[i] && s->floors[i] > 2 * margin;
+        int vanished = !raw[i] && 2 * s->floors[i] > 3 * margin;
         s->readings[i] = (fell || vanished) && last > 0 ? last : raw[i];
         s->last_raw[i] = raw[i];
     }
@@ -41,8 +41,8 @@ static inline void kh_track_floors(khepera_state *s, const kh_fixed *raw, kh_fix
         s->steady_turn[i] = steady ? kh_within(s->steady_turn[i] + turn, -KH_HUGE, KH_HUGE) : 0;
         s->recent[i] = steady ? kh_towards(s->recent[i], reading, KH(0.1)) : reading;
         turned = kh_abs(s->steady_turn[i]);
-        if (reading < s->floors[i] - margin && (reading > 0 || steady || s->floors[i] <= 2 * margin)) {
-            s->floors[i] += (reading - s->floors[i]) / 2;
+        if (reading < s->floors[i] - margin) {
+            s->floors[i] += reading > 0 ? (reading - s->floors[i]) / 2 : steady * (reading - s->floors[i]) / 20;
         } else if (turned > KH_STEADY_TURN) {
             kh_fixed cap = turned > KH_LONG_TURN ? kh_mul(KH_HIGHEST, s->full_scale) : s->floor_cap;
             if (reading < cap + margin) s->floors[i] = kh_towards(s->floors[i], s->recent[i], KH(0.2));

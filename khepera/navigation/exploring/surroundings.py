@@ -16,6 +16,7 @@ from khepera.settings import Settings
 IN_VIEW = 0.06  # of full scale
 _SIDE_WEIGHT = 0.5  # A wall alongside is less of a threat than one ahead.
 _STUCK_STEPS = 6
+_PUSH = 0.8  # wheel bases of driving, over which even a far-reaching sensor's echo would double
 _LIT_STEPS = 3  # in a row, which noise does not give
 _LEFT_LAMP = 0.7  # of the level of arrival
 _USUAL_FADING = 0.33  # wheel bases of approach, at most, over which a short-range sensor's echo grows e-fold
@@ -45,7 +46,7 @@ class Surroundings:
         self._floors = FloorTracker(dialect, settings.period)
         self._threats = dialect.layout.weights(front=1, diagonal=1, sides=_SIDE_WEIGHT)
         self._directions = [cmath.rect(1, math.radians(bearing)) for bearing in dialect.bearings]
-        self._level, self._level_steps = 0.0, 0
+        self._level, self._level_steps, self._headway = 0.0, 0, 0.0
         self._walls = 0j
         self._spins: deque[float] = deque([0.0] * (_LONGEST_DELAY + 1), maxlen=_LONGEST_DELAY + 1)  # the latest first
         self._swings = [0.0] * (_LONGEST_DELAY + 1)  # with the spins, if the readings were so many steps late
@@ -88,7 +89,7 @@ class Surroundings:
         self.delay = self._swings.index(swing) if abs(swing) > max(_SURE_SWING, 1.15 * abs(self._swings[0])) else 0
         self.handedness = by_walls or self.winding.handedness or self.handedness
         self.last_turn = turn
-        self._feel_for_contact(max(echoes[sensor] for sensor in layout.front), sum(seen.speeds) > 0)
+        self._feel_for_contact(max(echoes[sensor] for sensor in layout.front), seen.speeds)
 
     def _watch_swing(self, spin: float) -> None:
         """A robot that spins left sees a wall swing right, though perhaps some steps later."""
@@ -106,20 +107,21 @@ class Surroundings:
             run.append(dead_ahead)
             self._step = self._dialect.turn(0, speeds[0], self._settings.period)
             return
-        if len(run) > 1 and run[-1] > 1.6 * run[0]:
+        if len(run) > 1 and run[-1] > 1.5 * run[0]:
             self._fadings.append((len(run) - 1) * self._step / math.log(run[-1] / run[0]))
         if len(self._fadings) > 2 and run:  # A wall that is met at a slant grows more slowly still.
             excess = (statistics.quantiles(self._fadings, n=3)[0] / _USUAL_FADING) ** 2 - 1
             self._tail = min(max(excess * 0.1, 0.0), _LONGEST_TAIL) * self._dialect.echo_scale
         run.clear()
 
-    def _feel_for_contact(self, dead_ahead: float, forwards: bool) -> None:
+    def _feel_for_contact(self, dead_ahead: float, speeds: Speeds) -> None:
         """Dark walls never read high, but an echo that stops growing while the robot drives on means contact."""
-        if not forwards or self.ahead < self.in_view or abs(self.ahead - self._level) > 0.2 * self._level:
-            self._level, self._level_steps = self.ahead, 0
+        if sum(speeds) <= 0 or self.ahead < self.in_view or abs(self.ahead - self._level) > 0.2 * self._level:
+            self._level, self._level_steps, self._headway = self.ahead, 0, 0.0
         self._level_steps += 1
+        self._headway += self._dialect.turn(0, min(speeds), self._settings.period)  # Circling keeps an echo level too.
         self.pushing = self._level_steps > _STUCK_STEPS
-        if self.pushing and dead_ahead > 0.9 * self.ahead:  # It is not merely a wall alongside.
+        if self.pushing and self._headway > _PUSH / self._dialect.size and dead_ahead > 0.9 * self.ahead:  # It is not merely a wall alongside.
             self._contact = min(self._contact, dead_ahead)
         elif self.strongest_echo > 1.5 * self._contact:  # That was one dark wall, or a distant one.
             self._contact *= _FORGETTING
