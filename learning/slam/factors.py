@@ -10,10 +10,10 @@ import numpy as np
 
 from learning.jit import kernel
 from learning.slam.pose_graph import FALLOFF, LAMP_UNIT, LAMP_X, LAMP_Y, POWER, Factors, PoseGraph, linearised
-from learning.slam.readings import Poses, Readings, wrapped
+from learning.slam.readings import Poses, Readings, Ring, wrapped
 from learning.slam.wall_points import WallPoints
 
-_WALL_NOISE = 0.09  # units, mostly from the sensors' unequal gains
+_WALL_NOISE = 0.12  # units, mostly from the sensors' unequal gains
 _SAME_FACING = 0.55  # radians; well under the angle of a corner
 _PASSES = 12  # The path is cut into this many parts, and a wall point is matched with the nearest of each.
 _SEGMENT = 7  # wall points in a segment
@@ -74,7 +74,8 @@ class Segments(NamedTuple):
     on_left: np.ndarray
 
 
-def wall_segments(walls: WallPoints, poses: Poses, unit: float) -> Segments:
+def wall_segments(walls: WallPoints, poses: Poses, ring: Ring) -> Segments:
+    unit = ring.unit
     walls = walls.at(np.argsort(np.sin(walls.bearings) > 0, kind="stable"))
     points, normals = walls.placed(poses)
     rows = np.arange(0, len(points) - _SEGMENT + 1, _SEGMENT // 2)[:, None] + np.arange(_SEGMENT)
@@ -85,7 +86,7 @@ def wall_segments(walls: WallPoints, poses: Poses, unit: float) -> Segments:
         (np.abs(np.diff(offsets)).max(axis=1) < unit)
         & (np.ptp(walls.steps[rows], axis=1) < 10 * _SEGMENT)
         & (np.ptp((offsets / along).real, axis=1) > 1.5 * unit)
-        & ((offsets / along).imag.std(axis=1) < 0.035 * unit)
+        & ((offsets / along).imag.std(axis=1) < max(0.035 * unit, 0.45 * ring.noise))
         & (np.abs((normals[rows] / along).real).max(axis=1) < 0.45)
     )
     steps = walls.steps[rows[straight, _SEGMENT // 2]]

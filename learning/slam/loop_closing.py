@@ -23,6 +23,7 @@ _BEND_DEVIATION, _SCALE_DEVIATION = 0.03, 0.05  # radians for each unit, and a s
 _NARROW_GATE, _WIDE_GATE = 0.3, 2.5  # units, first and last
 _SLACKS = (0.6, 0.4, 0.25, 0.1, 0, 0)  # likewise, to draw together walls that a slip has left side by side
 _NARROW_ANGLE_GATE, _WIDE_ANGLE_GATE = 0.06, 0.13  # radians
+_FEWEST_TRIES = 4  # before a path that is sound, but not clean, will do
 _MOST_ROUNDS = 40  # A path that closes does so in about 15.
 _FEWEST_SIGHTINGS = 10  # Noise alone gives a few.
 
@@ -36,7 +37,7 @@ class Solution(NamedTuple):
 def close_loops(readings: Readings, walls: WallPoints, ring: Ring, wheels: Wheels | None = None) -> Solution:
     """`wheels` are those of another stretch of the same robot. A wrong start locks in, so others are tried in turn."""
     unit = ring.unit
-    segments = wall_segments(walls, dead_reckoning(readings), unit)
+    segments = wall_segments(walls, dead_reckoning(readings), ring)
     if wheels:
         bend, deviation, scale = wheels.bend, 0.1 * _BEND_DEVIATION / unit, (wheels.turn_scale, 0.2 * _SCALE_DEVIATION)
     else:
@@ -45,13 +46,14 @@ def close_loops(readings: Readings, walls: WallPoints, ring: Ring, wheels: Wheel
             (1, _SCALE_DEVIATION),
         )
     starts = [(bend, deviation, 0.0), (bend, deviation, _WIDE_ANGLE_GATE)]
-    if deviation > 0.2 * _BEND_DEVIATION / unit:
-        starts += [(bend + share * deviation, 0.2 * deviation, 0.0) for share in (0, 0.5, -0.5, 1, -1, 1.5, -1.5)]
+    if not wheels:  # Noisy walls may give a bend that seems surer than it is.
+        spread = max(deviation, 0.4 * _BEND_DEVIATION / unit)
+        starts += [(bend + share * spread, 0.2 * spread, 0.0) for share in (0.5, -0.5, 0, 1, -1, 1.5, -1.5)]
     tries: list[Solution] = []
     for bend, deviation, square in starts:
         tries.append(optimise(readings, walls, ring, [(bend, deviation), scale], square=square))
         best = min(tries, key=lambda one: one.conflict)
-        if best.conflict < (CLEAN if len(tries) == 1 else SOUND):
+        if best.conflict < (CLEAN if len(tries) < _FEWEST_TRIES else SOUND):
             break
     return best
 
@@ -70,7 +72,7 @@ def optimise(
     graph = PoseGraph(
         readings, unit, np.transpose([*wheels, (0, LAMP_UNIT), (0, LAMP_UNIT), (0, 1), (1.5, 0.4)]), start
     )
-    segments, seen = wall_segments(walls, graph.poses, unit), lamp_sightings(graph)
+    segments, seen = wall_segments(walls, graph.poses, ring), lamp_sightings(graph)
     lit = len(seen.steps) >= _FEWEST_SIGHTINGS
     if lit:  # The lamp is first put where a bright, but not dazzling, sighting says.
         best = np.argsort(np.abs(seen.light))[int(0.85 * len(seen.steps))]

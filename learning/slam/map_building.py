@@ -101,7 +101,7 @@ def _frame(poses: Poses, light: np.ndarray, walls: WallPoints, ring: Ring) -> tu
     tried = np.radians(np.arange(90))
     turned = points * np.exp(1j * tried[:, None])
     angle = tried[(np.ptp(turned.real, axis=1) * np.ptp(turned.imag, axis=1)).argmin()]
-    segments = wall_segments(walls, poses, ring.unit)
+    segments = wall_segments(walls, poses, ring)
     askew = wrapped(poses.headings[segments.steps] + segments.directions + angle, np.pi / 2)
     angle -= np.median(np.append(askew[np.abs(askew) < 0.08], 0))
 

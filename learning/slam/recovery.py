@@ -11,13 +11,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from learning.slam.loop_closing import CLEAN, SOUND, Solution, close_loops, optimise
-from learning.slam.readings import Poses, Readings, Ring, Wheels
+from learning.slam.readings import Poses, Readings, Ring, Wheels, xy
 from learning.slam.submaps import Submap, overlay
 from learning.slam.wall_points import WallPoints, wall_points
 
 _FEWEST_WALL_POINTS = 30  # in a stretch that is worth solving
 _FEWEST_TO_PLACE = 90  # A shorter run of wall fits in too many places.
 _ENOUGH_FOR_WHEELS = 4500  # steps
+_MET_AGAIN = 0.1  # of the later wall points. An explorer that has seen a fifth of them meets far more again.
 _HALVINGS = 3  # of a stretch that will not agree with itself, in case the robot was carried without notice
 
 
@@ -83,12 +84,28 @@ def _solved(everything: Readings, rows: np.ndarray, ring: Ring, others: list[_Pa
         lender = next(iter(_solved(everything, rows[:_ENOUGH_FOR_WHEELS], ring, [], 0)), None)
     wheels = lender.solution.wheels if lender and lender.solution.conflict < SOUND else None
     part = _Part(rows, readings, walls, close_loops(readings, walls, ring, wheels))
-    if part.solution.conflict < SOUND or not halvings:
+    is_sound, parting = part.solution.conflict < SOUND, _parting(part, ring)
+    if not halvings or (is_sound and not parting):
         return [part]
     # If a wall was moved, it is the later half that shows where it stands. So that comes first, and is no shorter.
-    halves = [_solved(everything, half, ring, others, halvings - 1) for half in np.split(rows, [len(rows) // 2])[::-1]]
-    sound = [half for half in halves[0] + halves[1] if half.solution.conflict < SOUND]
+    halves = np.split(rows, [parting or len(rows) // 2])[::-1]
+    solved = [one for half in halves for one in _solved(everything, half, ring, others, 0 if is_sound else halvings - 1)]
+    sound = [one for one in solved if one.solution.conflict < SOUND]
+    if is_sound:  # A carry may leave two copies of the arena side by side, which hardly conflict.
+        return sound if len(sound) == 2 and _with(_joined(sound[:1], ring), sound[1], ring) else [part]
     return sound or [part]
+
+
+def _parting(part: _Part, ring: Ring) -> int:
+    """A step after which next to no wall is met again that was met before it, or 0 if there is none."""
+    points, normals = part.walls.placed(part.solution.poses)
+    steps, count = part.walls.steps, len(points)
+    patches = np.round(np.column_stack([xy(points) / ring.unit, xy(normals) * 0.8]))
+    _, firsts, patch_of = np.unique(patches, axis=0, return_index=True, return_inverse=True)
+    first, own = firsts[patch_of.ravel()], np.arange(count)
+    spanning = np.cumsum(np.bincount(first, minlength=count) - 1)  # later points on patches that were met by then
+    shares = (spanning / np.maximum(count - own, 1))[count // 5 : -count // 5]
+    return int(steps[count // 5 + shares.argmin()]) if shares.min() < _MET_AGAIN else 0
 
 
 def _with(whole: _Part, part: _Part, ring: Ring) -> _Part | None:

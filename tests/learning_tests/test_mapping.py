@@ -9,7 +9,7 @@ import pytest
 from learning.localisation.localising import Localiser
 from learning.localisation.routes import Places
 from learning.localisation.tracking import track_path
-from learning.slam.loop_closing import SOUND
+from learning.slam.loop_closing import SOUND, close_loops
 from learning.slam.map_building import build_map
 from learning.slam.occupancy_grid import FLOOR, GUESSED, WALL, OccupancyGrid, cells_of
 from learning.slam.outlines import outlines
@@ -226,3 +226,29 @@ def test_a_room_is_ambiguous_if_it_is_dark_and_fits_itself_turned():
     box = map_of(BOX)
     assert box.is_ambiguous and map_of(HEXAGON).is_ambiguous
     assert not map_of(ELL).is_ambiguous and not replace(box, light=box.light + 10).is_ambiguous
+
+
+def slipping(readings, seed):
+    """With errors as large as the readings admit to, which no calibration of the wheels can take out."""
+    random = np.random.default_rng(seed)
+    noisy = replace(readings, turn_noise=2 * readings.turn_noise)
+    return replace(noisy, turn=noisy.turn + random.normal(0, noisy.turn_noise))
+
+
+def test_loops_close_in_a_round_dark_room_where_nothing_else_could_straighten_the_path():
+    turns = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+    radii = 260 + 50 * np.cos(2 * turns) + 25 * np.sin(3 * turns)
+    room, lap = ((radii - inset) * np.exp(1j * turns) for inset in (0, 50))
+    path = path_through(lap[::2], laps=5)
+    readings = slipping(readings_along(path, room), seed=0)
+    assert error_of(dead_reckoning(readings), path.positions) > 35
+    assert error_of(recover_path(readings, RING).poses, path.positions) < 12
+
+
+def test_the_lamp_straightens_a_path_that_meets_no_wall():
+    path = path_through(np.concatenate([BOX_LAP, BOX_LAP[[0, 2, 1, 3]]]), laps=2)
+    readings = slipping(readings_along(path, 10 * (BOX - BOX.mean())), seed=0)
+    to_lamp = (800 + 300j - path.positions) * np.exp(-1j * path.headings)
+    lit = replace(readings, light=40 * (200 / np.abs(to_lamp)) ** 1.8 * to_lamp / np.abs(to_lamp))
+    errors = [error_of(close_loops(one, wall_points(one, RING), RING).poses, path.positions) for one in (lit, readings)]
+    assert errors[0] < 25 and errors[1] > 2 * errors[0]
