@@ -89,7 +89,9 @@ def _solved(everything: Readings, rows: np.ndarray, ring: Ring, others: list[_Pa
         return [part]
     # If a wall was moved, it is the later half that shows where it stands. So that comes first, and is no shorter.
     halves = np.split(rows, [parting or len(rows) // 2])[::-1]
-    solved = [one for half in halves for one in _solved(everything, half, ring, others, 0 if is_sound else halvings - 1)]
+    solved = [
+        one for half in halves for one in _solved(everything, half, ring, others, 0 if is_sound else halvings - 1)
+    ]
     sound = [one for one in solved if one.solution.conflict < SOUND]
     if is_sound:  # A carry may leave two copies of the arena side by side, which hardly conflict.
         return sound if len(sound) == 2 and _with(_joined(sound[:1], ring), sound[1], ring) else [part]

@@ -167,7 +167,7 @@ def test_a_tour_of_named_places_by_the_command_replays_exactly(lit, tmp_path):
     assert np.abs(driven - places[0]).min() < 50 and abs(driven[-1] - places[1]) < 50
     assert not any(server.emulator.touches) and not server.emulator.moving
     replayed = khepera.replay(log, lit.file)
-    assert replayed.own_policy and replayed.agreed == replayed.compared == len(khepera.load_log(log))
+    assert replayed.own_policy and replayed.agreed == replayed.compared == (~khepera.load_log(log).overrides).sum()
 
 
 def test_with_no_lamp_the_robot_goes_to_a_point_and_refuses_to_seek_light(dark):

@@ -121,7 +121,9 @@ class Surroundings:
         self._level_steps += 1
         self._headway += self._dialect.turn(0, min(speeds), self._settings.period)  # Circling keeps an echo level too.
         self.pushing = self._level_steps > _STUCK_STEPS
-        if self.pushing and self._headway > _PUSH / self._dialect.size and dead_ahead > 0.9 * self.ahead:  # It is not merely a wall alongside.
+        if (
+            self.pushing and self._headway > _PUSH / self._dialect.size and dead_ahead > 0.9 * self.ahead
+        ):  # It is not merely a wall alongside.
             self._contact = min(self._contact, dead_ahead)
         elif self.strongest_echo > 1.5 * self._contact:  # That was one dark wall, or a distant one.
             self._contact *= _FORGETTING
