@@ -21,6 +21,7 @@ class Observations(NamedTuple):
     gaps: np.ndarray  # True where this step does not follow on from the one before
     marks: np.ndarray  # the person's reward (+1) or punishment (-1)
     keys: str = ""  # pressed since the last step
+    moved: bool = False  # whether the gap was a pause, in which the robot may have been carried
 
 
 class Decision(NamedTuple):

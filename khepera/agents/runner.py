@@ -34,7 +34,9 @@ class Runner:
         end = 4 + len(seen.proximity)
         observations = self.perceive(row[:, 4:end], row[:, end:], row[:, :2], row[:, 2:4] if seen.counters else None)
         if seen.gap or seen.mark or seen.keys:
-            return observations._replace(gaps=np.array([seen.gap]), marks=np.array([seen.mark]), keys=seen.keys)
+            return observations._replace(
+                gaps=np.array([seen.gap]), marks=np.array([seen.mark]), keys=seen.keys, moved=seen.moved
+            )
         return observations
 
     def act(self, observations: Observations) -> Decision:

@@ -84,6 +84,7 @@ class _Comparison(Controller):
 
     def __init__(self, log: Log, driver: Controller | None, supervisor: Supervisor | None, result: Replay) -> None:
         self._log, self._driver, self._supervisor, self._result = log, driver, supervisor, result
+        self._pauses = log.pauses
 
     def act(self, observation: Observation) -> Speeds:
         log, result = self._log, self._result
@@ -94,6 +95,7 @@ class _Comparison(Controller):
             raise _damaged(log, row, "its readings are not those in its raw bytes")
         result.steps += 1
         if self._driver is not None:
+            observation = observation._replace(gap=bool(log.gaps[row]), moved=bool(self._pauses[row]))
             speeds = self._driver.act(self._supervisor.check(observation) if self._supervisor else observation)
             if self._supervisor and not self._driver.outcome:
                 self._supervisor.permit(speeds)  # It keeps track of swapped motors.

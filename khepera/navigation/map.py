@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 
 from khepera.errors import SettingsError
 from khepera.logs.reader import Log
+from khepera.navigation.planner import Planner
 from khepera.perception.calibration import Calibration
 from khepera.perception.odometry import Gauges, Odometer
 from khepera.perception.senses import Senses
@@ -19,8 +20,7 @@ from khepera.robot.dialects import Dialect
 from khepera.settings.arena import Arena, Block, Lamp
 from khepera.settings.values import Point
 from learning.arrays import stored_array
-from learning.localisation.localising import Localiser
-from learning.localisation.routes import Places
+from learning.localisation.filter import PoseFilter
 from learning.slam.occupancy_grid import OccupancyGrid
 from learning.slam.outlines import outlines
 from learning.slam.readings import Readings, Ring, Wheels
@@ -92,7 +92,7 @@ class ArenaMap:
             choice = f", or one of: {', '.join(known)}" if known else "; the keys 1 to 9 name places while recording"
             raise SettingsError(f"The map has no place {place!r}. Give X,Y in mm{choice}.") from None
         point, label = complex(x, y), f"{x:g},{y:g}"
-        if not abs(self.places.nearest(point) - point) < _REACH * self.ring.unit:
+        if not abs(self.planner.nearest(point) - point) < _REACH * self.ring.unit:
             raise SettingsError(
                 f"The robot cannot get to {label}: on its map that is in a wall, too near one, or outside the arena. "
                 "`khepera report POLICY` draws the map with its coordinates."
@@ -114,12 +114,12 @@ class ArenaMap:
         return Wheels(self.facts.bend, self.facts.turn_scale)
 
     @cached_property
-    def localiser(self) -> Localiser:
-        return Localiser(self.grid, self.ring, self.tips)
+    def pose_filter(self) -> PoseFilter:
+        return PoseFilter(self.grid, self.ring, self.tips)
 
     @cached_property
-    def places(self) -> Places:
-        return Places(self.grid, self.ring)
+    def planner(self) -> Planner:
+        return Planner(self.grid, self.ring)
 
 
 def _corners(points: np.ndarray) -> list[tuple[float, float]]:

@@ -163,7 +163,7 @@ def _draft(recordings: list[_Recording], steps: int, gauges: Gauges, arrival: fl
 def _tracked(arena_map: ArenaMap, recording: _Recording, rows: slice) -> np.ndarray:
     """The robot's positions, or NaN where it was not in this arena."""
     readings = recording.readings(arena_map.facts.gauges, rows).corrected(arena_map.wheels)
-    return track_path(arena_map.localiser, readings).positions
+    return track_path(arena_map.pose_filter, readings).positions
 
 
 def _unexplained(arena_map: ArenaMap, recording: _Recording, rows: slice) -> float:

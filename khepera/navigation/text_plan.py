@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from khepera.navigation.localiser import Localiser
 from khepera.navigation.map import ArenaMap
-from learning.localisation.localising import Belief, X, Y
 from learning.slam.occupancy_grid import WALL, cells_of
 
 _ROWS, _MOST_COLUMNS = 12, 60  # A character is two square dots, one above the other.
 _DOTS = " ▄▀█"  # neither, the lower, the upper, both
+_DOTS_DRAWN = 128
 _ARROWS = "→↗↑↖←↙↓↘"
 
 
@@ -25,13 +26,13 @@ class TextPlan:
         for point, character in marks + ([(arena_map.facts.lamp, "*")] if arena_map.facts.lamp else []):
             self._put(self._characters, np.array([complex(*point)]), character if character.isalnum() else "*")
 
-    def lines(self, belief: Belief) -> list[str]:
-        """Dots are where the first robot may be, and an arrow is where it is sure to be."""
-        characters, likeliest = self._characters.copy(), belief.summary[0]
-        if likeliest["sure"]:
-            self._put(characters, belief.poses.positions[:1], _ARROWS[round(likeliest["heading"] / (np.pi / 4)) % 8])
-        elif likeliest["count"]:
-            self._put(characters, belief.voters[0, X] + 1j * belief.voters[0, Y], "·")
+    def lines(self, here: Localiser) -> list[str]:
+        """Dots are where the robot may be, and an arrow is where it most likely is."""
+        characters = self._characters.copy()
+        if here.belief.length:
+            self._put(characters, here.samples(_DOTS_DRAWN), "·")
+        if here.margin > 1:
+            self._put(characters, np.array([here.position]), _ARROWS[round(here.heading / (np.pi / 4)) % 8])
         return [line for row in characters.T[::-1] if (line := "".join(row).rstrip())]
 
     def _dots_at(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

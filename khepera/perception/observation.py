@@ -16,3 +16,4 @@ class Observation(NamedTuple):
     mark: int = 0  # the person's reward (+1) or punishment (-1)
     gap: bool = False  # this step does not follow on from the one before
     keys: str = ""  # pressed since the last step, except those that the loop itself takes
+    moved: bool = False  # the gap was a pause, in which the robot may have been carried

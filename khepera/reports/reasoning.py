@@ -9,11 +9,12 @@ from khepera.agents.places.steering import load_steering
 from khepera.agents.runner import Runner
 from khepera.agents.views import HasMaps, HasPreferences, Preferences
 from khepera.logs.reader import Log
+from khepera.navigation.trip import LIKELY
 from khepera.reports.moves import action_names
 from khepera.reports.policy_figures import steers_by_map
 
 FOLLOWED_STEPS = 10_000  # A policy with a map must be run step by step, which takes seconds for so many.
-_GUESSES = 32  # of a belief's particles: enough to see its shape
+_GUESSES = 32  # poses drawn from a belief: enough to see its shape
 _BATCH = 20_000  # steps, so that the work on a long log stays small in memory
 
 
@@ -51,15 +52,17 @@ def reasoning_of(agent: Agent, log: Log) -> Reasoning:
 
 def _following(agent: Agent, log: Log) -> Reasoning:
     runner, last_speeds, rows, reached = Runner(agent), log.last_speeds, [], []
+    pauses = log.pauses
     for step in (slice(row, row + 1) for row in range(min(len(log), FOLLOWED_STEPS))):
         counters = None if log.counters is None else log.counters[step]
         seen = runner.perceive(log.proximity[step], log.light[step], last_speeds[step], counters)
-        reached.append(np.any(runner.act(seen._replace(gaps=log.gaps[step])).reached))
-        state = runner.state
-        voters = state.belief.voters[0, :2].T
-        guesses = voters[:: max(len(voters) // _GUESSES, 1)].flatten()
-        rows.append((state.values.q[0], guesses, state.belief.summary["sure"][0], np.angle(state.bearings[0], True)))
+        reached.append(np.any(runner.act(seen._replace(gaps=log.gaps[step], moved=bool(pauses[step][0]))).reached))
+        fleet = runner.state.fleet
+        here, trip = fleet.robots[0], fleet.trips[0]
+        rows.append(
+            (fleet.values.q[0], here.samples(_GUESSES).view(float), here.margin > LIKELY, np.degrees(trip.bearing))
+        )
     q, guesses, sure, bearings = map(np.array, zip(*rows, strict=True))
     names = action_names(load_steering(agent).actions, agent.metadata.calibration.handedness)
-    last = state.belief.poses.as_array()[0] if len(rows) == len(log) else None
+    last = np.array(here.pose) if len(rows) == len(log) and here.has_pose else None
     return Reasoning(Preferences("Q value", q, names), None, {}, guesses, sure, bearings, np.array(reached), last)

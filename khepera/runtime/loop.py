@@ -6,7 +6,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from khepera.errors import EndOfReplay, StopRequested
-from khepera.logs.records import Step
+from khepera.logs.records import DROVE_ON, Step
 from khepera.logs.writer import LogWriter
 from khepera.runtime.controller import STOP, Observation, Speeds
 from khepera.runtime.feed import Feed, Readings
@@ -188,8 +188,9 @@ class Loop:
         if self._step_gap:
             self._naming.settle(self._standing_at(readings))
         proximity, light, counters = readings
+        gap = bool(self._step_gap)
         tally.observation = Observation(
-            proximity, light, tally.speeds, counters, self._mark, bool(self._step_gap), keys
+            proximity, light, tally.speeds, counters, self._mark, gap, keys, gap and self._step_gap not in DROVE_ON
         )
         self._mark = 0
         return self._supervisor.check(tally.observation) if self._supervisor else tally.observation

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-
-from learning.localisation.localising import Localiser
+from learning.localisation.localising import PoseFilter
 from learning.localisation.routes import Places
+
 from learning.localisation.tracking import track_path
 from learning.slam.loop_closing import SOUND, close_loops
 from learning.slam.map_building import build_map
@@ -166,12 +166,12 @@ def test_overlaying_refuses_another_room_and_one_that_fits_in_two_ways():
 
 
 def test_the_localiser_finds_the_pose_and_again_after_a_kidnap():
-    localiser = Localiser(map_of(ELL), RING, TIPS)
-    belief, searches = localiser.belief(), []
+    pose_filter = PoseFilter(map_of(ELL), RING, TIPS)
+    belief, searches = pose_filter.belief(), []
     for corners in (ELL_LAP, np.roll(ELL_LAP, 3)):
         path = path_through(corners)
         readings = readings_along(path, ELL)
-        history = localiser.update(belief, replace(readings, carried=np.zeros(len(readings), bool)))
+        history = pose_filter.update(belief, replace(readings, carried=np.zeros(len(readings), bool)))
         last = history[-50:]
         assert last["sure"].all() and np.abs(last["x"] + 1j * last["y"] - path.positions[-50:]).max() < 15
         assert np.abs(wrapped(last["heading"] - path.headings[-50:])).max() < 0.1
@@ -180,14 +180,14 @@ def test_the_localiser_finds_the_pose_and_again_after_a_kidnap():
 
 
 def test_the_localiser_keeps_searching_in_another_room():
-    localiser = Localiser(map_of(ELL), RING, TIPS)
-    history = localiser.update(localiser.belief(), readings_along(path_through(HEXAGON_LAP, laps=2), HEXAGON))
+    pose_filter = PoseFilter(map_of(ELL), RING, TIPS)
+    history = pose_filter.update(pose_filter.belief(), readings_along(path_through(HEXAGON_LAP, laps=2), HEXAGON))
     assert history["searches"][-1] >= 5
 
 
 def test_tracking_gives_poses_from_the_first_step():
     path = path_through(ELL_LAP, laps=2)
-    found = track_path(Localiser(map_of(ELL), RING, TIPS), readings_along(path, ELL))
+    found = track_path(PoseFilter(map_of(ELL), RING, TIPS), readings_along(path, ELL))
     assert np.isfinite(found.positions).all() and np.abs(found.positions - path.positions)[:50].max() < 15
     assert np.median(np.abs(found.positions - path.positions)) < 5
 

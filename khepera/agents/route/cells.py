@@ -32,20 +32,20 @@ _SEARCHES, _SEARCH_EVERY = 13, 150.0
 
 def cut_into_cells(arena_map: ArenaMap, places: list[complex], base: float) -> dict[str, np.ndarray]:
     """The first cells are the places'. A spot belongs to the centre with the shortest way, so no cell spans a wall."""
-    spots, shape = arena_map.places.points, arena_map.grid.ground.shape
+    spots, shape = arena_map.planner.spots, arena_map.grid.ground.shape
     roomy = arena_map.grid.clearance[cells_of(spots, arena_map.grid.cell, shape)] >= _ROOMY * base
     suitable = roomy & (KDTree(arena_map.path[:, 2:4]).query(xy(spots))[0] < _VISITED * base)
     everywhere = np.tensordot([1, 1j], np.indices(shape), 1) * arena_map.grid.cell
     centres, labels, shortest = list(places), np.zeros(shape, np.int16), np.full(shape, np.inf)
     at_spots = cells_of(spots, arena_map.grid.cell, shape)
     for cell, centre in enumerate(centres):  # The list grows until it covers the floor.
-        ways = arena_map.places.route_to(centre).lengths_at(everywhere)
+        ways = arena_map.planner.route_to(centre).lengths_at(everywhere)
         labels[ways < shortest], shortest = cell, np.minimum(ways, shortest)
         spare = np.where(suitable & (shortest[at_spots] >= _SPACING * base), shortest[at_spots], np.inf)
         if cell + 1 == len(centres) and np.isfinite(spare.min()):
             centres.append(spots[spare.argmin()])
     touching = np.zeros((len(centres), len(centres)), bool)
-    pairs = KDTree(xy(spots)).query_pairs(1.1 * arena_map.places.spacing, output_type="ndarray")
+    pairs = KDTree(xy(spots)).query_pairs(1.1 * arena_map.planner.spacing, output_type="ndarray")
     touching[tuple(labels[at_spots][pairs].T)] = True
     touching = (touching | touching.T) & ~np.eye(len(centres), dtype=bool)
     neighbours = np.argsort(~touching, axis=1, kind="stable")[:, : max(touching.sum(axis=1).max(), 1)]
@@ -100,7 +100,7 @@ class Cells:
     def poses_of(self, log: Log) -> np.ndarray:
         arena_map, calibration = self.arena_map, self.agent.metadata.calibration
         readings = readings_of(log, Cues(senses_of(log, calibration)).closeness, calibration, arena_map.facts.gauges)
-        poses = track_path(arena_map.localiser, readings.corrected(arena_map.wheels))
+        poses = track_path(arena_map.pose_filter, readings.corrected(arena_map.wheels))
         return np.column_stack([self.on_plan(xy(poses.positions)), wrapped(poses.headings - np.angle(self._turn))])
 
     def walkers(self, count: int) -> "Walkers":

@@ -42,7 +42,7 @@ def check_places(plan: Arena, base: float) -> None:
 def places_on(arena_map: ArenaMap, route: Route, laid: Overlay, base: float) -> dict[str, complex]:
     places = {place.name: laid[0] * complex(place.x, place.y) + laid[1] for place in route.places}
     for name, point in places.items():
-        if abs(arena_map.places.nearest(point) - point) > base / 2:
+        if abs(arena_map.planner.nearest(point) - point) > base / 2:
             raise TrainingError(
                 f"On the map, the place '{name}' is in a wall or where the robot never came. "
                 "Move it, or record for longer."

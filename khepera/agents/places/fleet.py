@@ -1,0 +1,78 @@
+"""Some robots on one map: where each is, the trip that it is on, and the wheel speeds that take it there."""
+
+import itertools
+from typing import cast
+
+import numpy as np
+
+from khepera.agents.base import Agent
+from khepera.agents.interface import Observations
+from khepera.agents.maps.kohonen import Reflexes
+from khepera.agents.places import steering
+from khepera.agents.views import ActionValues
+from khepera.navigation.localiser import Localiser, Start
+from khepera.navigation.map import ArenaMap
+from khepera.navigation.trip import Trip, rehearse
+from khepera.perception.features import wheels_for
+from khepera.perception.odometry import Odometer
+from khepera.perception.senses import Cues
+from learning.localisation.filter import steps_of
+
+_FULL_TURN = 0.8  # radians off course at which the robot turns on the spot
+_BEHIND = -0.3  # the cosine of a sensor's bearing, below which what it sees is not in the way
+
+
+class Fleet:
+    """To send a robot somewhere, put a new `Trip` of its `Localiser` in `trips`."""
+
+    def __init__(self, agent: Agent, arena_map: ArenaMap, count: int, start: Start | None = None) -> None:
+        rehearse(arena_map)
+        self.robots = [Localiser(arena_map, start) for _ in range(count)]
+        self.trips: list[Trip | None] = [None] * count
+        self.values: ActionValues | None = None  # of the reflexes that steered the first robot at the last step
+        self._agent, self._map, self._steering = agent, arena_map, steering.load_steering(agent)
+        about = agent.metadata
+        self._odometer = Odometer(arena_map.facts.gauges, about.calibration, agent.dialect, about.period, count)
+        self._counters, self._earlier_speeds = np.full((count, 2), np.nan), np.zeros((count, 2), np.int32)
+        self._ahead, self._has_room = np.cos(arena_map.ring.bearings) > _BEHIND, np.zeros(count, bool)
+
+    def keep(self, robots: np.ndarray) -> None:
+        """Drop the robots for which this is false."""
+        self.robots = list(itertools.compress(self.robots, robots))
+        self.trips = list(itertools.compress(self.trips, robots))
+        self._counters, self._earlier_speeds = self._counters[robots], self._earlier_speeds[robots]
+        self._odometer.keep(robots)
+
+    def step(self, seen: Observations) -> None:
+        """Take in one step of each robot, whoever drives it. Trips under way choose their bearing, or end."""
+        cues, pulses = seen.cues, None if seen.counters is None else seen.counters - self._counters
+        speeds, moved = (seen.speeds, self._earlier_speeds), np.full(len(self.robots), seen.moved)
+        readings = self._odometer.read(cues.closeness, seen.light, speeds, pulses, moved)
+        self._counters[:] = np.nan if seen.counters is None else seen.counters
+        self._earlier_speeds = seen.speeds
+        self._has_room = readings.ranges[:, self._ahead].min(axis=1) > self._map.ring.farthest - 1
+        steps = steps_of(readings.corrected(self._map.wheels))
+        for row, (here, trip) in enumerate(zip(self.robots, self.trips, strict=True)):
+            here.update(steps[row : row + 1])
+            if trip and not trip.outcome:
+                trip.step(Cues(cues.rows[row : row + 1]))
+
+    def speeds(self, seen: Observations, light_seeking: Reflexes | None = None) -> np.ndarray:
+        """For the trips' bearings: straight there in the open, and by the learned reflexes near a wall.
+
+        Where a trip goes by the light, `light_seeking` reflexes take over, if there are any.
+        """
+        trips, cues = cast("list[Trip]", self.trips), seen.cues
+        by_light = np.array([trip.by_light for trip in trips])
+        bearings = np.where(by_light, np.arctan2(cues.light_aside, cues.light_ahead), [trip.bearing for trip in trips])
+        self.values = self._steering.values(steering.towards(cues, np.exp(1j * bearings)), seen.speeds)
+        pursuit = self._agent.task.wheel_speeds(
+            wheels_for(self._map.facts.gauges.command_sense * bearings / _FULL_TURN)
+        )
+        speeds = np.where(self._has_room[:, None], pursuit, self._steering.actions[self.values.q.argmax(axis=1)])
+        if light_seeking and by_light.any():
+            own = light_seeking.values(cues, seen.speeds)
+            speeds[by_light] = light_seeking.actions[own.q.argmax(axis=1)[by_light]]
+            if by_light[0] and np.array_equal(light_seeking.actions, self._steering.actions):
+                self.values = own
+        return speeds

@@ -1,0 +1,249 @@
+"""One trip to a point: which way to go at each step, and truly how it ended.
+
+    localising   No pose leads yet, so it drives on until it meets a wall.
+    following    It takes the short way for the leading pose, round all that it has found changed.
+    verifying    Rivals are left, so it first goes where they would expect to sense something else.
+    searching    The way is shut, so it feels along the inner walls for a new opening.
+    recovering   It has made no headway, and drives into the open.
+
+`Trip._plan` chooses among the middle three, and ends the trip when none of them has anywhere left to go.
+"""
+
+import cmath
+import math
+import os
+from enum import StrEnum
+
+import numpy as np
+from scipy import ndimage
+
+from khepera.navigation.localiser import Localiser
+from khepera.navigation.map import ArenaMap
+from khepera.navigation.planner import Route
+from khepera.navigation.rivals import telling_spots
+from khepera.perception.senses import Cues
+from learning.localisation.hypotheses import RANGES
+
+ARRIVED, BLOCKED, LOST = "arrived", "blocked", "lost"
+E = lambda k, v: float(os.environ.get(k, v))
+
+# Lengths are in radii of the body. In a motion, a turn of one radian counts as half of one.
+_THERE, _NEAR_ENOUGH, _LINGERING = (
+    E("TH", 0.5),
+    1.3,
+    12.0,
+)  # from the point; the second counts after so much motion near it
+_IN_SIGHT = 2.5  # from which it heads straight for the point
+_VAGUE, _TOO_VAGUE = E("VG", 0.75), 1.2  # deviations of the position: it is fixed on a wall first; it is no arrival
+_MOST_FIXES = 2
+_SOONEST, _REPLAN = (
+    0.5,
+    E("RP", 2.0),
+)  # motion between plans: when something has changed, and while it verifies or searches
+_WORTH, _ONWARD = (
+    E("W", 16.0),
+    E("ON", 1.0),
+)  # the detour for a spot that tells all rivals, and the weight of the way on from it
+_TURNING, _ON_THE_WAY = (
+    E("TU", 1.5),
+    E("OW", 0.6),
+)  # for each radian to a spot; the share that a telling spot takes off a way
+_HOPE_COST = 12.0  # for each mm through a wall of the map that may have gone
+_SAME_SPOT, _STALLED, _DETOUR = (
+    2.0,
+    14.0,
+    5.0,
+)  # It stays within the first for the second, and then leaves by the third.
+_PATIENCE, _USUAL_AREA = 520.0, 600.0  # the motion that a trip may take, in an arena of up to so many square radii
+LIKELY = 4.5  # nats: the lead that must do where nothing in the arena could add to it
+
+
+class State(StrEnum):
+    LOCALISING = "localising"
+    FOLLOWING = "following"
+    VERIFYING = "verifying"
+    SEARCHING = "searching"
+    RECOVERING = "recovering"
+
+
+class Trip:
+    by_light = False  # whether the light shows the way better than `bearing`
+
+    def __init__(self, here: Localiser, goal: complex, label: str) -> None:
+        self.here, self.goal, self.label = here, goal, label
+        self.state, self.outcome, self.reason = State.LOCALISING, "", ""
+        self.news = ""  # for the person, at the one step at which there is some
+        self.bearing = 0.0  # the way to go, in radians to the left
+        self.route: Route | None = None
+        self.distance = math.inf  # from the goal, in radii as the crow flies
+        self.motion = 0.0
+        self._planner, self._radius = here.map.planner, here.radius
+        self._patience = _PATIENCE * max(here.map.grid.area / here.radius**2 / _USUAL_AREA, 1)
+        self._plan_at, self._planned_at, self._revision = 0.0, -math.inf, -1
+        self._onward: tuple[np.ndarray, Route] | None = None  # the clearance, and the route to the goal for it
+        self._is_shut = self._was_shut = self._is_settled = self._looked_again = False
+        self._spot, self._spot_at, self._lingered, self._fixes = 0j, 0.0, 0.0, 0
+
+    @property
+    def status(self) -> str:
+        where = f"at {text_of(self.here.position)}" if self.here.margin > LIKELY else "finding itself"
+        return f"to {self.label}, {where}" + f", {self.state}" * (self.state in (State.SEARCHING, State.VERIFYING))
+
+    def step(self, cues: Cues) -> None:
+        """After `here` has taken in the step, with its one row of cues."""
+        here, before = self.here, self.distance
+        self.motion, self.news = self.motion + here.motion, ""
+        self.bearing = math.remainder(self.bearing - here.turn, math.tau)
+        self.distance = abs(here.position - self.goal) / self._radius
+        self._spot = (self._spot - here.travel) * cmath.exp(-1j * here.turn)
+        if abs(self._spot) > _SAME_SPOT:
+            self._spot, self._spot_at = 0j, self.motion
+        self._watch(cues, self.distance < before)
+        if self.outcome or (self.state == State.RECOVERING and self.motion < self._plan_at):
+            return
+        if self.motion > self._patience:
+            self._give_up()
+        elif self.motion > self._spot_at + _STALLED:
+            self._recover()
+        else:
+            self._steer()
+
+    def _watch(self, cues: Cues, is_nearing: bool) -> None:
+        """Announce arrival, if the robot is there beyond doubt."""
+        if self.state != State.FOLLOWING or self.distance > _IN_SIGHT:
+            return
+        # Walls may keep the robot from the very point, so one that comes no nearer asks for less and less.
+        self._lingered += self.here.motion
+        if self.distance > (_THERE if is_nearing else min(_THERE + self._lingered / _LINGERING, _NEAR_ENOUGH)):
+            return
+        if self._has_rivals or self._is_vague:
+            self._plan_at = 0.0
+        elif self.here.spread > _TOO_VAGUE * self._radius:
+            self.outcome, self.reason = LOST, f"No wall is near enough to {self.label} to be sure of the spot."
+        else:
+            self.outcome = ARRIVED
+
+    @property
+    def _has_rivals(self) -> bool:
+        return not self.here.is_sure and not (self._is_settled and self.here.margin > LIKELY)
+
+    @property
+    def _is_vague(self) -> bool:
+        is_near = self.distance < E("VN", 5) or self.state == State.VERIFYING
+        return self.here.spread > _VAGUE * self._radius and is_near and self._fixes < _MOST_FIXES
+
+    def _steer(self) -> None:
+        here = self.here
+        if here.margin < -2:
+            self.state, self.bearing, self._plan_at = State.LOCALISING, 0.0, 0.0
+            return
+        here.draw()
+        is_stale = here.revision != self._revision and self.motion > self._planned_at + _SOONEST
+        if is_stale or self.motion >= self._plan_at:
+            self._plan()
+        assert self.route
+        aim = self.goal if self._heads_for_goal else self.route.aim_from(here.position)
+        if aim is not None and abs(aim - here.position) > _THERE * self._radius / 2:
+            self.bearing = here.bearing_of(aim)
+        if aim is None or abs(aim - here.position) < _THERE * self._radius:
+            self._plan_at = min(self._plan_at, self._planned_at + _SOONEST)
+
+    @property
+    def _heads_for_goal(self) -> bool:
+        return self.state == State.FOLLOWING and self.distance < _IN_SIGHT
+
+    def _plan(self) -> None:
+        here = self.here
+        self._planned_at, self._plan_at, self._revision = self.motion, self.motion + _REPLAN, here.revision
+        costs = self._planner.costs_of(here.layer.clearance())
+        onward, is_vague = self._route_to_goal(costs), self._is_vague
+        self._fixes += self.state == State.VERIFYING and here.is_sure and not is_vague
+        if self._has_rivals or is_vague:
+            check = self._route_to_check(costs, onward, is_vague)
+            if check.aim_from(here.position) is not None:
+                self.state, self.route = State.VERIFYING, check
+                return
+            self._is_settled, self._fixes = True, self._fixes + is_vague
+        if self._is_shut and not self._was_shut and here.is_sure:
+            self._was_shut, self.news = True, f"The way to {self.label} is shut, so the robot looks for another."
+        self.state, self.route = State.SEARCHING if self._is_shut else State.FOLLOWING, onward
+        if self._has_rivals or onward.aim_from(here.position) is None:
+            self._look_again()
+
+    def _ends(self) -> np.ndarray:
+        return self._planner.ends_near(self.goal, _NEAR_ENOUGH * self._radius)
+
+    def _route_to_goal(self, costs: np.ndarray) -> Route:
+        """If the way is shut, through the inner walls that this session has not seen to be still there."""
+        layer = self.here.layer
+        if not self._onward or self._onward[0] is not layer.clearance():
+            self._onward = layer.clearance(), self._planner.route(self._ends(), costs)
+        self._is_shut = self._onward[1].aim_from(self.here.position) is None
+        if not self._is_shut:
+            return self._onward[1]
+        hopeful = self._planner.costs_of(layer.hopeful_clearance()) + _HOPE_COST
+        return self._planner.route(self._ends(), np.where(np.isfinite(costs), costs, hopeful))
+
+    def _route_to_check(self, costs: np.ndarray, onward: Route, is_vague: bool) -> Route:
+        """To the spot that refutes the most rivals for the least detour."""
+        here, points = self.here, self._planner.points
+        shares = telling_spots(here.belief, here.map.pose_filter.fields, points, is_vague) * ~here.visited
+        around = np.minimum(shares, 2 * ndimage.uniform_filter(shares, 5))  # A sliver is likely the map's own error.
+        turns = np.abs(np.angle((points - here.position) * cmath.exp(-1j * here.heading)))
+        ends = self._radius * (_WORTH * (1 - around) + _TURNING * turns)
+        ends += 0 if self._is_shut else _ONWARD * onward.lengths
+        return self._planner.route(
+            np.where(around > max(0.1, E("MS", 0.4) * around.max()), ends, np.inf), costs * (1 - _ON_THE_WAY * shares)
+        )
+
+    def _recover(self) -> None:
+        ring = self.here.map.ring
+        walls = np.sum((ring.farthest - self.here.ranges) * np.exp(1j * ring.bearings))
+        self.state, self.bearing = State.RECOVERING, cmath.phase(0.01 - walls)
+        self._plan_at, self._spot_at = self.motion + _DETOUR, self.motion
+
+    def _look_again(self) -> None:
+        """What seemed to be in the way may have moved on, or been drawn askew. So it starts afresh, once."""
+        if self._looked_again:
+            self._give_up()
+        else:
+            self._looked_again, self._is_settled = True, False
+            self.here.forget_changes()
+
+    def _give_up(self) -> None:
+        here = self.here
+        found = [f"{_WORDS[kind]} {text_of(point)}" for kind, point in here.layer.changes()[:3]]
+        finds = f" It found {', and '.join(found)}." if found else ""
+        if here.margin > LIKELY or (self._is_shut and here.margin > -2):
+            where = f"{'at' if here.is_sure else 'probably at'} {text_of(here.position)}"
+            self.outcome = BLOCKED
+            self.reason = (
+                f"The robot is {where}, and found no way to {self.label}.{finds} Clear the way, and try again."
+            )
+        else:
+            poses = [here.position, *here.belief.rivals(1)["mean"][:, :2] @ [1, 1j]]
+            could_be = f": it could be at {' or at '.join(map(text_of, poses))}" if here.margin > -2 else ""
+            self.outcome = LOST
+            self.reason = (
+                f"The robot cannot tell where it is{could_be}.{finds} If the arena has been rebuilt, record and train "
+                "again. If it looks alike from two sides, add a lamp or a block at one of them."
+            )
+
+
+def rehearse(arena_map: ArenaMap) -> None:
+    """Use every kernel once, so that none compiles while the wheels turn."""
+    spot, ring = complex(arena_map.planner.spots[0]), arena_map.ring
+    here = Localiser(arena_map, (spot.real, spot.imag, 0.0))
+    for _ in range(2):
+        here.update(np.array([[0.0] * RANGES + [ring.farthest] * len(ring.bearings)]))
+    here.draw()
+    route = arena_map.planner.route(np.zeros(arena_map.planner.points.shape))
+    route.aim_from(spot), route.lengths_at(np.array([spot])), route.vote(*here.belief.likeliest(1), 0.0)
+    telling_spots(here.belief, arena_map.pose_filter.fields, np.array([spot]), is_vague=True)
+
+
+_WORDS = {"new": "something new at", "gone": "no wall at"}
+
+
+def text_of(point: complex) -> str:
+    return f"{point.real:.0f},{point.imag:.0f}"

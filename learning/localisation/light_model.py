@@ -1,0 +1,117 @@
+"""How well the light fits a hypothesis. It never moves one, since a lamp is more easily moved than a wall.
+
+Daylight is an unknown that each hypothesis estimates. Any other change of the light has one price, which is less than
+it takes to refute a hypothesis: the light suggests, and only walls decide.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from learning.jit import inner
+from learning.localisation.fields import (
+    DAZZLED,
+    GROWTH_X,
+    GROWTH_Y,
+    LIGHT_VARIANCE,
+    LIGHT_X,
+    LIGHT_Y,
+    SWING_X,
+    SWING_Y,
+    cell_at,
+)
+from learning.localisation.hypotheses import HEADING, LIGHT_AHEAD, LIGHT_ASIDE, TRAVEL, TURN, X, Y
+from learning.localisation.kalman import spread_of, take_in
+
+NEW_SHADOW, CHANGED_LIGHT = 6.0, 10.0  # nats: for darkness where the map has light, and for any other change
+CLEAR_LIGHT = 4.0  # Light is in deviations of its noise.
+DAYLIGHT = 2.0  # the deviation of its change since the map was made
+_DAYLIGHT_DRIFT = 0.03  # in a step
+_TOLERANCE = 0.3  # of the light's strength, for the sensors' gains and the lamp's power
+_CORRELATION = 6.0  # readings that share one error
+_USUAL_MISFIT, _WORST_MISFIT, _MISFIT_COST = 3.0, 10.0, 0.08  # squared deviations, and nats for each
+_FITTING = 1.5  # nats, up to which a misfit is only noise
+_BEARING_NOISE, _STRENGTH_NOISE, _FIX_CORRELATION = 0.1, 0.2, 12.0  # radians, a share, and readings
+_STILL, _MISSED, _SHORTEST_HOLD = 3.0, 25.0, 12  # squared deviations in a step and in all, and steps
+
+
+@inner
+def weigh_light(hypothesis: Any, step: np.ndarray, weight: float, fields: Any, gain: np.ndarray) -> None:
+    mean, daylight, cells = hypothesis.mean, hypothesis.daylight, fields.cells
+    i, j = cell_at(fields, mean[X], mean[Y])
+    ahead, aside = step[LIGHT_AHEAD], step[LIGHT_ASIDE]
+    cos, sin = math.cos(mean[HEADING]), math.sin(mean[HEADING])
+    east = cos * ahead - sin * aside - cells[i, j, LIGHT_X] - daylight[0]
+    north = sin * ahead + cos * aside - cells[i, j, LIGHT_Y] - daylight[1]
+    seen, expected = ahead**2 + aside**2, cells[i, j, LIGHT_X] ** 2 + cells[i, j, LIGHT_Y] ** 2
+    tolerance = _TOLERANCE**2 + hypothesis.covariance[HEADING, HEADING]
+    variance = 0.5 + cells[i, j, LIGHT_VARIANCE] + tolerance * min(seen, expected) + cells[i, j, DAZZLED] * expected
+    unknown = hypothesis.daylight_variance + weight * _DAYLIGHT_DRIFT**2
+    misfit = min((east**2 + north**2) / (variance + unknown), _WORST_MISFIT)
+    share = weight * unknown / (weight * unknown + _CORRELATION * variance) * (misfit < _WORST_MISFIT)
+    daylight[0] += share * east
+    daylight[1] += share * north
+    hypothesis.daylight_variance = (1 - share) * unknown
+    # The edge of a shadow is never quite where the map has it, so clear light that fits wins some cost back.
+    excess = misfit - _USUAL_MISFIT
+    if excess > 0 or hypothesis.light_cost < _FITTING or min(seen, expected) > CLEAR_LIGHT**2:
+        most = CHANGED_LIGHT if seen > CLEAR_LIGHT**2 else max(NEW_SHADOW, hypothesis.light_cost)
+        hypothesis.light_cost = min(max(hypothesis.light_cost + weight * _MISFIT_COST * excess, 0.0), most)
+    if (
+        excess < 0
+        and hypothesis.light_cost < _FITTING
+        and min(seen, expected) > CLEAR_LIGHT**2
+        and not cells[i, j, DAZZLED]
+    ):
+        error = complex(east, north) / complex(cells[i, j, LIGHT_X], cells[i, j, LIGHT_Y])
+        noise = (cells[i, j, LIGHT_VARIANCE] + unknown) / expected
+        predicted = spread_of(hypothesis, (float(cells[i, j, SWING_X]), float(cells[i, j, SWING_Y]), -1.0), gain)
+        take_in(
+            hypothesis, error.imag, weight / (weight * predicted + _FIX_CORRELATION * (_BEARING_NOISE**2 + noise)), gain
+        )
+        predicted = spread_of(hypothesis, (float(cells[i, j, GROWTH_X]), float(cells[i, j, GROWTH_Y]), 0.0), gain)
+        take_in(
+            hypothesis,
+            error.real,
+            weight / (weight * predicted + _FIX_CORRELATION * (_STRENGTH_NOISE**2 + noise)),
+            gain,
+        )
+
+
+@inner
+def seems_held(hypothesis: Any, steps: np.ndarray, fields: Any) -> bool:
+    """Whether the light has stayed the same over the last of these steps, where by the map it should have changed.
+
+    Wheels that slip count on, so nothing else can show that a robot on open floor is being held.
+    """
+    x, y, heading, cells = hypothesis.mean[X], hypothesis.mean[Y], hypothesis.mean[HEADING], fields.cells
+    seen_sum = expected_sum = seen_moment = expected_moment = 0j
+    seen_power = 0.0
+    for count in range(1, len(steps) + 1):
+        step = steps[len(steps) - count]
+        i, j = cell_at(fields, x, y)
+        cos, sin = math.cos(heading), math.sin(heading)
+        seen = complex(step[LIGHT_AHEAD], step[LIGHT_ASIDE])
+        expected = complex(cells[i, j, LIGHT_X], cells[i, j, LIGHT_Y]) * complex(cos, -sin)
+        seen_sum, seen_moment, seen_power = seen_sum + seen, seen_moment + count * seen, seen_power + _power(seen)
+        expected_sum, expected_moment = expected_sum + expected, expected_moment + count * expected
+        steady = seen_sum / count
+        is_patchy = cells[i, j, DAZZLED] or cells[i, j, LIGHT_VARIANCE] > 2 + 0.05 * _power(expected)
+        if is_patchy or seen_power - count * _power(steady) > _STILL * (count + 3) or abs(steady) < 0.7 * CLEAR_LIGHT:
+            return False
+        # The least-squares change over these steps, whose variance by noise is 12 / count.
+        scale = 12 / (count * (count + 1))
+        seen_change = scale * (seen_moment - (count + 1) / 2 * seen_sum)
+        expected_change = scale * (expected_moment - (count + 1) / 2 * expected_sum)
+        is_still = _power(seen_change) * count / 12 < 2 * _STILL and abs(seen_change) < abs(expected_change) / 3
+        is_missed = _power(expected_change) * count / 12 > _MISSED and abs(expected_change) > 0.25 * abs(steady)
+        if count >= _SHORTEST_HOLD and is_still and is_missed and abs(expected - steady) < 2 + _TOLERANCE * abs(steady):
+            return True
+        x, y, heading = x - step[TRAVEL] * cos, y - step[TRAVEL] * sin, heading - step[TURN]
+    return False
+
+
+@inner
+def _power(light: complex) -> float:
+    return light.real**2 + light.imag**2
