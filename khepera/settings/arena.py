@@ -18,9 +18,10 @@ from khepera.settings.values import (
 )
 
 MAX_CORNERS = 5000  # of all the blocks and patches together
+MAX_SHAPES = 1000  # of each kind, and the corners of one
 MAX_WANDERERS = 4
 Height = Annotated[float, Meta(ge=20, le=100_000)]  # Anything lower would pass under the sensors.
-Outline = Annotated[list[Point], Meta(min_length=3, max_length=1000)]
+Outline = Annotated[list[Point], Meta(min_length=3, max_length=MAX_SHAPES)]
 Reflectance = Annotated[float, Meta(ge=0, le=4)]  # of the wall that the sensors' curves were measured on
 
 
@@ -186,9 +187,9 @@ class Arena(Table):
     route: Route | None = None
     size: tuple[Length, Length] | None = None
     outline: Outline | None = None
-    posts: Annotated[list[Post], Meta(max_length=1000)] = []  # noqa: RUF012 - msgspec copies it
-    walls: Annotated[list[Wall], Meta(max_length=1000)] = []  # noqa: RUF012 - msgspec copies it
-    blocks: Annotated[list[Block], Meta(max_length=1000)] = []  # noqa: RUF012 - msgspec copies it
+    posts: Annotated[list[Post], Meta(max_length=MAX_SHAPES)] = []  # noqa: RUF012 - msgspec copies it
+    walls: Annotated[list[Wall], Meta(max_length=MAX_SHAPES)] = []  # noqa: RUF012 - msgspec copies it
+    blocks: Annotated[list[Block], Meta(max_length=MAX_SHAPES)] = []  # noqa: RUF012 - msgspec copies it
     start: Pose | None = None
     room_light: NonNegative = 0.0
     walled: bool = True  # Otherwise the outline is the edge of a table.

@@ -26,6 +26,7 @@ MAX_FILE_BYTES = 1_000_000  # far beyond any settings, and still read within a s
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _DEEP_KEY = re.compile(rf"\.(?:{_KEY_PART}\.){{16}}")
 _LONGEST_KEY = 100  # characters that a message quotes and compares
+_PICTURE = re.compile(r"\.(png|p[bgpn]m|jpe?g|bmp|gif|tiff?)$", re.IGNORECASE)
 _TOO_DEEP = "{} is nested too deeply. Settings need three levels at most."
 
 _PACKAGE = Path(__file__).parents[1]
@@ -103,10 +104,22 @@ def nested(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def load_arena(source: Source | Arena = DEFAULT_ARENA) -> Arena:
-    """Read an arena from a preset's name, a TOML file or a dict. An `Arena` stands for itself."""
+    """Read an arena from a preset's name, a TOML file, a dict or a ROS map's YAML. An `Arena` stands for itself."""
     if isinstance(source, Arena):
         return source
-    return convert(_read(source, "arena", "arenas"), Arena, _label(source))
+    label = _label(source)
+    if _PICTURE.search(label):
+        raise SettingsError(
+            f"{label} is a picture, which has no scale. Give its ROS map's .yaml, or a .toml file with a line like "
+            f'drawing = {{ image = "{Path(label).name}", mm_per_pixel = 2 }}'
+        )
+    is_ros_map = label.lower().endswith((".yaml", ".yml"))
+    table = {"ros_map": label} if is_ros_map else _read(source, "arena", "arenas")
+    if table.keys() & {"ros_map", "drawing"}:
+        from khepera.settings.pictures import with_floor  # It brings in SciPy and Pillow.
+
+        table = with_floor(table, Path() if is_ros_map else Path(label).parent, label)
+    return convert(table, Arena, label)
 
 
 def preset_names(*folders: str) -> list[str]:

@@ -6,6 +6,7 @@ import contourpy
 import numpy as np
 from scipy import ndimage
 
+from learning.polygons import simplified
 from learning.slam.occupancy_grid import GUESSED, OccupancyGrid
 
 _TOLERANCE = 0.8  # cells by which a side may stray from the floor's edge
@@ -20,18 +21,9 @@ def outlines(grid: OccupancyGrid) -> tuple[np.ndarray, list[np.ndarray]]:
     filled: Any = contourpy.contour_generator(z=np.pad(smooth, 1).T, fill_type="OuterOffset").filled(0.55, 2)
     pieces = [np.split((xy - 1) @ [1, 1j], ends[1:-1]) for xy, ends in zip(*filled, strict=True)]
     outer, *holes = max(pieces, key=lambda rings: _area(rings[0]))
-    blocks = [_simplified(hole)[:-1] * grid.cell for hole in holes if _area(hole) > _SMALLEST_HOLE]
-    return _simplified(outer)[:-1] * grid.cell, [block for block in blocks if len(block) > 2]
+    blocks = [simplified(hole, _TOLERANCE)[:-1] * grid.cell for hole in holes if _area(hole) > _SMALLEST_HOLE]
+    return simplified(outer, _TOLERANCE)[:-1] * grid.cell, [block for block in blocks if len(block) > 2]
 
 
 def _area(ring: np.ndarray) -> float:
     return abs(np.sum(ring[:-1].conj() * ring[1:]).imag) / 2
-
-
-def _simplified(line: np.ndarray) -> np.ndarray:
-    """Douglas and Peucker's rule: keep the point that is furthest from the chord, if it is far, and go on."""
-    chord, offsets = line[-1] - line[0], line - line[0]
-    strays = np.abs(offsets - chord * (offsets / chord).real.clip(0, 1) if chord else offsets)
-    if strays.max() < _TOLERANCE:
-        return line[[0, -1]]
-    return np.concatenate([_simplified(line[: strays.argmax() + 1])[:-1], _simplified(line[strays.argmax() :])])
