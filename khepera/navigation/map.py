@@ -42,6 +42,7 @@ class MapFacts(Struct, frozen=True, kw_only=True):
     lamp: Point | None = None
     goal: Point | None = None  # where the task's reward was found; None leaves the task to the reflexes
     names: dict[str, Point] = {}
+    keep_out: list[tuple[float, float, float, float]] = []  # boxes x1, y1, x2, y2, with x1 < x2 and y1 < y2
 
 
 @dataclass(frozen=True)

@@ -116,9 +116,9 @@ def load_arena(source: Source | Arena = DEFAULT_ARENA) -> Arena:
     is_ros_map = label.lower().endswith((".yaml", ".yml"))
     table = {"ros_map": label} if is_ros_map else _read(source, "arena", "arenas")
     if table.keys() & {"ros_map", "drawing"}:
-        from khepera.settings.pictures import with_floor  # It brings in SciPy and Pillow.
+        from khepera.settings.pictures import Pictured, with_floor  # It brings in SciPy and Pillow.
 
-        table = with_floor(table, Path() if is_ros_map else Path(label).parent, label)
+        table = with_floor(table, convert(table, Pictured, label), Path() if is_ros_map else Path(label).parent, label)
     return convert(table, Arena, label)
 
 

@@ -15,7 +15,6 @@ from scipy import ndimage
 
 from khepera.errors import SettingsError
 from khepera.settings.arena import MAX_CORNERS, MAX_SHAPES, Pose
-from khepera.settings.loading import convert
 from khepera.settings.values import FURTHEST, Fraction, Length, Number, Point, Positive, Table
 from learning.polygons import borders, without_stairs
 
@@ -56,7 +55,7 @@ class Drawing(Table):
             raise ValueError("give its scale as either `mm_per_pixel` or the picture's `width` in mm")
 
 
-class _Pictured(Struct):
+class Pictured(Struct):
     """The keys of an arena file that bear on its picture."""
 
     ros_map: str | None = None
@@ -75,9 +74,8 @@ class _Raster(NamedTuple):
     pixel: complex
 
 
-def with_floor(table: dict[str, Any], folder: Path, label: str) -> dict[str, Any]:
+def with_floor(table: dict[str, Any], given: Pictured, folder: Path, label: str) -> dict[str, Any]:
     """An arena's table, with an outline and blocks in place of its `ros_map` or `drawing`."""
-    given = convert(table, _Pictured, label)
     if len(table.keys() & {"ros_map", "drawing", "size", "outline"}) > 1:
         raise SettingsError(f"{label}: give only one of `ros_map`, `drawing`, `size` and `outline`.")
     table = {key: value for key, value in table.items() if key not in ("ros_map", "drawing")}
