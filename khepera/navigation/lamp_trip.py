@@ -11,7 +11,7 @@ import numpy as np
 
 from khepera.navigation.localiser import Localiser
 from khepera.navigation.planner import STRIDE, Route
-from khepera.navigation.trip import ARRIVED, BLOCKED, LIKELY, E, State, Trip, text_of
+from khepera.navigation.trip import ARRIVED, BLOCKED, LIKELY, State, Trip, text_of
 from khepera.perception.senses import AHEAD, ARRIVED as SEEMS_THERE, ASIDE, LEVEL, Cues
 from learning.localisation.light_model import CLEAR_LIGHT, NEW_SHADOW
 
@@ -20,14 +20,10 @@ _WIDE, _NEAR = 2.5, 6.0  # from the lamp: where its route ends, and where its li
 _STRETCH, _STRETCHES = 1.3, 3  # over which the light is compared, and how many in a row. A sun patch's edge takes two.
 _GROWTH = (1.05, 2.0)  # of a lamp's light over one stretch
 _HOMING, _DISTRUST = 14.0, 25.0  # of motion: by the light alone, and without it after it has misled
-_VOTING, _VOTERS, _LEADING = (
-    E("VO", 40.0),
-    64,
-    E("LE", 0.6),
-)  # At first the poses vote, until one has this share of the probability.
+_VOTING, _VOTERS, _LEADING = 40.0, 64, 0.6  # At first the poses vote, until one has this share of the probability.
 _TAKING_TURNS = 60.0  # of motion, by a light that does not fit the map and by the map
 _BRIGHT, _SOME_LIGHT = 0.3, 0.5  # the light's level, and the length of its averaged direction
-_SAME_WAY, _RAY = E("SW", 0.55), 0.25  # radians: between the light and the route; and round a sighting
+_SAME_WAY, _RAY = 0.55, 0.25  # radians: between the light and the route; and round a sighting
 _UNSEEN_FLOOR = 40.0  # the detour that a sighting is worth, against looking where it has not been
 
 

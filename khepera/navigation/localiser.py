@@ -23,6 +23,14 @@ _KEEP_EVERY = 10  # steps
 class Localiser:
     """`position` and `heading` are the leading hypothesis', and `margin` is its lead over its best rival, in nats."""
 
+    position: complex
+    heading: float
+    spread: float  # the larger deviation of the position, in mm
+    margin: float
+    share: float  # of the probability that is at this pose
+    _kept: SessionLayer
+    _kept_until: int
+
     def __init__(self, arena_map: ArenaMap, start: Start | None = None) -> None:
         self.map, self.radius = arena_map, arena_map.ring.radius
         self.belief = arena_map.pose_filter.belief(start)

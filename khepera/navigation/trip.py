@@ -11,7 +11,6 @@
 
 import cmath
 import math
-import os
 from enum import StrEnum
 
 import numpy as np
@@ -25,29 +24,16 @@ from khepera.perception.senses import Cues
 from learning.localisation.hypotheses import RANGES
 
 ARRIVED, BLOCKED, LOST = "arrived", "blocked", "lost"
-E = lambda k, v: float(os.environ.get(k, v))
 
 # Lengths are in radii of the body. In a motion, a turn of one radian counts as half of one.
-_THERE, _NEAR_ENOUGH, _LINGERING = (
-    E("TH", 0.5),
-    1.3,
-    12.0,
-)  # from the point; the second counts after so much motion near it
+_THERE, _NEAR_ENOUGH, _LINGERING = 0.5, 1.3, 12.0  # from the point; the second counts after so much motion near it
 _IN_SIGHT = 2.5  # from which it heads straight for the point
-_VAGUE, _TOO_VAGUE = E("VG", 0.75), 1.2  # deviations of the position: it is fixed on a wall first; it is no arrival
-_MOST_FIXES = 2
-_SOONEST, _REPLAN = (
-    0.5,
-    E("RP", 2.0),
-)  # motion between plans: when something has changed, and while it verifies or searches
-_WORTH, _ONWARD = (
-    E("W", 16.0),
-    E("ON", 1.0),
-)  # the detour for a spot that tells all rivals, and the weight of the way on from it
-_TURNING, _ON_THE_WAY = (
-    E("TU", 1.5),
-    E("OW", 0.6),
-)  # for each radian to a spot; the share that a telling spot takes off a way
+_VAGUE, _TOO_VAGUE = 0.75, 1.2  # deviations of the position: it is fixed on a wall first; it is no arrival
+_MOST_FIXES, _NEARING = 2, 5.0  # of a vague position, once the robot is so near to the point
+_WORTHY = 0.4  # of the most that any spot tells
+_SOONEST, _REPLAN = 0.5, 2.0  # motion between plans: when something has changed, and while it verifies or searches
+_WORTH, _ONWARD = 16.0, 1.0  # the detour for a spot that tells all rivals, and the weight of the way on from it
+_TURNING, _ON_THE_WAY = 1.5, 0.6  # for each radian to a spot; the share that a telling spot takes off a way
 _HOPE_COST = 12.0  # for each mm through a wall of the map that may have gone
 _SAME_SPOT, _STALLED, _DETOUR = (
     2.0,
@@ -129,7 +115,7 @@ class Trip:
 
     @property
     def _is_vague(self) -> bool:
-        is_near = self.distance < E("VN", 5) or self.state == State.VERIFYING
+        is_near = self.distance < _NEARING or self.state == State.VERIFYING
         return self.here.spread > _VAGUE * self._radius and is_near and self._fixes < _MOST_FIXES
 
     def _steer(self) -> None:
@@ -193,7 +179,7 @@ class Trip:
         ends = self._radius * (_WORTH * (1 - around) + _TURNING * turns)
         ends += 0 if self._is_shut else _ONWARD * onward.lengths
         return self._planner.route(
-            np.where(around > max(0.1, E("MS", 0.4) * around.max()), ends, np.inf), costs * (1 - _ON_THE_WAY * shares)
+            np.where(around > max(0.1, _WORTHY * around.max()), ends, np.inf), costs * (1 - _ON_THE_WAY * shares)
         )
 
     def _recover(self) -> None:

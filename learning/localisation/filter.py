@@ -127,7 +127,7 @@ class PoseFilter:
         estimates["margin"] = -np.inf
         slots = np.empty(_ROOM * (len(fields.wall_sites) + len(fields.floor_sites)) + 1, HYPOTHESIS)
         if start:
-            _start_at(estimates, slots, *map(float, start), fields.radius)
+            _start_at(estimates, slots, float(start[0]), float(start[1]), float(start[2]), fields.radius)
         return Belief(estimates, slots, np.empty((256, RANGES + len(fields.tips))))
 
     def update(self, belief: Belief, steps: np.ndarray) -> np.ndarray:

@@ -5,13 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from learning.localisation.localising import PoseFilter
-from learning.localisation.routes import Places
 
+from khepera.navigation.planner import Planner
+from learning.localisation.filter import MARGIN, PoseFilter, steps_of
 from learning.localisation.tracking import track_path
 from learning.slam.loop_closing import SOUND, close_loops
 from learning.slam.map_building import build_map
-from learning.slam.occupancy_grid import FLOOR, GUESSED, WALL, OccupancyGrid, cells_of
+from learning.slam.occupancy_grid import FLOOR, GUESSED, WALL, OccupancyGrid
 from learning.slam.outlines import outlines
 from learning.slam.pose_graph import PoseGraph, linearised
 from learning.slam.readings import Poses, Readings, Ring, Wheels, alignment, dead_reckoning, wrapped
@@ -165,24 +165,25 @@ def test_overlaying_refuses_another_room_and_one_that_fits_in_two_ways():
     assert overlay(box.moved(1.0, 50j), box, RING) is None
 
 
-def test_the_localiser_finds_the_pose_and_again_after_a_kidnap():
+def tracked(belief, pose_filter, path, room):
+    return pose_filter.update(belief, steps_of(replace(readings_along(path, room), carried=path.headings > np.inf)))
+
+
+def test_the_filter_finds_the_pose_and_again_after_a_kidnap():
     pose_filter = PoseFilter(map_of(ELL), RING, TIPS)
-    belief, searches = pose_filter.belief(), []
+    belief = pose_filter.belief()
     for corners in (ELL_LAP, np.roll(ELL_LAP, 3)):
-        path = path_through(corners)
-        readings = readings_along(path, ELL)
-        history = pose_filter.update(belief, replace(readings, carried=np.zeros(len(readings), bool)))
+        history = tracked(belief, pose_filter, path := path_through(corners), ELL)
         last = history[-50:]
-        assert last["sure"].all() and np.abs(last["x"] + 1j * last["y"] - path.positions[-50:]).max() < 15
+        assert (last["margin"] >= MARGIN).all() and history["margin"].min() < 1
+        assert np.abs(last["x"] + 1j * last["y"] - path.positions[-50:]).max() < 15
         assert np.abs(wrapped(last["heading"] - path.headings[-50:])).max() < 0.1
-        searches.append(history["searches"][-1])
-    assert searches[0] == 1 < searches[1]
 
 
-def test_the_localiser_keeps_searching_in_another_room():
-    pose_filter = PoseFilter(map_of(ELL), RING, TIPS)
-    history = pose_filter.update(pose_filter.belief(), readings_along(path_through(HEXAGON_LAP, laps=2), HEXAGON))
-    assert history["searches"][-1] >= 5
+@pytest.mark.parametrize(("mapped", "room", "lap"), [(ELL, HEXAGON, HEXAGON_LAP), (BOX, BOX, BOX_LAP)])
+def test_the_filter_is_never_sure_in_another_room_or_in_one_that_fits_twice(mapped, room, lap):
+    pose_filter = PoseFilter(map_of(mapped), RING, TIPS)
+    assert tracked(pose_filter.belief(), pose_filter, path_through(lap, laps=3), room)["margin"].max() < MARGIN
 
 
 def test_tracking_gives_poses_from_the_first_step():
@@ -193,25 +194,22 @@ def test_tracking_gives_poses_from_the_first_step():
 
 
 def test_a_route_is_straight_on_open_floor():
-    route = Places(map_of(BOX), RING).route_to(600 + 400j)
-    start = np.array([200 + 200j])
-    assert route.lengths_at(start) == pytest.approx(abs(400 + 200j), rel=0.01)
-    assert route.directions[20, 20] == pytest.approx(np.exp(1j * np.angle(400 + 200j)), abs=0.01)
+    route, start = Planner(map_of(BOX), RING).route_to(600 + 405j), 210 + 210j
+    assert route.lengths_at(np.array([start])) == pytest.approx(abs(390 + 195j), rel=0.01)
+    assert np.angle(route.aim_from(start) - start) == pytest.approx(np.angle(390 + 195j), abs=0.01)
 
 
 def test_a_route_goes_round_a_wall():
     wall, start, goal = np.array([390, 410, 410 + 350j, 390 + 350j]), 250 + 180j, 550 + 180j
-    route, way = Places(map_of(BOX, wall), RING).route_to(goal), [start]
-    while abs(way[-1] - goal) > 10 and len(way) < 300:
-        way.append(way[-1] + 5 * route.directions[cells_of(np.array(way[-1]), route.spacing, route.lengths.shape)])
-    taut = 2 * abs(390 + 350j - start) + 20  # a thread round the wall's end
-    assert taut < 5 * (len(way) - 1) < 1.4 * taut and taut < route.lengths_at(np.array(start)) < 1.5 * taut
-    assert min(clearance(np.array(way), BOX).min(), -clearance(np.array(way), wall).max()) > RING.radius
+    route = Planner(map_of(BOX, wall), RING).route_to(goal)
+    way, taut = route.way_from(start), 2 * abs(390 + 350j - start) + 20  # a thread round the wall's end
+    assert taut < np.abs(np.diff(way)).sum() < 1.4 * taut and taut < route.lengths_at(np.array(start)) < 1.5 * taut
+    assert min(clearance(way, BOX).min(), -clearance(way, wall).max()) > RING.radius
 
 
 def test_no_route_leads_through_a_gap_narrower_than_the_robot():
-    route = Places(map_of(BOX, np.array([390, 410, 410 + 460j, 390 + 460j])), RING).route_to(550 + 180j)
-    assert route.lengths_at(np.array([250 + 180j, 550 + 380j])) == pytest.approx([np.inf, 200])
+    route = Planner(map_of(BOX, np.array([390, 410, 410 + 460j, 390 + 460j])), RING).route_to(555 + 180j)
+    assert route.lengths_at(np.array([250 + 180j, 555 + 375j])) == pytest.approx([np.inf, 195])
 
 
 def test_outlines_have_the_corners_of_the_room_and_of_a_block():
