@@ -15,7 +15,7 @@ from learning.slam.wall_points import WallPoints
 
 _WALL_NOISE = 0.12  # units, mostly from the sensors' unequal gains
 _SAME_FACING = 0.55  # radians; well under the angle of a corner
-_PASSES = 12  # The path is cut into this many parts, and a wall point is matched with the nearest of each.
+_PASSES = 8  # The path is cut into this many parts, and a wall point is matched with the nearest of each.
 _SEGMENT = 7  # wall points in a segment
 _SEGMENT_NOISE = 0.04  # radians
 _SEGMENT_LAGS = (2, 3, 5, 9, 17, 33)  # Each segment is compared with these later ones.

@@ -11,7 +11,7 @@ from learning.slam.readings import Poses, Readings, Wheels, dead_reckoning, wrap
 # The unknowns that all the poses share come first. A lamp's light is exp(POWER) / (distance / LAMP_UNIT) ** FALLOFF.
 SHARED = BEND, TURN_SCALE, LAMP_X, LAMP_Y, POWER, FALLOFF = range(6)
 LAMP_UNIT = 200.0  # mm
-_NODE_SPACING = 1.3  # units of motion between nodes; odometry is good to a millimetre over that
+_NODE_SPACING = 2.2  # units of motion between nodes; odometry is good to a millimetre or two over that
 _SAMPLES = 24  # They give a deviation to about 15%.
 
 
