@@ -21,6 +21,7 @@ from khepera.navigation.map import ArenaMap
 from khepera.navigation.planner import Route
 from khepera.navigation.rivals import telling_spots
 from khepera.perception.senses import Cues
+from learning.localisation.filter import MARGIN
 from learning.localisation.hypotheses import RANGES
 
 ARRIVED, BLOCKED, LOST = "arrived", "blocked", "lost"
@@ -55,8 +56,10 @@ class State(StrEnum):
 class Trip:
     by_light = False  # whether the light shows the way better than `bearing`
 
-    def __init__(self, here: Localiser, goal: complex, label: str) -> None:
+    def __init__(self, here: Localiser, goal: complex, label: str, margin: float = MARGIN, leeway: float = 1.0) -> None:
+        """A goal that matters less may ask for a smaller `margin`, and allow a position `leeway` times as vague."""
         self.here, self.goal, self.label = here, goal, label
+        self._margin, self._leeway = margin, leeway
         self.state, self.outcome, self.reason = State.LOCALISING, "", ""
         self.news = ""  # for the person, at the one step at which there is some
         self.bearing = 0.0  # the way to go, in radians to the left
@@ -104,19 +107,19 @@ class Trip:
             return
         if self._has_rivals or self._is_vague:
             self._plan_at = 0.0
-        elif self.here.spread > _TOO_VAGUE * self._radius:
+        elif self.here.spread > _TOO_VAGUE * self._leeway * self._radius:
             self.outcome, self.reason = LOST, f"No wall is near enough to {self.label} to be sure of the spot."
         else:
             self.outcome = ARRIVED
 
     @property
     def _has_rivals(self) -> bool:
-        return not self.here.is_sure and not (self._is_settled and self.here.margin > LIKELY)
+        return self.here.margin < self._margin and not (self._is_settled and self.here.margin > LIKELY)
 
     @property
     def _is_vague(self) -> bool:
         is_near = self.distance < _NEARING or self.state == State.VERIFYING
-        return self.here.spread > _VAGUE * self._radius and is_near and self._fixes < _MOST_FIXES
+        return self.here.spread > _VAGUE * self._leeway * self._radius and is_near and self._fixes < _MOST_FIXES
 
     def _steer(self) -> None:
         here = self.here

@@ -1,7 +1,7 @@
 """A learned map's floor cut into cells, and robots that drive from one cell to the next."""
 
+import math
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Annotated
 
 import msgspec
@@ -11,10 +11,10 @@ from scipy.spatial import KDTree
 from khepera.agents.base import Agent
 from khepera.agents.interface import Observations
 from khepera.agents.places import steering
-from khepera.agents.places.navigation import Navigator
+from khepera.agents.places.fleet import Fleet
 from khepera.logs.reader import Log
 from khepera.navigation.map import ArenaMap, readings_of, senses_of
-from khepera.perception.odometry import Odometer
+from khepera.navigation.trip import ARRIVED, LIKELY, State, Trip
 from khepera.perception.senses import Cues
 from khepera.settings.values import Point
 from learning.localisation.tracking import track_path
@@ -26,8 +26,8 @@ NOWHERE = -1
 _SPACING = 2.0  # between centres, along the floor
 _ROOMY, _VISITED = 1.0, 0.5  # A centre is at least this far from the walls, and this near to where the robot has been.
 _LONGEST_MOVE = 7.0  # at top speed. A move that takes so long has failed.
-# A robot in the map's own arena loses itself far less than this often: at first, and once in so many probes of driving.
-_SEARCHES, _SEARCH_EVERY = 13, 150.0
+_LOST_FOR = 100.0  # radii of motion by which the spells without a likely pose may outweigh the others
+_LEEWAY = 1.5  # A visit to a place may be so many times less exact than the end of a trip.
 
 
 def cut_into_cells(arena_map: ArenaMap, places: list[complex], base: float) -> dict[str, np.ndarray]:
@@ -74,13 +74,7 @@ class Cells:
         used = np.concatenate([self._labels.ravel(), self.neighbours[self.neighbours != NOWHERE], self.goals])
         if used.min() < 0 or used.max() >= len(self.points):
             raise ValueError("it names cells that it does not have")
-        self.steering = steering.load_steering(agent)
-
-    @cached_property
-    def navigator(self) -> Navigator:
-        about = self.agent.metadata
-        odometer = Odometer(self.arena_map.facts.gauges, about.calibration, self.agent.dialect, about.period)
-        return Navigator(self.arena_map, odometer, list(self.points @ [1, 1j]), wide=False)
+        steering.load_steering(agent)  # A damaged policy is refused now, not on the way.
 
     def at(self, points: np.ndarray) -> np.ndarray:
         return self._labels[cells_of(points, self.arena_map.grid.cell, self._labels.shape)]
@@ -108,47 +102,52 @@ class Cells:
 
 
 class Walkers:
-    """`count` robots. One that is not sure where it is follows the walls until it is."""
+    """`count` robots. Each move is a trip to a cell's centre, which ends on entering that cell."""
 
     def __init__(self, cells: Cells, count: int) -> None:
-        self._cells, self._where = cells, cells.navigator.start(count)
+        self._cells, self.fleet = cells, Fleet(cells.agent, cells.arena_map, count)
         self._targets, self._steps = np.full(count, NOWHERE), np.zeros(count, int)
-        self._refreshed = np.zeros(count, bool)
         self._patience = _LONGEST_MOVE * cells.agent.dialect.wheel_base / cells.agent.policy.stride
+        self._unsure = 0.0
 
     @property
     def doubts_map(self) -> bool:
         """Whether the first robot has been lost too often for the arena to be the map's."""
-        allowed = _SEARCHES + self._where.driven[0] / _SEARCH_EVERY
-        return self._where.belief.summary["searches"][0] > allowed
+        return self._unsure > _LOST_FOR
 
     def keep(self, robots: np.ndarray) -> None:
-        self._where, self._targets, self._steps = self._where[robots], self._targets[robots], self._steps[robots]
-        self._refreshed = self._refreshed[robots]
+        self.fleet.keep(robots)
+        self._targets, self._steps = self._targets[robots], self._steps[robots]
 
     def look(self, observations: Observations, exact: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """The robots that need a new target, and for each the cell where its move has ended, or else NOWHERE.
-
-        A move ends on entering its target, or when it has failed. For a robot's `exact` cell, only the centre counts.
-        """
-        where, to_place = self._where, self._targets == exact
-        where.refreshed = self._refreshed | ~to_place  # Only a place is worth a trip to a wall to make sure, once.
-        at_centre = self._cells.navigator.step(observations, where)
-        self._refreshed = np.where(to_place, where.refreshed & ~at_centre, self._refreshed)
-        self._here, sure = self._cells.at(where.belief.poses.positions), where.belief.summary["sure"] & ~where.checking
-        self._steps += 1
-        self._targets[~sure] = NOWHERE
-        there = (self._here == self._targets) & (at_centre | ~to_place)
-        failed = (self._steps > self._patience) & (self._targets != NOWHERE)
-        ends = np.where(there | failed & (self._here != exact), self._here, NOWHERE)
-        robots = np.flatnonzero(sure & (there | failed | (self._targets == NOWHERE)))
+        """The robots that need a new target, and for each the cell where its move has ended, or else NOWHERE."""
+        fleet, self._exact = self.fleet, np.full(len(self._targets), NOWHERE) if exact is None else exact
+        trips = [trip or self._send(robot, max(self._exact[robot], 0)) for robot, trip in enumerate(fleet.trips)]
+        fleet.step(observations)
+        self._here = self._cells.at(np.array([here.position for here in fleet.robots]))
+        outcomes = np.array([trip.outcome for trip in trips])
+        sure = np.array([trip.state in (State.FOLLOWING, State.SEARCHING) for trip in trips])
+        first = fleet.robots[0]
+        self._unsure = max(self._unsure + first.motion * (-1 if first.margin > LIKELY else 1), 0)
+        self._steps += sure
+        to_place = self._targets == exact
+        there = (outcomes == ARRIVED) & (self._targets != NOWHERE) | sure & (self._here == self._targets) & ~to_place
+        failed = (outcomes != "") | (self._steps > self._patience) & (self._targets != NOWHERE) & (exact is None)
+        ends = np.where(there, self._targets, np.where(failed & (self._here != exact), self._here, NOWHERE))
+        robots = np.flatnonzero(there | failed | sure & (self._targets == NOWHERE))
         return robots, ends[robots]
 
     def go(self, robots: np.ndarray, cells: np.ndarray) -> None:
         """NOWHERE stands for the cell that the robot is in."""
-        self._targets[robots] = self._where.stage[robots] = np.where(cells == NOWHERE, self._here[robots], cells)
-        self._steps[robots], self._where.distance[robots] = 0, np.inf
+        self._targets[robots], self._steps[robots] = np.where(cells == NOWHERE, self._here[robots], cells), 0
+        for robot in robots:
+            self._send(robot, self._targets[robot])
 
     def speeds(self, observations: Observations) -> np.ndarray:
-        reflexes, cues = self._cells.steering, steering.towards(observations.cues, self._where.bearings)
-        return reflexes.actions[reflexes.values(cues, observations.speeds).q.argmax(axis=1)]
+        return self.fleet.speeds(observations)
+
+    def _send(self, robot: int, cell: int) -> Trip:
+        leeway = _LEEWAY if cell == self._exact[robot] else math.inf
+        trip = Trip(self.fleet.robots[robot], complex(*self._cells.points[cell]), "", LIKELY, leeway)
+        self.fleet.trips[robot] = trip
+        return trip

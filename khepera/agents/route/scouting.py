@@ -40,7 +40,8 @@ class Scout:
             tuple(rows[0].tolist()) for rows in (observations.proximity, observations.light, observations.speeds)
         )
         counters = None if observations.counters is None else tuple(observations.counters[0].tolist())
-        self.seen.append(Observation(proximity, light, (left, right), counters, gap=bool(observations.gaps[0])))
+        gap, moved = bool(observations.gaps[0]), observations.moved
+        self.seen.append(Observation(proximity, light, (left, right), counters, gap=gap, moved=moved))
         speeds, done = self._explorer.act(self.seen[-1]), len(self.seen) % self._spell
         if not done or self.has_enough:
             return Decision(np.array([STOP]), status="drawing the map")
@@ -59,9 +60,10 @@ class Scout:
             period=about.period,
             paced=False,
         )
-        proximity, light, last_speeds, counted, marks, gaps, _ = zip(*self.seen, strict=True)
+        proximity, light, last_speeds, counted, marks, gaps, _, moved = zip(*self.seen, strict=True)
         near, glow, speeds = (np.array(rows, np.int32) for rows in (proximity, light, (*last_speeds[1:], STOP)))
         counters = np.array(counted) if all(counted) else None
         flags = np.array(marks), np.array(gaps), np.zeros(len(steps), bool)
-        log = Log("this run", header, steps, steps * about.period, near, glow, speeds, counters, *flags)
+        times, drove_on = steps * about.period, np.array(gaps) & ~np.array(moved)
+        log = Log("this run", header, steps, times, near, glow, speeds, counters, *flags, drove_on=drove_on)
         return dataset_of([log], agent.task, agent.settings, about.seed)
