@@ -70,7 +70,7 @@ def _seal(body: bytes) -> bytes:
     return b"Written by `khepera export` (checksum %08x)." % zlib.crc32(body)
 
 
-def _is_sealed(content: bytes, comment: bytes = b"# %s") -> bool:
+def is_sealed(content: bytes, comment: bytes = b"# %s") -> bool:
     first_line, _, body = content.partition(b"\n")
     return first_line == comment % _seal(body)
 
@@ -79,8 +79,8 @@ NEW_LOG = Kind("log", lambda _: False, ".log")  # Not even another log may repla
 POLICY = starting_with("policy", f"PK.{{0,200}}{POLICY_FORMAT}", ".policy .npz .zip")
 REPORT = starting_with("report", r"<!doctype html>.{0,1000}<title>Khepera report", ".html .htm")
 PICTURE = starting_with("picture", rf"(\x89PNG|GIF8|%PDF|<\?xml[^>]*>\s*<!DOCTYPE svg).*{PICTURE_CREATOR}")
-C_HEADER = Kind("C header", functools.partial(_is_sealed, comment=C_COMMENT), ".h .hpp .c")
-ARENA = Kind("exported arena", _is_sealed, ".toml")
+C_HEADER = Kind("C header", functools.partial(is_sealed, comment=C_COMMENT), ".h .hpp .c")
+ARENA = Kind("exported arena", is_sealed, ".toml")
 TRACE = starting_with("trace", r"\d+\.\d{6} ", ".txt")
 
 

@@ -162,17 +162,22 @@ def report(
     required=True,
     type=options.PATH,
     metavar="FILE",
-    help="For a log, FILE.csv or FILE.mcap. For a policy, FILE.toml (its floor plan) or FILE.h.",
+    help="For a log, FILE.csv or FILE.mcap. For a policy, FILE.toml (an arena), FILE.yaml (a ROS map) or FILE.h.",
 )
-@click.option("--policy", type=options.PATH, metavar="POLICY", help="Add each step's pose on this policy's map.")
+@click.option(
+    "--policy",
+    type=options.PATH,
+    metavar="POLICY",
+    help="Add each step's pose on this policy's map. MCAP is then a ROS 2 bag.",
+)
 @click.option(
     "--format",
     "kind",
-    type=click.Choice(["csv", "mcap", "c", "arena"], case_sensitive=False),
+    type=click.Choice(["csv", "mcap", "c", "arena", "ros-map"], case_sensitive=False),
     help="Needed only if the file's ending does not say.",
 )
 def export(file: str, out: str, policy: str | None, kind: str | None) -> None:
-    """Write a log as CSV or MCAP, or a policy's floor plan as an arena, or its reflexes as a C header."""
+    """Write a log as CSV or MCAP, or a policy's map as an arena or for ROS, or its reflexes as a C header."""
     click.echo(f"Wrote {khepera.export(file, out, kind, policy=policy)} to {out}.", err=True)
 
 

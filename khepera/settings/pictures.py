@@ -19,7 +19,7 @@ from khepera.settings.values import FURTHEST, Fraction, Length, Number, Point, P
 from learning.polygons import borders, without_stairs
 
 MAX_PIXELS = 25_000_000
-_MAX_YAML_BYTES = 20_000
+_MAX_YAML_BYTES = 100_000
 _MAX_STAIRS = 100_000  # corners of pixels along the floor's edge; more could never be brought within the limits
 _FORMATS = ("PNG", "PPM", "JPEG", "BMP", "GIF", "TIFF")  # To Pillow, a PGM is a PPM.
 _PAPER = 2 / 3  # of white. A thin line that is smoothed over two pixels is still darker.
@@ -97,7 +97,7 @@ def _read_yaml(path: Path) -> RosMap:
             content = file.read(_MAX_YAML_BYTES + 1)
         if len(content) > _MAX_YAML_BYTES:
             raise SettingsError(
-                f"{path} is over 20 kB, too large for a ROS map's YAML. Check that it is the right file."
+                f"{path} is over 100 kB, too large for a ROS map's YAML. Check that it is the right file."
             )
         return msgspec.convert(yaml.safe_load(content), RosMap, strict=False)  # To PyYAML, 5e-3 is text.
     except OSError as error:

@@ -1,21 +1,17 @@
 """An output replaces only its own kind, and trouble with a path is told without a traceback."""
 
 import gzip
-import json
 import os
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 from helpers import COMMAND, WINDOWS, command, edited, posix_only, record
-from mcap.reader import make_reader
 from PIL import Image
 
 import khepera
 from khepera import files
 from khepera.errors import FileError
-from khepera.logs.export import write_mcap
 from khepera.reports import figures
 
 
@@ -42,6 +38,7 @@ def writers(short, policy):
         ".mcap": lambda out: khepera.export(short, out),
         ".h": lambda out: khepera.export(policy, out),
         ".toml": write_arena,
+        ".yaml": lambda out: khepera.export(policy, out),
     }
 
 
@@ -102,13 +99,6 @@ def test_no_output_goes_under_the_name_of_another_kind(writers, short, policy, t
             write(tmp_path / name)
     assert not list(tmp_path.iterdir())
     assert "CSV" in khepera.export(short, tmp_path / "run.dat", "csv")
-
-
-def test_mcap_leaves_out_a_pose_that_is_not_known(short, tmp_path):
-    write_mcap(khepera.load_log(short), tmp_path / "run.mcap", np.repeat([[np.nan] * 3, [1.0, 2.0, 0.5]], 2, axis=0))
-    with open(tmp_path / "run.mcap", "rb") as file:
-        messages = [json.loads(message.data) for *_, message in make_reader(file).iter_messages()]
-    assert [message.get("x", "absent") for message in messages] == ["absent", "absent", 1.0, 1.0]
 
 
 def test_a_file_that_appears_during_the_writing_is_kept(tmp_path):

@@ -26,7 +26,7 @@ HOME = ROOT / ".venv" / "windows"
 PREFIX, PYTHON = HOME / "prefix", HOME / "python"
 VERSION = "3.11"  # the oldest that is supported, and one with Windows' coarse clock
 # pip picks dependencies for the system that it runs on, so it would leave out colorama.
-TOOLS = ["colorama", "hypothesis", "mcap", "pip", "pytest", "setuptools>=70.1"]
+TOOLS = ["colorama", "hypothesis", "mcap", "pip", "pytest", "rosbags", "setuptools>=70.1"]
 TESTS = ["driver", "bad_line", "stopping", "stop_command", "ctrl_c", "keys", "outputs", "logs", "windows"]
 COM_PORT = "COM40"  # beyond those that Wine gives to this computer's own ports
 ADDR_NO_RANDOMIZE = 0x40000  # Linux's flag, which only this process's children inherit
