@@ -14,7 +14,8 @@ from scipy import ndimage
 
 from khepera.errors import SettingsError
 from khepera.settings import Arena, load_arena
-from khepera.sim.geometry import Geometry, shapes
+from khepera.settings.shapes import shapes
+from khepera.sim.geometry import Geometry
 from khepera.sim.world import ARRIVAL_GAP
 
 KINDS = ("trap", "rooms", "maze", "blocks", "slanted", "curved")

@@ -21,7 +21,7 @@ from khepera.evaluation.judges import CAUSES
 from khepera.evaluation.trials import Trials
 from khepera.files import PICTURE, PICTURE_CREATOR, FilePath, check_output, replacing
 from khepera.settings import Arena
-from khepera.sim.geometry import shapes
+from khepera.settings.shapes import shapes
 from khepera.sim.world import ARRIVAL_GAP
 
 FORMATS = ("png", "svg", "pdf")

@@ -10,7 +10,7 @@ from khepera.perception.calibration import falling_light
 from khepera.reports.moves import MOVES, moves_of
 from khepera.reports.policy_figures import map_of
 from khepera.reports.review import Review
-from khepera.sim.geometry import shapes
+from khepera.settings.shapes import shapes
 
 _LEVELS = 65_534  # of sixteen bits, for a fraction; the last one stands for NaN
 _COMPRESSION = 1  # Noisy readings shrink hardly more at the higher levels, which take five times as long.

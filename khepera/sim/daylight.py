@@ -3,8 +3,9 @@
 import numpy as np
 
 from khepera.settings.arena import Arena, Daylight, SunPatch
+from khepera.settings.shapes import corners_of
 from khepera.sim.floor import in_arena
-from khepera.sim.geometry import Polygon, corners_of
+from khepera.sim.geometry import Polygon
 from khepera.sim.optics import RAYS
 
 

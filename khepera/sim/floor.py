@@ -3,7 +3,8 @@
 import numpy as np
 
 from khepera.settings import Arena
-from khepera.sim.geometry import Polygon, corners_of
+from khepera.settings.shapes import corners_of
+from khepera.sim.geometry import Polygon
 
 _CASTER = 0.71  # of the radius, ahead of the axle and behind it: 50 mm on a Khepera IV
 

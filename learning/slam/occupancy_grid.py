@@ -100,6 +100,11 @@ def cells_of(points: np.ndarray, cell: float, shape: tuple[int, ...]) -> tuple[n
     return i, j
 
 
+def cell_and_margin(ring: Ring) -> tuple[float, float]:
+    """The side of a cell for this robot, and the room that a grid needs round the floor."""
+    return _CELL * ring.unit, _margin(ring)
+
+
 def _margin(ring: Ring) -> float:
     return max(_MARGIN * ring.unit, ring.farthest + ring.unit)
 

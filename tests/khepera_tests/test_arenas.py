@@ -8,7 +8,7 @@ from placing import EXACT, drive, placed
 
 import khepera
 from khepera.errors import SettingsError
-from khepera.sim.geometry import shapes
+from khepera.settings.shapes import shapes
 from khepera.sim.world import World, build_unit
 
 RADIUS, DARK = 27.5, 483
