@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from khepera.api.field_trials import trials as trials
     from khepera.api.inspecting import info as info
     from khepera.api.online_learning import learn as learn
+    from khepera.api.places import places as places
     from khepera.api.plotting import plot as plot
     from khepera.api.replaying import replay as replay
     from khepera.api.reporting import report as report
@@ -52,6 +53,7 @@ _HOMES = {
     "api.field_trials": ("trials",),
     "experiments.comparing": ("compare",),
     "api.online_learning": ("learn",),
+    "api.places": ("places",),
     "api.plotting": ("plot",),
     "api.reporting": ("report",),
     "api.replaying": ("replay",),

@@ -37,6 +37,8 @@ def test_a_version_1_policy_with_a_map_keeps_its_places_and_its_fingerprint(tmp_
     assert policy.metadata.version == 2 and policy.fingerprint == khepera.load_log(log).header.policy
     assert khepera.Policy(policy.metadata, policy.arrays | {"q": -policy.arrays["q"]}).fingerprint != policy.fingerprint
     assert list(khepera.load_agent(policy).arena_map.facts.names) == ["desk"]
+    khepera.places(saved, add={"table": "desk"})
+    assert khepera.load_policy(saved).fingerprint == policy.fingerprint
     assert khepera.evaluate(policy, trials=20).success >= 0.95
     assert "Another version of khepera, 0.3.0, made this run" in command("replay", log, "--policy", old).stdout
 

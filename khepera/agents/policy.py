@@ -127,8 +127,8 @@ class Policy:
 
     @property
     def fingerprint(self) -> str:
-        """Equal for two policies that drive alike, whatever their files are called."""
-        own = _digest(self.stored or msgspec.to_builtins(self.metadata), self.arrays)
+        """Equal for two policies that drive alike, whatever their files and their places are called."""
+        own = _digest(_without_names(self.stored or msgspec.to_builtins(self.metadata)), self.arrays)
         return self.metadata.former_fingerprint.get(own, own)
 
     def senses(self, count: int = 1) -> Senses:
@@ -150,6 +150,14 @@ class Policy:
             for name, array in self.arrays.items():
                 with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:
                     np.save(member, array, allow_pickle=False)
+
+
+def _without_names(about: dict[str, Any]) -> dict[str, Any]:
+    """A run's log has its goals as points, so naming places changes no drive. Nor does a zone that has gone again."""
+    if not isinstance(places := about.get("facts", {}).get("places"), dict):
+        return about
+    kept = {key: value for key, value in places.items() if key != "names" and (key != "keep_out" or value)}
+    return about | {"facts": about["facts"] | {"places": kept}}
 
 
 def _digest(about: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:

@@ -223,4 +223,30 @@ def info(file: str, as_json: bool) -> None:
     click.echo(json.dumps(facts) if as_json else text.description(facts))
 
 
-COMMANDS = [demo, train, replay, evaluate, compare, report, export, import_, info]
+@click.command(short_help="List or change a policy's places and keep-out zones.")
+@click.argument("policy", type=options.PATH)
+@click.option("--add", multiple=True, metavar="NAME=X,Y", help="Name a point of the map, in mm.")
+@click.option("--remove", multiple=True, metavar="NAME", help="Forget a place.")
+@click.option("--keep-out", multiple=True, metavar="X1,Y1,X2,Y2", help="Keep the robot out of this box.")
+@click.option(
+    "--allow", multiple=True, metavar="X,Y", help="Remove the zones at this point, or the one with 4 numbers."
+)
+@options.own_method
+@options.as_json
+def places(
+    policy: str,
+    add: tuple[str, ...],
+    remove: tuple[str, ...],
+    keep_out: tuple[str, ...],
+    allow: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """List the named places and keep-out zones of a policy's map, after any changes. Each option may be repeated."""
+    if any("=" not in place for place in add):
+        raise click.BadParameter("write it as NAME=X,Y, such as food=350,200", param_hint="--add")
+    named = [place.rpartition("=")[::2] for place in add]
+    result = khepera.places(policy, add=named, remove=remove, keep_out=keep_out, allow=allow)
+    click.echo(json.dumps(result.facts()) if as_json else result)
+
+
+COMMANDS = [demo, train, places, replay, evaluate, compare, report, export, import_, info]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -26,6 +26,7 @@ from learning.slam.outlines import outlines
 from learning.slam.readings import Readings, Ring, Wheels
 
 Place = str | Sequence[float]  # a name, "X,Y" or a pair of numbers
+Zone = tuple[float, float, float, float]  # x1, y1, x2, y2, with x1 < x2 and y1 < y2
 
 _FACTS = "places"
 MAX_CELLS = 1_500_000  # which is 38 m² for a small Khepera. Planning takes some 250 bytes for each.
@@ -42,7 +43,7 @@ class MapFacts(Struct, frozen=True, kw_only=True):
     lamp: Point | None = None
     goal: Point | None = None  # where the task's reward was found; None leaves the task to the reflexes
     names: dict[str, Point] = {}
-    keep_out: list[tuple[float, float, float, float]] = []  # boxes x1, y1, x2, y2, with x1 < x2 and y1 < y2
+    keep_out: list[Zone] = []
 
 
 @dataclass(frozen=True)
@@ -81,23 +82,37 @@ class ArenaMap:
         }
         return arrays, {_FACTS: msgspec.json.decode(msgspec.json.encode(self.facts))}
 
+    def with_places(self, stored: dict[str, Any]) -> dict[str, Any]:
+        """A policy's facts with this map's names and zones, and with all else exactly as it was."""
+        places = {"names": self.facts.names, "keep_out": self.facts.keep_out}
+        return stored | {_FACTS: stored[_FACTS] | msgspec.json.decode(msgspec.json.encode(places))}
+
     def find(self, place: Place) -> tuple[complex, str]:
         """The point that it stands for, and what to call it."""
         known = ({"lamp": self.facts.lamp} if self.facts.lamp else {}) | self.facts.names
         names = {name.casefold(): point for name, point in known.items()}
         if isinstance(place, str) and (named := names.get(place.strip().casefold())):
-            return complex(*named), place.strip()
+            return self._allowed(complex(*named), place.strip())
         try:
-            x, y = map(float, re.split(r"\s*[,;]\s*|\s+", place.strip(" ()[]")) if isinstance(place, str) else place)
-        except (ValueError, TypeError):
-            choice = f", or one of: {', '.join(known)}" if known else "; the keys 1 to 9 name places while recording"
-            raise SettingsError(f"The map has no place {place!r}. Give X,Y in mm{choice}.") from None
-        point, label = complex(x, y), f"{x:g},{y:g}"
+            x, y = numbers_in(place)
+        except ValueError:
+            choice = f", or one of: {', '.join(known)}" if known else ", or name it with `khepera places`"
+            raise SettingsError(f"The map has no place {place!r:.80}. Give X,Y in mm{choice}.") from None
+        point, label = self._allowed(complex(x, y), f"{x:g},{y:g}")
         if not abs(self.planner.nearest(point) - point) < _REACH * self.ring.unit:
             raise SettingsError(
                 f"The robot cannot get to {label}: on its map that is in a wall, too near one, or outside the arena. "
                 "`khepera report POLICY` draws the map with its coordinates."
             )
+        return point, label
+
+    def _allowed(self, point: complex, label: str) -> tuple[complex, str]:
+        for zone in self.facts.keep_out:
+            if holds(zone, point):
+                raise SettingsError(
+                    f"{label} is in the keep-out zone {text_of_zone(zone)}. Choose another place, or remove the zone "
+                    "with `khepera places POLICY --allow`."
+                )
         return point, label
 
     def plan(self) -> Arena:
@@ -121,6 +136,27 @@ class ArenaMap:
     @cached_property
     def planner(self) -> Planner:
         return Planner(self.grid, self.ring)
+
+
+def numbers_in(given: str | Sequence[float]) -> list[float]:
+    """Of a text like "350,200", or of a sequence. Empty if it holds anything else."""
+    try:
+        return list(map(float, re.split(r"\s*[,;]\s*|\s+", given.strip(" ()[]")) if isinstance(given, str) else given))
+    except (ValueError, TypeError):
+        return []
+
+
+def holds(zone: Zone, points: complex | np.ndarray) -> Any:
+    return (zone[0] <= points.real) & (points.real <= zone[2]) & (zone[1] <= points.imag) & (points.imag <= zone[3])
+
+
+def corners_of_zone(zone: Zone) -> list[tuple[float, float]]:
+    x1, y1, x2, y2 = zone
+    return [(x1, y1), (x2, y1), (x2, y2), (x1, y2)]
+
+
+def text_of_zone(zone: Zone) -> str:
+    return ",".join(f"{number:g}" for number in zone)
 
 
 def _corners(points: np.ndarray) -> list[tuple[float, float]]:

@@ -34,6 +34,7 @@ _LAMP_STEPS = 60  # the brightest, from which the lamp is placed
 _DIMMEST_LAMP = 0.5  # of the level of arrival. If the robot never came nearer, it does not know the way there.
 _MARK_SPREAD = 3.5  # of the ring's units within which rewards are taken to mean one place
 _ONE_PLACE = 0.6  # the least share of the rewards that must lie there
+NAMED_PLACES = "Named places: "
 AMBIGUOUS = "the arena looks the same when turned round; add a lamp or a block at one side, and record again"
 NO_MAP = "no map"
 _REFLEXES = "so the policy drives by its reflexes alone"
@@ -261,7 +262,7 @@ def _describe(result: Surveyed, draft: _Draft, recordings: list[_Recording]) -> 
         + ", with dropouts" * bool(recordings[0].calibration.dropout),
     ]
     if names := arena_map.facts.names:
-        result.notes.append(f"Named places: {', '.join(names)}")
+        result.notes.append(f"{NAMED_PLACES}{', '.join(names)}")
     if arena_map.grid.is_ambiguous:
         result.shortcomings.append(f"`run --to` will not work, since {AMBIGUOUS}")
     for one in recordings:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from khepera.navigation.map import corners_of_zone
 from khepera.perception.calibration import falling_light
 from khepera.reports.moves import MOVES, moves_of
 from khepera.reports.policy_figures import map_of
@@ -88,8 +89,9 @@ def _plan(review: Review) -> dict[str, Any] | None:
     places = [(place.name, place.x, place.y) for place in plan.route.places] if plan.route else []
     places += [(name, *point) for name, point in arena_map.facts.names.items()] if arena_map else []
     places += [(f"stop {number}", *point) for number, point in enumerate(review.log.header.to or (), 1)]
+    zones = [("zone", corners_of_zone(zone)) for zone in arena_map.facts.keep_out] if arena_map else []
     return {
-        "shapes": [(shape.kind, shape.corners.round().tolist()) for shape in shapes(plan)],
+        "shapes": [(shape.kind, shape.corners.round().tolist()) for shape in shapes(plan)] + zones,
         "lamps": [(lamp.x, lamp.y) for lamp in plan.lamps],
         "places": places,
     }

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, Rectangle
 
 from khepera.agents.base import Agent
 from khepera.agents.places.agent import Kohonen, with_map
@@ -38,6 +38,7 @@ from khepera.tables import percent
 from learning.slam.occupancy_grid import FLOOR, GUESSED, UNKNOWN, WALL
 
 _GROUND = {UNKNOWN: (GREY, 0.0), WALL: (GREY, 1.0), GUESSED: (PURPLE, 0.45), FLOOR: (BLUE, 0.25)}
+_ZONE: dict = {"fc": (PINK, 0.2), "ec": PINK, "hatch": "///"}
 _MEMBERS = {"avoid": BLUE, "light": ORANGE, "wall": PINK, "taught": GREEN}
 # The situations that a policy is tried in. Bearings are in degrees to the left.
 _OBSTACLES = {"none": None, "left": 90, "front left": 40, "ahead": 0, "front right": -40, "right": -90}
@@ -78,6 +79,8 @@ def _draw_atlas(axes: Axes, arena_map: ArenaMap) -> None:
     (left, bottom), (right, top) = known.min(axis=0) - 3 * cell, known.max(axis=0) + 3 * cell
     axes.set(xlim=(left, right), ylim=(bottom, top))
     axes.spines[:].set_visible(False)
+    for x1, y1, x2, y2 in arena_map.facts.keep_out:
+        axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, **_ZONE))
     if arena_map.facts.lamp:
         figures.mark_lamp(axes, *arena_map.facts.lamp)
     for name, point in arena_map.facts.names.items():
@@ -95,6 +98,7 @@ def learned_map_figure(arena_map: ArenaMap) -> Figure:
     axes.grid(color=GREY, alpha=0.3, lw=0.5)
     names = {WALL: "wall", FLOOR: "floor", GUESSED: "guessed floor"}
     keys = [Patch(fc=_GROUND[kind], label=name) for kind, name in names.items()]
+    keys += [Patch(label="keep out", **_ZONE)] * bool(arena_map.facts.keep_out)
     add_legend(figure, 4, [*keys, *[figures.LAMP_KEY] * bool(arena_map.facts.lamp)])
     return figure
 

@@ -46,8 +46,8 @@ function drawShapes(pen, { x, y }, plan) {
     pen.beginPath();
     corners.forEach((corner) => pen.lineTo(x(corner[0]), y(corner[1])));
     pen.closePath();
-    pen.fillStyle = colour(kind === "floor" ? "blue" : "grey");
-    pen.globalAlpha = { floor: 0.1, patch: 0.15 }[kind] ?? 0.8;
+    pen.fillStyle = colour({ floor: "blue", zone: "pink" }[kind] ?? "grey");
+    pen.globalAlpha = { floor: 0.1, patch: 0.15, zone: 0.3 }[kind] ?? 0.8;
     pen.fill();
     Object.assign(pen, { globalAlpha: 1, lineWidth: kind === "floor" ? 2.5 : 0.5 }).stroke();
   }

@@ -13,6 +13,7 @@ from khepera.agents.maps.paper import Paper
 from khepera.agents.views import HasFlows, HasMaps, HasWinners
 from khepera.evaluation.results import Evaluation
 from khepera.logs.reader import Log
+from khepera.navigation.map import text_of_zone
 from khepera.reports import figures, log_figures, map_figures, policy_figures
 from khepera.reports.paper_figures import paper_figures
 from khepera.reports.player import player_data
@@ -169,6 +170,7 @@ def _learned_pictures(agent: Agent, evaluation: Evaluation) -> Iterator[Picture]
         named = ({"lamp": arena_map.facts.lamp} if arena_map.facts.lamp else {}) | arena_map.facts.names
         caption = "The arena as it learned it. `run --to X,Y` takes these coordinates."
         caption += "".join(f" “{name}” is at {x:.0f},{y:.0f}." for name, (x, y) in named.items())
+        caption += "".join(f" It keeps out of {text_of_zone(zone)}." for zone in arena_map.facts.keep_out)
         yield Picture(
             _LEARNED, "Floor plan", caption, partial(policy_figures.learned_map_figure, arena_map), has_coordinates=True
         )

@@ -134,6 +134,7 @@ def _log_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:
 
 def _policy_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:
     report, calibration = facts["report"], facts["calibration"]
+    on_map = places if isinstance(places := facts["facts"].get("places"), dict) else {}
     return [
         ("Policy", facts["fingerprint"]),
         ("Method", f"{facts['method']}, seed {facts['seed']}"),
@@ -149,6 +150,8 @@ def _policy_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:
             "Training",
             f"{report['transitions']} transitions" + f", coverage {percent(report['coverage'])}" * bool(report["maps"]),
         ),
+        *(("Place", f"{name} at {x:g},{y:g}") for name, (x, y) in on_map.get("names", {}).items()),
+        *(("Keep out", "{:g},{:g},{:g},{:g}".format(*zone)) for zone in on_map.get("keep_out", ())),
         *(("Note", note) for note in report["notes"]),
         *(("Rule", rule) for rule in facts["rules"]),
         *(("Lacking", shortcoming) for shortcoming in report["shortcomings"]),
