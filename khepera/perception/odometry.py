@@ -16,6 +16,7 @@ from learning.slam.readings import Readings, Ring, Wheels
 
 # In radii of the body:
 _USUAL_NEAREST, _USUAL_MIDDLE = 1.25, 1.8  # of the ranges that a sensor tells apart
+_MAY_TOUCH = 1.4  # what a weak sensor or a grey wall may read at contact
 _MOST_NOISE, _LONGEST_REACH = 0.2, 3.0  # of a range. Further off, a beam meets so much that no simple model holds.
 _SLIP = 0.045  # of each wheel's travel in a step
 _GUESSED_SLIP = 0.06  # where only the commands are known
@@ -97,7 +98,8 @@ class Odometer:
         ranges = np.interp(closeness, gauges.closeness, gauges.ranges)
         # Wheels that push the robot against something count on while it stands.
         ahead = np.cos(self.ring.bearings) * np.sign(travel)[:, None]
-        pushing = np.where(ranges <= self.ring.nearest + 0.04 * self.ring.unit, ahead, 0).max(axis=1).clip(0) ** 2
+        touching = ranges <= max(self.ring.nearest + 0.04 * self.ring.unit, _MAY_TOUCH * self.ring.radius)
+        pushing = np.where(touching, ahead, 0).max(axis=1).clip(0) ** 2
         glow = self._dark - falling_light(light, dialect, self._calibration.light_falls)
         return Readings(
             travel=travel,
