@@ -26,7 +26,7 @@ MAX_STEPS = 18_000  # that are mapped. That is enough for 3 m², and the work gr
 _LEAD_IN = 300  # steps before a key press, beyond those, over which the robot is found in the map
 _MOST_PRESSES = 100  # that are looked up so
 _ENOUGH = (USUAL_STEPS, 2 * USUAL_STEPS)  # steps that often suffice
-_UNSEEN, _LOST = 0.005, 0.02  # at most, in a whole map: shares of its floor and edge, and of the later steps
+_UNSEEN, _LOST = 0.005, 0.08  # at most, in a whole map: shares of its floor and edge, and of the later steps
 _MOST_ALONE = 3  # logs that are tried by themselves
 _SAMPLE, _ELSEWHERE = 1500, 0.2  # steps that are looked for in the map, and the share that may be unexplained
 _MISFIT = 0.5  # units between the nearest wall that is sensed and the nearest on the map
@@ -131,7 +131,7 @@ def _short_draft(recordings: list[_Recording], gauges: Gauges, arrival: float) -
     for steps in (steps for steps in _ENOUGH if 2 * steps <= len(first.log)):
         draft = _draft(recordings, steps, gauges, arrival)
         is_closed = (found := draft.arena_map) and found.grid.open_edge + found.grid.guessed_share <= _UNSEEN
-        if found and is_closed and np.isnan(_tracked(found, first, slice(steps, MAX_STEPS))).mean() < _LOST:
+        if found and is_closed and _unexplained(found, first, slice(steps, MAX_STEPS)) < _LOST:
             return draft
     return _draft(recordings, MAX_STEPS, gauges, arrival)
 

@@ -13,7 +13,7 @@ from learning.slam.pose_graph import FALLOFF, LAMP_UNIT, LAMP_X, LAMP_Y, POWER, 
 from learning.slam.readings import Poses, Readings, Ring, wrapped
 from learning.slam.wall_points import WallPoints
 
-_WALL_NOISE = 0.12  # units, mostly from the sensors' unequal gains
+_WALL_NOISE = (0.12, 0.2)  # units, at least and at most
 _SAME_FACING = 0.55  # radians; well under the angle of a corner
 _PASSES = 8  # The path is cut into this many parts, and a wall point is matched with the nearest of each.
 _SEGMENT = 7  # wall points in a segment
@@ -29,9 +29,9 @@ def robust(offered: Factors, deviation: np.ndarray) -> Factors:
     return offered._replace(noise=offered.noise * (1 + surprise / 6)).at(surprise < 16)
 
 
-def loop_closures(graph: PoseGraph, walls: WallPoints, unit: float, gate: float, slack: float) -> Factors:
+def loop_closures(graph: PoseGraph, walls: WallPoints, ring: Ring, gate: float, slack: float) -> Factors:
     """`gate` is the largest deviation that a match may have, and `slack` one that the graph is unaware of, in mm."""
-    points, normals = walls.placed(graph.poses)
+    (points, normals), unit = walls.placed(graph.poses), ring.unit
     nearest = np.full((len(points), _PASSES), -1)
     _match(points, normals, graph.node_of[walls.steps], 0.6 * unit, 0.3 * unit + 2 * (gate + slack), nearest)
     first, part = np.nonzero(nearest >= 0)
@@ -43,7 +43,8 @@ def loop_closures(graph: PoseGraph, walls: WallPoints, unit: float, gate: float,
     terms += graph.shift_along(walls.steps[second], middle, -across)
     # A point's own error is in all of its matches.
     shared = np.sqrt((np.bincount(first, minlength=len(points)) + np.bincount(second, minlength=len(points)))[first])
-    offered = linearised(((points[first] - points[second]) / across).real, _WALL_NOISE * unit, *terms)
+    noise = np.clip(2 * ring.noise, *np.multiply(_WALL_NOISE, unit))
+    offered = linearised(((points[first] - points[second]) / across).real, noise, *terms)
     deviation = graph.deviation(offered)
     safe = deviation < gate
     return robust(offered._replace(noise=offered.noise * shared**0.5).at(safe), deviation[safe] + slack)

@@ -20,6 +20,7 @@ from learning.slam.wall_points import WallPoints
 # Shares of the wall points that a path drives through. Noise alone gives about 0.01, and 0.04 in a log full of bumps.
 CLEAN, SOUND = 0.025, 0.05
 _BEND_DEVIATION, _SCALE_DEVIATION = 0.03, 0.05  # radians for each unit, and a share: wheels are within 5%
+_ABSURD = 6.0  # of those deviations
 _NARROW_GATE, _WIDE_GATE = 0.3, 2.5  # units, first and last
 _SLACKS = (0.6, 0.4, 0.25, 0.1, 0, 0)  # likewise, to draw together walls that a slip has left side by side
 _NARROW_ANGLE_GATE, _WIDE_ANGLE_GATE = 0.06, 0.13  # radians
@@ -84,7 +85,7 @@ def optimise(
         graph.solve([])  # only for its covariance
 
     def improve(gate: float, slack: float = 0.0) -> tuple[int, float]:
-        known = [loop_closures(graph, walls, unit, gate * unit, slack * unit)]
+        known = [loop_closures(graph, walls, ring, gate * unit, slack * unit)]
         known += [right_angle_factors(graph, segments, square)] if square else []
         known += lamp_factors(graph, seen, unit) if lit else []
         return sum(len(factors.errors) for factors in known), graph.solve(known) / unit
@@ -101,5 +102,9 @@ def optimise(
     square = _NARROW_ANGLE_GATE if abs(directions.sum()) > len(directions) / 2 else 0.0
     for slack in _SLACKS:
         improve(_NARROW_GATE, slack)
-    conflict = driven_through(walls.placed(graph.poses)[0], graph.poses, ring).sum() / max(len(walls.steps), 1)
-    return Solution(graph.poses, graph.wheels, conflict)
+    crossed = driven_through(walls.placed(graph.poses)[0], graph.poses.at(~readings.may_slip), ring)
+    conflict = crossed.sum() / max(len(walls.steps), 1)
+    # Wrong closures can curl a path up or unroll it until it conflicts with nothing, but only with absurd wheels.
+    bend, scale = graph.wheels
+    is_absurd = max(abs(bend) * unit / _BEND_DEVIATION, abs(scale - 1) / _SCALE_DEVIATION) > _ABSURD
+    return Solution(graph.poses, graph.wheels, 1.0 if is_absurd else conflict)

@@ -45,7 +45,7 @@ def build_map(poses: Poses, readings: Readings, ring: Ring) -> BuiltMap:
     close = walls.distances < ring.nearest + _CLOSE_LOOK * ring.unit
     overruled = KDTree(xy(points[close])).query(xy(points), distance_upper_bound=_OVERRULED * ring.unit)[0] < np.inf
     walls = walls.at(close | ~overruled)
-    found = _outliers(walls, poses, ring)
+    found = _outliers(walls, poses, np.flatnonzero(kept & ~readings.may_slip), ring)
     for rows, _ in found:
         kept[rows] = False
     if found:  # A short span between two that are wrong is no better.
@@ -69,9 +69,8 @@ def _seen_through(points: np.ndarray, poses: Poses, readings: Readings, ring: Ri
     return misses > _MOST_MISSES * looks
 
 
-def _outliers(walls: WallPoints, poses: Poses, ring: Ring) -> list[tuple[np.ndarray, np.ndarray]]:
+def _outliers(walls: WallPoints, poses: Poses, placed: np.ndarray, ring: Ring) -> list[tuple[np.ndarray, np.ndarray]]:
     """Spans of rows, with their wall points in dispute. A span at fault is party to more disputes than its victims."""
-    placed, count = np.flatnonzero(np.isfinite(poses.headings)), len(poses.headings)
     trees = KDTree(xy(walls.placed(poses)[0])), KDTree(xy(poses.positions[placed]))
     crossings = trees[0].sparse_distance_matrix(trees[1], _DRIVEN_THROUGH * ring.radius, output_type="ndarray")
     points, steps, found = crossings["i"], placed[crossings["j"]], []
@@ -81,7 +80,7 @@ def _outliers(walls: WallPoints, poses: Poses, ring: Ring) -> list[tuple[np.ndar
         counts = np.convolve(np.bincount(disputes, minlength=1), [1, 1])
         if counts.max() <= _MOST_CONTRADICTED:
             break
-        rows = np.arange(count)[max(int(counts.argmax()) - 1, 0) * (_SPAN // 2) :][:_SPAN]
+        rows = np.arange(len(poses.headings))[max(int(counts.argmax()) - 1, 0) * (_SPAN // 2) :][:_SPAN]
         settled = np.isin(parties, rows).any(axis=0)
         found.append((rows, np.unique(points[settled])))
         points, steps = points[~settled], steps[~settled]

@@ -50,6 +50,11 @@ class Readings:
     def __getitem__(self, rows: slice | np.ndarray) -> "Readings":
         return Readings(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    @property
+    def may_slip(self) -> np.ndarray:
+        """The steps in which the wheels may have pushed the robot against something, so that it never got there."""
+        return self.travel_noise > np.maximum(0.3 * np.abs(self.travel), 1.0)
+
     def corrected(self, wheels: "Wheels") -> "Readings":
         return replace(self, turn=wheels.turn_scale * self.turn + wheels.bend * self.travel)
 

@@ -146,7 +146,9 @@ class Explorer(Controller):
             dull = sketch.known_wall > _KNOWN_WALL or sketch.travelled > side_ends
             if (dull or sketch.travelled > start + _LONGEST_BLOCK) and sketch.travelled > start + at_least:
                 break
-            if around.pushing and max(around.echoes[s] for s in self._dialect.layout.front) > around.in_view:
+            if (around.pushing or around.is_wedged) and max(
+                around.echoes[s] for s in self._dialect.layout.front
+            ) > around.in_view:
                 yield from [self._speeds(-1, 0)] * 2 + [self._speeds(0, -side)] * 3
             if not follower.is_steady:
                 steady_from = sketch.travelled

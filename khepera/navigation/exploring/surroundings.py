@@ -16,7 +16,7 @@ from khepera.settings import Settings
 IN_VIEW = 0.06  # of full scale
 _SIDE_WEIGHT = 0.5  # A wall alongside is less of a threat than one ahead.
 _STUCK_STEPS = 6
-_PUSH = 0.8  # wheel bases of driving, over which even a far-reaching sensor's echo would double
+_PUSH = 0.45  # wheel bases of driving, over which even a far-reaching sensor's echo would grow by half
 _LIT_STEPS = 3  # in a row, which noise does not give
 _LEFT_LAMP = 0.7  # of the level of arrival
 _USUAL_FADING = 0.33  # wheel bases of approach, at most, over which a short-range sensor's echo grows e-fold
@@ -60,6 +60,11 @@ class Surroundings:
     def too_near(self) -> float:
         usual = (self._usual_too_near - self._tail) / (1 + self.delay)
         return max(min(usual, 0.55 * self._contact), self._least_too_near)
+
+    @property
+    def is_wedged(self) -> bool:
+        """Far-reaching sensors read this much only just before contact, though little of it may be dead ahead."""
+        return self._tail > self.in_view and self.ahead > self.too_near
 
     @property
     def wall_echo(self) -> float:
