@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from khepera.api.evaluating import evaluate as evaluate
     from khepera.api.field_trials import trials as trials
     from khepera.api.inspecting import info as info
+    from khepera.api.navigating import Navigator as Navigator
     from khepera.api.online_learning import learn as learn
     from khepera.api.places import places as places
     from khepera.api.plotting import plot as plot
@@ -52,6 +53,7 @@ _HOMES = {
     "api.converting": ("export", "import_csv"),
     "api.field_trials": ("trials",),
     "experiments.comparing": ("compare",),
+    "api.navigating": ("Navigator",),
     "api.online_learning": ("learn",),
     "api.places": ("places",),
     "api.plotting": ("plot",),

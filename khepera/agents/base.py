@@ -45,6 +45,7 @@ class Agent(ABC):
     replay_interval: ClassVar[int] = 20  # The replays of so many steps are learned together, which is quicker.
     needs_next_actions: ClassVar[bool] = False  # as SARSA does; each `update` then waits for the next action
     rewards_follow_cues: ClassVar[bool] = False  # Its own `rewards` reads no raw readings, so steps can be varied.
+    start: tuple[float, float, float] | None = None  # where a run is told that it starts on a map, in mm and radians
     _observed = 0
     _waiting: tuple[Experience, bool] | None = None  # the step whose next action is not known yet, and its `on_policy`
 

@@ -10,6 +10,7 @@ from khepera.agents.interface import Decision, Observations
 from khepera.agents.policy import Policy
 from khepera.agents.views import HasPicture
 from khepera.errors import MismatchError
+from khepera.navigation.trip import BLOCKED, LOST
 from khepera.runtime.controller import STOP, Controller, Observation, Speeds
 
 
@@ -95,10 +96,15 @@ class AgentController(Controller):
         return agent.picture(self.runner.state) if isinstance(agent, HasPicture) else []
 
     def act(self, observation: Observation) -> Speeds:
-        decision = self.runner.act(self.runner.perceive_one(observation))
+        decision = self.runner.act(seen := self.runner.perceive_one(observation))
         self._status, self.notice = decision.status, decision.notice
         if decision.done is not None and decision.done[0] and not self._keep_going:
             self.outcome = decision.outcome
+            agent = self.runner.agent
+            if isinstance(agent, ControllerAgent) and not agent.task.is_done(seen.cues)[0]:
+                self.destination = ""  # It has a goal of its own.
+            if self.outcome in (BLOCKED, LOST):
+                self.reason, self.notice = self.notice, ""
             return STOP
         left, right = decision.speeds[0].tolist()
         return left, right

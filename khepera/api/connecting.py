@@ -2,15 +2,21 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from khepera.errors import FileError
+from msgspec.structs import replace
+
+from khepera.errors import FileError, MismatchError
 from khepera.files import FilePath, same_file
 from khepera.logs.writer import check_new_log
 from khepera.ports.addresses import SimAddress, is_simulated, parse_sim_url
 from khepera.robot.driver import Khepera
 from khepera.runtime.session import Connection, Session
 from khepera.settings import Settings, Source, load_settings
+from khepera.settings.schema import LONGEST_PERIOD, SHORTEST_PERIOD
+
+if TYPE_CHECKING:
+    from khepera.agents.base import Agent
 
 
 def sim_address(port: str | Connection) -> SimAddress | None:
@@ -22,6 +28,24 @@ def settings_for(port: str | Connection, *sources: Source, model: str | None = N
     """The settings, with the model that a sim:// address names."""
     address = sim_address(port)
     return load_settings(*sources, model=model or (address.model if address else None))
+
+
+def settings_under(agent: "Agent | None", settings: Settings) -> Settings:
+    """A trained agent brings its period, speed and task."""
+    if not agent:
+        return settings
+    own = agent.settings
+    return check_period(replace(settings, period=own.period, top_speed=own.top_speed, task=own.task))
+
+
+def check_period(settings: Settings) -> Settings:
+    """For a period that comes from a policy or a log, which may hold any."""
+    if not SHORTEST_PERIOD <= settings.period <= LONGEST_PERIOD:
+        raise MismatchError(
+            f"A period of {settings.period:g} s is no way to drive a robot: it must be from {SHORTEST_PERIOD:g} to "
+            f"{LONGEST_PERIOD:g} s. Record again, or `import` the data with the right --period."
+        )
+    return settings
 
 
 @contextlib.contextmanager

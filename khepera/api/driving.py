@@ -8,24 +8,23 @@ from typing import TYPE_CHECKING, cast
 from msgspec.structs import replace
 
 from khepera.agents.teleop import Teleop
-from khepera.api.connecting import connect, settings_for
+from khepera.api.connecting import connect, settings_for, settings_under
 from khepera.errors import MismatchError
 from khepera.files import FilePath
 from khepera.navigation.exploring.explorer import Explorer
+from khepera.perception.observation import in_radians
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import Controller
 from khepera.runtime.progress import Expectations
 from khepera.runtime.session import Connection
-from khepera.runtime.tally import Tally
+from khepera.runtime.tally import FINISHED, TIMED_OUT, Tally
 from khepera.settings import Settings
-from khepera.settings.schema import LONGEST_PERIOD, SHORTEST_PERIOD
 
 if TYPE_CHECKING:
     from khepera.agents.loading import Driver
     from khepera.navigation.map import Place
 
 _FEWEST_TO_COVER = 1000  # steps. A shorter log would be one lap of the walls, which teaches the reflexes too little.
-TIMED_OUT = "timed out"  # the outcome of a run whose steps ran out before its goal
 
 
 def collect(
@@ -53,49 +52,49 @@ def run(
     log: FilePath | None = None,
     keep_going: bool = False,
     to: "Place | Sequence[Place]" = (),
+    start: "Place | None" = None,
     settings: Settings | None = None,
 ) -> Tally:
-    """Drive by a policy until it arrives. The result's `outcome` is then "arrived".
+    """Drive by a policy until it arrives. The result's `outcome` is then "arrived"; a failure has a `reason`.
 
     `to` sends it to a place on its map instead: a name, or (x, y) in mm. A list of places makes a tour.
+    `start` tells it where on the map it is: (x, y, degrees).
     """
     # These bring in Numba, which the other jobs here can do without.
     from khepera.agents.loading import load_agent, resolve, trained_policy
-    from khepera.agents.places.agent import Kohonen, with_map
+    from khepera.agents.places.agent import Kohonen
+    from khepera.agents.places.pilot import checked_start, map_of
     from khepera.agents.runner import AgentController
+    from khepera.api.navigating import tour
 
     source, settings = resolve(policy), settings or settings_for(port)
     trained = trained_policy(source)
     agent = load_agent(source, settings) if trained else None
-    points = None
+    arena_map = map_of(agent)
     if len(to):
-        is_one = isinstance(to, str) or isinstance(to[0], Real)
-        agent = with_map(agent or load_agent(source, settings), "go to a place")
-        points = [(point.real, point.imag) for point in agent.go_to(cast("list[Place]", [to] if is_one else to))]
-    if (
-        agent
-        and agent.task.needs_light
-        and not agent.metadata.calibration.saw_light
-        and isinstance(agent, Kohonen)
-        and agent.arena_map
-    ):
+        places = cast("list[Place]", [to] if isinstance(to, str) or isinstance(to[0], Real) else to)
+        return tour(source, arena_map, places, port, start, log, settings, steps, keep_going)
+    if start is not None and not arena_map:
+        raise MismatchError("This policy has no map, so it has no use for a pose. Leave out --start.")
+    told = None if start is None else checked_start(start, arena_map)
+    has_trips = isinstance(agent, Kohonen) and bool(arena_map)
+    if agent and has_trips and agent.task.needs_light and not agent.metadata.calibration.saw_light:
         raise MismatchError(
             "This policy's logs had no light in them, so it cannot find a lamp. Send it to a place with --to, "
             "or record again with a filament or halogen lamp."
         )
-    if agent:
-        own = agent.settings
-        settings = check_period(replace(settings, period=own.period, top_speed=own.top_speed, task=own.task))
-    with connect(port, settings, log) as session:
+    with connect(port, settings_under(agent, settings), log) as session:
         session.settle_period(fixed=bool(trained))
         agent = agent or load_agent(source, session.settings, session.dialect)
         agent.policy.check_fits(session.dialect)
+        agent.start = told and in_radians(told)
         stops = 0 if keep_going else agent.task.stops
-        session.expectations = Expectations(agent.metadata.calibration, agent.task.seeks_lamp, stops)
+        gives_up = bool(stops and has_trips and arena_map and arena_map.facts.goal)
+        session.expectations = Expectations(agent.metadata.calibration, agent.task.seeks_lamp, stops, gives_up=gives_up)
         fingerprint = (trained or agent.policy).fingerprint
         controller = AgentController(agent, keep_going)
-        tally = session.run(controller, steps, command="run", policy=fingerprint, keep_going=keep_going, to=points)
-    if stops and tally.outcome == "finished":
+        tally = session.run(controller, steps, command="run", policy=fingerprint, keep_going=keep_going, start=told)
+    if stops and tally.outcome == FINISHED:
         tally.outcome = TIMED_OUT
     return tally
 
@@ -120,16 +119,6 @@ def drive(
     with connect(port, settings, log) as session:
         session.settle_period()
         return session.run(controller, steps, command="drive")
-
-
-def check_period(settings: Settings) -> Settings:
-    """For a period that comes from a policy or a log, which may hold any."""
-    if not SHORTEST_PERIOD <= settings.period <= LONGEST_PERIOD:
-        raise MismatchError(
-            f"A period of {settings.period:g} s is no way to drive a robot: it must be from {SHORTEST_PERIOD:g} to "
-            f"{LONGEST_PERIOD:g} s. Record again, or `import` the data with the right --period."
-        )
-    return settings
 
 
 def explorer_for(steps: int, dialect: Dialect, settings: Settings, seed: int) -> Controller:

@@ -15,7 +15,7 @@ import msgspec
 from khepera.agents.loading import Driver, load_agent, resolve, trained_policy
 from khepera.agents.registry import name_of
 from khepera.api.connecting import settings_for
-from khepera.api.driving import TIMED_OUT, run
+from khepera.api.driving import run
 from khepera.errors import FileError
 from khepera.evaluation.intervals import FEWEST_FOR_MEDIAN, median_interval, wilson_interval
 from khepera.evaluation.judges import MAX_STEPS
@@ -24,7 +24,7 @@ from khepera.files import FileInUse, FilePath, check_output, make_folder, replac
 from khepera.logs.spreadsheet import as_text_cell
 from khepera.runtime.progress import GotNowhere
 from khepera.runtime.session import Connection
-from khepera.runtime.tally import Tally
+from khepera.runtime.tally import FINISHED, TIMED_OUT, Tally
 from khepera.settings import Settings
 from khepera.settings.loading import given_values
 
@@ -95,8 +95,9 @@ def trials(
         log = next(path for path in attempts if not os.path.lexists(path))
         tally = _one_trial(sources[policy], port, steps, log, settings)
         if verdict := operator.judge(tally):
-            # A run that the clock ended does not tell when the robot got there.
-            seconds = None if tally.outcome in (TIMED_OUT, "finished") else round(tally.steps * tally.period, 3)
+            # A run that gave up, or that the clock ended, does not tell when the robot got there.
+            is_untimed = tally.reason or tally.outcome in (TIMED_OUT, FINISHED)
+            seconds = None if is_untimed else round(tally.steps * tally.period, 3)
             book.results.append(_Result(policy, start + 1, verdict, seconds, log.name))
             standings = _save(book, names, folder)
     return _save(book, names, folder) if standings.unsaved else standings

@@ -3,14 +3,16 @@
 from msgspec.structs import replace
 
 from khepera.agents.loading import Driver, load_agent, resolve, trained_policy
-from khepera.agents.places.agent import with_map
+from khepera.agents.places.pilot import Pilot, pilot_for
 from khepera.agents.runner import AgentController
 from khepera.errors import FileError, ReplyError, RobotError
 from khepera.evaluation.results import Difference, Replay
 from khepera.files import FilePath
-from khepera.logs.reader import Log, load_log
+from khepera.logs.reader import Log, load_log, read_records
+from khepera.logs.records import Values
+from khepera.perception.observation import in_radians
 from khepera.robot.driver import TIMEOUT, Khepera
-from khepera.runtime.controller import Controller, Observation, Speeds
+from khepera.runtime.controller import STOP, Controller, Observation, Speeds
 from khepera.runtime.feed import Feed
 from khepera.runtime.loop import Loop
 from khepera.runtime.progress import Expectations
@@ -29,7 +31,8 @@ def replay(
     Unless settings are given, what drove the log runs under those that it had then.
     """
     recorded = load_log(log)  # The raw bytes are read from its file.
-    header, result, driver, period = recorded.header, Replay(), None, recorded.header.period
+    header, result, period = recorded.header, Replay(), recorded.header.period
+    driver: Controller | None = None
     result.other_version = "" if header.program == VERSION else header.program
     top_speed = header.robot.top_speed * recorded.dialect.mm_per_second
     if policy is not None:
@@ -42,9 +45,11 @@ def replay(
         agent = load_agent(source, settings if trained else replace(settings, period=period), recorded.dialect)
         agent.policy.check_fits(recorded.dialect, "log")
         result.own_policy = (trained or agent.policy).fingerprint == header.policy
-        if header.to and result.own_policy:
-            with_map(agent, "go to a place").go_to(header.to)
-        driver = AgentController(agent, keep_going=header.keep_going or header.policy is None)
+        if result.own_policy and (header.to or header.command == "navigate"):
+            driver = pilot_for(agent, recorded.dialect, period, header.start)
+        else:
+            agent.start = in_radians(header.start) if header.start and result.own_policy else None
+            driver = AgentController(agent, keep_going=header.keep_going or header.policy is None)
     if not len(recorded):
         return result
     try:
@@ -84,7 +89,10 @@ class _Comparison(Controller):
 
     def __init__(self, log: Log, driver: Controller | None, supervisor: Supervisor | None, result: Replay) -> None:
         self._log, self._driver, self._supervisor, self._result = log, driver, supervisor, result
-        self._pauses = log.pauses
+        self._pauses, self._last_speeds = log.pauses, STOP
+        steps = list(read_records(log.path, Values)) if driver else []
+        self._looks = {row for row, step in enumerate(steps) if step.override == "pause"}  # No controller saw these.
+        self._orders = {row: step.orders for row, step in enumerate(steps) if step.orders}
 
     def act(self, observation: Observation) -> Speeds:
         log, result = self._log, self._result
@@ -94,14 +102,29 @@ class _Comparison(Controller):
         if readings != [*observation.proximity, *observation.light]:
             raise _damaged(log, row, "its readings are not those in its raw bytes")
         result.steps += 1
-        if self._driver is not None:
-            observation = observation._replace(gap=bool(log.gaps[row]), moved=bool(self._pauses[row]))
+        if self._driver is not None and row not in self._looks:
+            is_ours = self._pass_on_orders(row)
+            observation = observation._replace(
+                speeds=self._last_speeds, gap=bool(log.gaps[row]), moved=bool(self._pauses[row])
+            )
+            self._last_speeds = left, right
             speeds = self._driver.act(self._supervisor.check(observation) if self._supervisor else observation)
             if self._supervisor and not self._driver.outcome:
                 self._supervisor.permit(speeds)  # It keeps track of swapped motors.
-            if not log.overrides[row]:
+            if is_ours and not log.overrides[row]:
                 result.compared += 1
                 result.agreed += speeds == (left, right)
                 if speeds != (left, right) and result.first_difference is None:
                     result.first_difference = Difference(int(log.step[row]), (left, right), speeds)
         return left, right
+
+    def _pass_on_orders(self, row: int) -> bool:
+        """Whether the policy chose this step. A user's own controller did not, and an older `--to` left no orders."""
+        if not isinstance(pilot := self._driver, Pilot):
+            return True
+        for order in self._orders.get(row, ()):
+            try:
+                pilot.obey(order)
+            except ValueError as error:
+                raise _damaged(self._log, row, f"its order cannot be obeyed ({error})") from error
+        return bool(self._orders) and not pilot.is_driven

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from khepera.agents.base import Agent
 from khepera.agents.interface import Observations, State
 from khepera.agents.loading import load_agent, load_policy
-from khepera.agents.places.agent import with_map
+from khepera.agents.places.agent import Kohonen
 from khepera.agents.policy import Policy, TrainingReport
 from khepera.agents.registry import BASELINES, is_in_file
 from khepera.api.evaluating import evaluate, own_arena
@@ -195,8 +195,8 @@ def _log_section(name: str, log: Log, policies: dict[str, Policy | Agent], setti
         return Section("Log", name, f"{log.header.command}: no steps", [Verdict("poor", "The log is empty")], facts)
     policy_name, tie = _explainer(log, {key: _policy(one) for key, one in policies.items()})
     agent = load_agent(policies[policy_name]) if policy_name else None
-    if agent and tie == "drove this log" and log.header.to:
-        with_map(agent, "go to a place").go_to(log.header.to)
+    if isinstance(agent, Kohonen) and tie == "drove this log" and log.header.to:
+        agent.go_to(log.header.to)
     return log_section(name, Review(log, agent, tie, settings), policy_name, facts)
 
 

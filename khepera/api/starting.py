@@ -12,7 +12,7 @@ from khepera.agents.loading import Driver, load_agent, obeying, refuse_changes, 
 from khepera.agents.options import table_of
 from khepera.agents.policy import Policy
 from khepera.agents.runner import AgentController
-from khepera.api.driving import check_period
+from khepera.api.connecting import check_period
 from khepera.api.training import references, settings_from
 from khepera.errors import MismatchError
 from khepera.files import FilePath, kind_of, same_file

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from khepera.reports import text
+from khepera.tables import for_terminal
 
 if TYPE_CHECKING:
     from khepera.api.field_trials import Verdict
@@ -29,7 +30,7 @@ class TerminalOperator:
         return not self.left_early
 
     def judge(self, tally: "Tally") -> "Verdict | None":
-        click.echo(text.run_summary(tally), err=True)
+        click.echo(f"{text.run_summary(tally)}\n{for_terminal(tally.reason)}".strip(), err=True)
         while (answer := self._ask("Verdict? a arrived, t touched, o timed out, r redo: ")) is not None:
             if answer in _VERDICTS:
                 return _VERDICTS[answer]

@@ -11,6 +11,7 @@ import click
 
 import khepera
 from khepera.cli import options
+from khepera.errors import KheperaError
 from khepera.reports import text
 from khepera.tables import for_terminal
 
@@ -74,16 +75,20 @@ def collect(out: str, steps: int | None, seed: int | None, **shared: Any) -> Non
 @click.option("--log", type=options.PATH, metavar="LOG", help="Record the run.")
 @click.option("--keep-going", is_flag=True, help="Do not stop at the goal.")
 @click.option("--to", multiple=True, metavar="X,Y|NAME", help="Go to this place on the map. Repeat it for a tour.")
+@click.option("--start", metavar="X,Y,DEGREES", help="Where on the map the robot is.  [default: it finds out]")
 @options.own_method
 @options.settings
 @options.as_json
-def run(policy: str, steps: int | None, log: str | None, keep_going: bool, to: tuple[str, ...], **shared: Any) -> None:
+def run(policy: str, log: str | None, as_json: bool, **given: Any) -> None:
     """Drive by a policy until the robot is at the lamp, or at the place given by --to.
 
     POLICY is a file from `train` or `learn`, `hand-written`, `bug`, or FILE.py:NAME for code of your own.
     """
-    with _session(log=log, **shared) as (connection, settings):
-        khepera.run(policy, connection, steps=steps, log=log, keep_going=keep_going, to=to, settings=settings)
+    choices = {name: given.pop(name) for name in ("steps", "keep_going", "to", "start")}
+    with _session(log=log, as_json=as_json, **given) as (connection, settings):
+        tally = khepera.run(policy, connection, log=log, settings=settings, **choices)
+    if tally.reason:
+        raise click.exceptions.Exit(1) if as_json else KheperaError(tally.reason)
 
 
 @click.command()

@@ -1,7 +1,7 @@
 """The log's format: JSON Lines, one header and then one record for each step."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -44,6 +44,7 @@ class Header(Stamp, frozen=True, kw_only=True):
     policy: str | None = None  # the fingerprint of the policy that drove
     keep_going: bool = False
     to: list[tuple[float, float]] | None = None  # the points that `run` was sent to
+    start: tuple[float, float, float] | None = None  # the pose that the robot was told, in mm and degrees
     plan: Arena | None = None  # the maze or the route that `learn` was given
     has_light: bool = True  # False if it was imported without light columns; those then read as darkness
     settings: dict[str, Any] = {}
@@ -62,6 +63,19 @@ class Episode(Struct, frozen=True):
     arrived: bool
 
 
+class Order(Struct, frozen=True, omit_defaults=True):
+    """What a program told its `Navigator` to do. To "seek" is to go to the lamp."""
+
+    do: Literal["go", "seek", "drive", "stand", "set pose", "take places"]
+    at: tuple[float, ...] = ()  # x and y, and for a pose the degrees
+    label: str = ""
+    facts: dict[str, Any] = {}  # the map's, with its places and keep-out zones
+
+    def __post_init__(self) -> None:
+        if len(self.at) != {"go": 2, "seek": 2, "set pose": 3}.get(self.do, 0):
+            raise ValueError(f"the order '{self.do}' has the wrong number of coordinates")
+
+
 class Values(Struct, kw_only=True, omit_defaults=True, gc=False):
     """A step without its raw bytes, which is quicker to read."""
 
@@ -77,6 +91,7 @@ class Values(Struct, kw_only=True, omit_defaults=True, gc=False):
     override: str = ""  # why the speeds are not the controller's
     place: Annotated[str, Meta(max_length=MAX_PLACE_NAME)] = ""  # the name given to the spot where the robot stands
     episode: Episode | None = None  # the one that ends with this step
+    orders: tuple[Order, ...] = ()  # those given since the step before
 
 
 class Step(Values, kw_only=True, omit_defaults=True, gc=False):

@@ -115,6 +115,15 @@ class ArenaMap:
                 )
         return point, label
 
+    def has_room_at(self, point: complex) -> bool:
+        """Whether the robot could stand there, give or take the map's error."""
+        floor = np.argwhere(self.grid.room_for(self.ring.radius)) @ [1, 1j] * self.grid.cell
+        return bool(np.abs(floor - point).min() < _REACH * self.ring.unit)
+
+    def wheel_drift(self, dialect: Dialect) -> float:
+        """As `Controller.drift`."""
+        return self.facts.gauges.command_sense * self.facts.bend * dialect.wheel_base
+
     def plan(self) -> Arena:
         """The floor plan, in the map's frame. The robot cannot tell how high its walls are, so they are all tall."""
         outline, blocks = outlines(self.grid)

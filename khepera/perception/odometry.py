@@ -84,14 +84,10 @@ class Odometer:
         carried: np.ndarray,
     ) -> Readings:
         """`speeds` are the last two commands, the later first. `pulses` are those counted since the step before."""
-        gauges, dialect, prompt = self._gauges, self._dialect, self._calibration.prompt_share
-        wheels = (prompt * speeds[0] + (1 - prompt) * speeds[1]) * self._stride
-        sense, slip = np.full(len(wheels), gauges.command_sense), np.full(len(wheels), _GUESSED_SLIP)
-        if pulses is not None:
-            counted = ((pulses + 2.0**31) % 2**32 - 2**31) * dialect.mm_per_pulse
-            commanded = np.maximum(np.abs(speeds[0]), np.abs(speeds[1])).max(axis=1) * self._stride
-            sound = np.abs(counted).max(axis=1) <= _FASTEST * commanded + 0.02 * dialect.wheel_base
-            wheels[sound], sense[sound], slip[sound] = counted[sound], gauges.counter_sense, _SLIP
+        gauges, dialect = self._gauges, self._dialect
+        wheels, is_counted = wheel_travel(speeds, pulses, self._calibration.prompt_share, self._stride, dialect)
+        sense = np.where(is_counted, gauges.counter_sense, gauges.command_sense)
+        slip = np.where(is_counted, _SLIP, _GUESSED_SLIP)
         turn = sense * (wheels[:, 1] - wheels[:, 0]) / dialect.wheel_base
         motion = np.column_stack([wheels.mean(axis=1), turn, slip * np.hypot(*wheels.T)])
         travel, turn, noise = _delayed(motion, self._past_motion, gauges.delay).T.copy()
@@ -116,6 +112,19 @@ class Odometer:
         pulses = None if log.counters is None else np.diff(log.counters.astype(float), axis=0, prepend=np.nan)
         carried = carried | (np.arange(len(log)) == 0)
         return self.read(closeness, log.light, (last, np.vstack([last[:1], last[:-1]])), pulses, carried)
+
+
+def wheel_travel(
+    speeds: tuple[np.ndarray, np.ndarray], pulses: np.ndarray | None, prompt: float, stride: float, dialect: Dialect
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of (left, right) in mm, and which of them come from sound counters. The others come from the commands."""
+    wheels, sound = (prompt * speeds[0] + (1 - prompt) * speeds[1]) * stride, np.zeros(len(speeds[0]), bool)
+    if pulses is not None:
+        counted = ((pulses + 2.0**31) % 2**32 - 2**31) * dialect.mm_per_pulse
+        commanded = np.maximum(np.abs(speeds[0]), np.abs(speeds[1])).max(axis=1) * stride
+        sound = np.abs(counted).max(axis=1) <= _FASTEST * commanded + 0.02 * dialect.wheel_base
+        wheels[sound] = counted[sound]
+    return wheels, sound
 
 
 def _delayed(rows: np.ndarray, past: np.ndarray, steps: float) -> np.ndarray:

@@ -12,8 +12,9 @@ if TYPE_CHECKING:
 
 
 def run_summary(tally: "Tally") -> str:
-    arrived = f"Arrived at {tally.controller.destination}"
-    opening = arrived if tally.outcome == "arrived" else tally.outcome.capitalize() or "Stopped early"
+    opening = tally.outcome.capitalize() or "Stopped early"
+    if tally.outcome == "arrived" and tally.controller.destination:
+        opening += f" at {tally.controller.destination}"
     counts = [tally.controller.status(), f"gaps {tally.gaps}"]
     counts += [
         f"{name} {count}" for name, count in (("line faults", tally.line_faults), ("escapes", tally.escapes)) if count
@@ -40,7 +41,7 @@ def _fitted(lines: list[str]) -> str:
 def run_facts(tally: "Tally") -> dict[str, Any]:
     counts = ("outcome", "steps", "period", "gaps", "line_faults", "escapes", "rewards", "punishments", "faults")
     timing = {"mean_period": tally.timing.mean_period, "missed_ticks": tally.timing.missed_ticks}
-    return {name: getattr(tally, name) for name in counts} | timing
+    return {name: getattr(tally, name) for name in counts} | {"reason": tally.reason} | timing
 
 
 def _timing(tally: "Tally") -> str:

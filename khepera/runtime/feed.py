@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 from khepera.errors import Frozen, PortError, ReplyError, RobotError
@@ -23,16 +24,18 @@ class Readings(NamedTuple):
     counters: tuple[int, ...] | None
 
 
-def check_battery(robot: Khepera) -> None:
-    # Asked twice, since a motor that starts makes the voltage dip.
-    if all((volts := robot.battery()) is not None and volts < LOW_VOLTS for _ in range(2)):
-        raise RobotError(f"The robot's battery is low ({volts:.2f} V), so it has been stopped. Charge it.")
+def check_battery(robot: Khepera) -> float | None:
+    for _ in range(2):  # A motor that starts makes the voltage dip.
+        if (volts := robot.battery()) is None or volts >= LOW_VOLTS:
+            return volts
+    raise RobotError(f"The robot's battery is low ({volts:.2f} V), so it has been stopped. Charge it.")
 
 
 class Feed:
     def __init__(self, robot: Khepera, period: float, timeout: float, read_counters: bool) -> None:
         self.robot = robot
         self.trouble = ""  # the latest, until the loop takes it to mark a gap
+        self.volts: float | None = None
         self._period = period
         self._timeout = timeout
         self._read_counters = read_counters
@@ -87,11 +90,13 @@ class Feed:
                 self.robot.stop()
                 return
 
-    def reset_motors(self) -> None:
-        try:
-            self.robot.reset_motors()
-        except (ReplyError, PortError, Frozen) as error:
-            self._note(error)
+    def attempt(self, command: Callable[[], None]) -> None:
+        """For what a run can do without. Where the line is too bad for it, the next `read` finds out."""
+        for _ in range(2):
+            try:
+                return command()
+            except (ReplyError, PortError, Frozen) as error:
+                self._note(error)
 
     @property
     def _patience(self) -> float:
@@ -104,7 +109,7 @@ class Feed:
             self._port_lost = False
         robot.line.replies.clear()
         if self._steps * self._period >= self._next_battery:
-            check_battery(robot)
+            self.volts = check_battery(robot)
             self._next_battery += _BATTERY_SECONDS
         return Readings(robot.proximity(), robot.light(), robot.counters() if self._read_counters else None)
 

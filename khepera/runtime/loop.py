@@ -1,6 +1,7 @@
 """The one control loop. It owns timing, logging and stopping."""
 
 import time
+from collections.abc import Callable
 from typing import Self
 
 from msgspec.structs import replace
@@ -8,13 +9,14 @@ from msgspec.structs import replace
 from khepera.errors import EndOfReplay, StopRequested
 from khepera.logs.records import DROVE_ON, Step
 from khepera.logs.writer import LogWriter
-from khepera.runtime.controller import STOP, Observation, Speeds
+from khepera.runtime.controller import STOP, Observation, Speeds, speeds_from
 from khepera.runtime.feed import Feed, Readings
 from khepera.runtime.keyboard import KeySource, no_keys
-from khepera.runtime.naming import Naming
+from khepera.runtime.naming import QUICKEST_CARRY, Naming
 from khepera.runtime.pacer import Pacer
+from khepera.runtime.progress import Expectations
 from khepera.runtime.supervisor import Supervisor
-from khepera.runtime.tally import Tally
+from khepera.runtime.tally import FINISHED, Tally
 
 KEY_HELP = "+ reward, - punish, 1-9 name this place, space pause, q finish"
 _MARKS = {"+": 1, "=": 1, "-": -1, "_": -1}
@@ -37,7 +39,7 @@ class Loop:
         log: LogWriter | None = None,
         keys: KeySource = no_keys,
     ) -> None:
-        self._feed = feed
+        self.feed = feed
         self._robot = feed.robot
         self._tally = tally
         self._pacer = Pacer(tally.timing.period, sleep=feed.robot.sleep) if tally.timing.period else None
@@ -48,7 +50,8 @@ class Loop:
         self._other_keys = ""
         self._mark = 0
         self._gap = self._step_gap = ""  # for the next step, and for the one under way
-        self._started = self._step_time = self._last_time = 0.0
+        self._started = self._step_time = self._last_time = self._stood_at = 0.0
+        self._is_unanswered = False  # whether the log still lacks the step under way
 
     def __enter__(self) -> Self:
         self._robot.supervise()
@@ -60,10 +63,14 @@ class Loop:
         self._tally.line_faults = self._robot.line.faults
         self._naming.settle(None)
 
-    def run(self) -> None:
+    def run(self, until: Callable[[], bool] | None = None) -> None:
+        """To the end of the run. If `until` is given, that is asked after each step, in place of the controller."""
         try:
             while observation := self.observe():
-                self.command(self._ask(observation))
+                self.command(speeds_from(self._tally.controller, observation), may_end=not until)
+                if until and until():
+                    self._wait_for_tick()  # The last command has its period too.
+                    return
         except EndOfReplay:
             self._tally.outcome = "end of the log"
         except StopRequested:
@@ -76,7 +83,7 @@ class Loop:
             self._wait_for_tick()
             self._take_keys()
             if tally.limit is not None and tally.steps >= tally.limit:  # Only now has the last command had its period.
-                tally.outcome = "finished"
+                tally.outcome = FINISHED
             elif tally.paused:
                 self._pause()
             elif not tally.outcome and (observation := self._read()):
@@ -85,7 +92,7 @@ class Loop:
             self._naming.stop(self._look(), is_telling=False)
         return None
 
-    def command(self, speeds: Speeds) -> None:
+    def command(self, speeds: Speeds, may_end: bool = True) -> None:
         """Answer the last observation. The safety rules may send other speeds; the log then says so."""
         tally, controller = self._tally, self._tally.controller
         if controller.notice:
@@ -96,36 +103,54 @@ class Loop:
             self._supervisor.confirm_arrival()
         elif self._supervisor:
             speeds, override = self._supervisor.permit(speeds)
-        tally.blind = not self._feed.send(speeds)
+        tally.blind = not self.feed.send(speeds)
         if tally.blind:
             speeds, override = STOP, "dropped"
         tally.speeds = int(speeds[0]), int(speeds[1])
         tally.override = override
         self._record()
-        tally.outcome = tally.outcome or controller.outcome
+        if not controller.outcome:
+            if self._supervisor:
+                self._supervisor.check_progress()
+        elif may_end and not tally.outcome:
+            tally.outcome, tally.reason = controller.outcome, controller.reason
 
     def rest(self) -> None:
         """Stop the wheels. The next step, whenever it comes, is marked as following a pause."""
-        self._feed.try_to_stop()
+        self.feed.try_to_stop()
         self._gap = "pause"
         if self._supervisor:
             self._supervisor.forget_place()
         if self._pacer:
             self._pacer.restart()
 
+    def stand(self) -> None:
+        """Stop the wheels, and let the program take its time until `go_on`. The robot is taken to stay where it is."""
+        self._robot.end_supervision()
+        self._gap, self._stood_at = (
+            "stood" if self._tally.steps and self._gap != "pause" else self._gap,
+            time.perf_counter(),
+        )
+        try:
+            self.feed.try_to_stop() if self._tally.blind else self._robot.stop()
+        finally:
+            if self._is_unanswered:  # An error came between. The controller has seen the step, so a replay must too.
+                self._tally.speeds, self._tally.override = STOP, "dropped"
+                self._record()
+
+    def go_on(self, expected: Expectations) -> None:
+        self._robot.supervise()
+        if self._pacer:
+            self._pacer.restart()
+        if self._supervisor:
+            self._supervisor.expect(expected)
+            if time.perf_counter() > self._stood_at + QUICKEST_CARRY:  # The safety rules take nothing on trust.
+                self._supervisor.forget_place()
+
     def start_afresh(self) -> None:
         """Go on as in a new run. Only a simulated robot can, since a real one keeps its faults and its wound tether."""
         self._tally.speeds = STOP
         self._supervisor = self._supervisor and self._supervisor.renewed()
-
-    def _ask(self, observation: Observation) -> Speeds:
-        controller = self._tally.controller
-        speeds = controller.act(observation)
-        try:
-            left, right = speeds
-        except (TypeError, ValueError):
-            raise TypeError(f"{type(controller).__name__}.act must return two wheel speeds, not {speeds!r}") from None
-        return left, right
 
     def _wait_for_tick(self) -> None:
         if self._pacer and (missed := self._pacer.wait()):
@@ -160,7 +185,7 @@ class Loop:
     def _look(self) -> Step | None:
         """Stop, and take readings that are for the log alone."""
         self.rest()
-        readings = self._feed.read() if self._log else None
+        readings = self.feed.read() if self._log else None
         return readings and replace(self._standing_at(readings), override="pause")
 
     def _standing_at(self, readings: Readings) -> Step:
@@ -177,7 +202,7 @@ class Loop:
         )
 
     def _read(self) -> Observation | None:
-        feed, tally = self._feed, self._tally
+        feed, tally = self.feed, self._tally
         self._step_time = time.perf_counter() - self._started
         keys, self._other_keys = self._other_keys, ""
         readings = feed.read()
@@ -193,11 +218,14 @@ class Loop:
             proximity, light, tally.speeds, counters, self._mark, gap, keys, gap and self._step_gap not in DROVE_ON
         )
         self._mark = 0
-        return self._supervisor.check(tally.observation) if self._supervisor else tally.observation
+        observation = self._supervisor.check(tally.observation) if self._supervisor else tally.observation
+        self._is_unanswered = True
+        return observation
 
     def _record(self) -> None:
         tally, seen = self._tally, self._tally.observation
-        names = self._naming.names
+        names, self._is_unanswered = self._naming.names, False
+        orders, tally.controller.orders = tally.controller.orders, ()
         self._write(
             Step(
                 step=tally.steps,
@@ -212,6 +240,7 @@ class Loop:
                 override=tally.override,
                 place=names.popleft() if names else "",
                 episode=tally.controller.episode,
+                orders=orders,
                 raw=self._robot.line.replies,
             )
         )

@@ -13,7 +13,7 @@ from khepera.logs.records import Step
 from khepera.perception.motion import looks_alike
 from khepera.robot.dialects import Dialect
 
-_QUICKEST_CARRY = 2.0  # seconds
+QUICKEST_CARRY = 2.0  # seconds
 
 
 class Naming:
@@ -55,7 +55,7 @@ class Naming:
         """Open floor looks the same everywhere, so there only a key that came at once is sure to mean the same spot."""
         if not (self._stopped_at and self._is_at(step, self._stopped_at)):
             return False
-        return self._is_telling or (is_alone and step.time < self._stopped_at.time + _QUICKEST_CARRY)
+        return self._is_telling or (is_alone and step.time < self._stopped_at.time + QUICKEST_CARRY)
 
     def _is_at(self, one: Step, other: Step) -> bool:
         return looks_alike((one.prox, one.light), (other.prox, other.light), self._dialect)

@@ -32,6 +32,7 @@ class Expectations:
     needs_light: bool = False  # The run is pointless without a lamp.
     goals: int = 0  # how many places it has to reach; 0 if it has no end of its own
     learning: bool = False  # A learner may stray in the dark for long, and must not learn from spoiled steps.
+    gives_up: bool = False  # The controller knows the arena, so it can better tell when a trip is hopeless.
 
 
 def first_look(dialect: Dialect, period: float) -> int:
@@ -60,7 +61,7 @@ class Progress:
             return ""
         dark = self._steps - (self._lit_at or 0)
         patience = _NEVER_LIT if self._lit_at is None else _DARK_AGAIN
-        if dark * self._stride > patience and not self._expectations.learning:
+        if dark * self._stride > patience and not (self._expectations.learning or self._expectations.gives_up):
             raise GotNowhere(f"No light seen for {dark * self._period:.0f} s, so the run has ended. {_LAMP_ADVICE}")
         if self._lit_at is None and self._steps == self._first_look:
             return f"No light seen so far. That is no fault if walls hide the lamp. Otherwise, switch on {_A_LAMP}"
@@ -77,7 +78,7 @@ class Progress:
                 f"The robot is getting nowhere: it has kept to one spot for {stayed * self._period:.0f} s, so the run "
                 f"has ended. {_SPOT_ADVICE}{dark}"
             )
-        if self._steps * self._stride > _LONGEST_WAY * self._expectations.goals:
+        if self._steps * self._stride > _LONGEST_WAY * self._expectations.goals and not self._expectations.gives_up:
             raise GotNowhere(
                 f"The robot is getting nowhere: it has not arrived in {self._steps * self._period:.0f} s, so the run "
                 f"has ended.{dark or ' Check that the way is open, or record and train in this arena.'}"

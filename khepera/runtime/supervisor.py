@@ -28,16 +28,16 @@ class Supervisor:
         self._health = health = Health(
             dialect, period, trained, polarity=settings.light_polarity, needs_light=expected.needs_light
         )
-        self._expected = expected
+        self._new_progress = functools.partial(Progress, dialect, period, top_speed)
+        self.expect(expected)
         self._seen = tally.observation
         self._stepping = None if tally.timing.period else SteppingCheck(feed.robot, period)
         self._winding = winding = Winding(dialect, period)
-        self._progress = Progress(dialect, period, top_speed, expected)
         self._swap = SwappedMotors(dialect, period, winding, trained.handedness if trained and trained.saw_light else 0)
 
         def on_escape() -> None:
             tally.escapes += 1
-            feed.reset_motors()
+            feed.attempt(feed.robot.reset_motors)
 
         # A later rule overrules an earlier one.
         self.rules: list[Rule] = [
@@ -47,6 +47,10 @@ class Supervisor:
             Unsticking(dialect, period, top_speed, health, on_escape),
             *([Edges(dialect, period, top_speed, health)] if settings.edges and sees_edges(dialect) else []),
         ]
+
+    def expect(self, expected: Expectations) -> None:
+        """The watch on the run's progress starts afresh."""
+        self._expected, self._progress = expected, self._new_progress(expected)
 
     def check(self, seen: Observation) -> Observation:
         """What the controller is to see. Raises `RobotError` if the run cannot go on."""
@@ -62,7 +66,6 @@ class Supervisor:
                 raise RobotError(f"{fault.message} The run has ended.")
         self._winding.assume_drift(self._tally.controller.drift)
         self._winding.update(sound, self._health.meter)
-        self._tell(self._progress.check(sound, self._health.meter))
         if self._expected.learning and any(fault.spoils for fault in self._health.faults):
             sound = sound._replace(gap=True)
         if self._swap.in_force:
@@ -77,6 +80,10 @@ class Supervisor:
                 speeds, override = other, rule.name
                 self._tell(rule.notice)
         return speeds, override
+
+    def check_progress(self) -> None:
+        """After a step. Raises `GotNowhere`."""
+        self._tell(self._progress.check(self._seen, self._health.meter))
 
     @property
     def sees_something(self) -> bool:

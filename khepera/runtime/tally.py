@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import STOP, Controller, Observation, Speeds
 
+FINISHED, TIMED_OUT = "finished", "timed out"  # The steps ran out: in a run without a goal, and in one with.
 _NOTHING_YET = Observation((), ())
 
 
@@ -60,6 +61,7 @@ class Tally:
     notices: list[str] = field(default_factory=list)  # for the person, as soon as possible
     faults: list[str] = field(default_factory=list)  # of the sensors, each named once
     outcome: str = ""  # why the run ended; another thread may set it to end the run
+    reason: str = ""  # in a sentence, if it failed to reach its goal
 
     def __repr__(self) -> str:
         return f"<Tally: {self.outcome or 'running'} after {self.steps} steps, with {self.gaps} gaps>"

@@ -36,7 +36,7 @@ class Task:
     # What a controller that is not told the reward should do about the light: -1 flee, 0 ignore, 1 approach.
     attraction: ClassVar[float] = 0.0
     follows_walls: ClassVar[bool] = False
-    destination = "the lamp"  # where a run that has arrived is
+    destination = ""  # where a run that has arrived is
     carried_back: ClassVar[str] = ""  # If a person resets the robot: what to ask of them.
 
     def __init__(

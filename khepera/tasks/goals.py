@@ -20,6 +20,7 @@ _AHEAD = 0.7  # the cosine of 45 degrees
 
 class SeekLamp(Task):
     seeks_lamp = True
+    destination = "the lamp"
     attraction = 1.0
     stops = 1
 
@@ -47,6 +48,7 @@ class Maze(ArenaTask):
     """A trial ends when the lamp ahead lights, at a dead end, or on a mark. The robot then waits to be carried back."""
 
     table, preset = "maze", "t-maze"
+    destination = "the lamp"
     stops = 1
     uses_marks = True
     carried_back = "Whenever the robot stops, put it at the start and set a cue. Space pauses, if you need longer."

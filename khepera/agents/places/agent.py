@@ -75,8 +75,7 @@ class Kohonen(ReflexAgent):
         return [] if self._goals and self.task.pays_late else super().skills(steps)
 
     def wheel_drift(self) -> float | None:
-        survey = self.arena_map and self.arena_map.facts
-        return survey.gauges.command_sense * survey.bend * self.dialect.wheel_base if survey else None
+        return self.arena_map.wheel_drift(self.dialect) if self.arena_map else None
 
     def poses_of(self, log: Log) -> np.ndarray:
         """x, y and heading in the map for each step of a log; NaN where the robot was lost, or in another arena."""
@@ -128,7 +127,7 @@ class Kohonen(ReflexAgent):
         return self.with_policy(Policy(replace(self.metadata, facts={}), kept))
 
     def initial_state(self, count: int) -> Tour | None:
-        return Tour(Fleet(self, self.mapped("drive"), count), np.zeros(count, int)) if self._goals else None
+        return Tour(Fleet(self, self.mapped("drive"), count, self.start), np.zeros(count, int)) if self._goals else None
 
     def keep(self, state: Tour | None, robots: np.ndarray) -> State:
         if state:
