@@ -178,7 +178,7 @@ def _without_dropouts(readings: np.ndarray, dialect: Dialect) -> tuple[float | N
     """The fall to the floor that best tells a dropout from a wall that leaves the view, and the readings mended."""
     before, now, after = readings[:-2], readings[1:-1], readings[2:]
     floors = np.percentile(np.maximum(before, after), 5, axis=0) if len(now) else 0
-    least = max(IN_VIEW * dialect.full_scale, 5 * float(np.median(np.abs(now - before))) if len(now) else 0)
+    least = max(IN_VIEW * dialect.full_scale, 6 * _resting_levels(readings)[1])
     fell = (now <= floors + least / 3) & (before - now > least)
     dropped = fell & (2 * (after - now) > before - now)
     sizes = (before - now)[fell]

@@ -173,7 +173,7 @@ class Explorer(Controller):
             self._follower = follower
 
     def _is_blocked(self) -> bool:
-        return self._around.pushing or self._around.ahead > 0.4 * self._around.too_near
+        return self._around.pushing or self._around.ahead > self._around.near
 
     def _speeds(self, forward: float, turn: float) -> Speeds:
         turn *= self._around.handedness

@@ -62,6 +62,11 @@ class Surroundings:
         return max(min(usual, 0.55 * self._contact), self._least_too_near)
 
     @property
+    def near(self) -> float:
+        """Where a crossing ends. One that has had a wall ahead for long goes on, to show how the echo grows."""
+        return (0.8 if len(self._approach) > 2 and not self._tail else 0.4) * self.too_near
+
+    @property
     def is_wedged(self) -> bool:
         """Far-reaching sensors read this much only just before contact, though little of it may be dead ahead."""
         return self._tail > self.in_view and self.ahead > self.too_near
@@ -112,7 +117,7 @@ class Surroundings:
             run.append(dead_ahead)
             self._step = self._dialect.turn(0, speeds[0], self._settings.period)
             return
-        if len(run) > 1 and run[-1] > 1.5 * run[0]:
+        if len(run) > 1 and run[-1] > (1.5 if len(run) < 4 else 1.2) * run[0]:  # Far echoes take long to grow at all.
             self._fadings.append((len(run) - 1) * self._step / math.log(run[-1] / run[0]))
         if len(self._fadings) > 2 and run:  # A wall that is met at a slant grows more slowly still.
             excess = (statistics.quantiles(self._fadings, n=3)[0] / _USUAL_FADING) ** 2 - 1
