@@ -217,8 +217,8 @@ class Navigator:
         def after_step() -> bool:
             report.steps += 1
             self._describe(report, is_trip)
-            if ending := (driver or pilot).outcome:
-                report.outcome, report.reason = ending, (driver or pilot).reason
+            if ender := pilot.trip if is_trip else driver:
+                report.outcome, report.reason = ender.outcome, ender.reason
             if progress:
                 progress(report)
             return bool(report.outcome) or self._is_cancelled or (steps is not None and report.steps >= steps)
@@ -243,7 +243,7 @@ class Navigator:
 
     @contextlib.contextmanager
     def _moving(self, expected: Expectations) -> Iterator[None]:
-        self._is_busy, self._is_cancelled, self._pilot.outcome = True, False, ""
+        self._is_busy, self._is_cancelled = True, False
         try:
             self._loop.go_on(expected)
             yield

@@ -21,6 +21,7 @@ from khepera.perception.observation import Pose, Start, in_radians
 from khepera.perception.reckoning import Reckoning
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import STOP, Controller, Observation, Speeds, speeds_from
+from khepera.runtime.tally import FINISHED
 
 _DEVIATIONS = 2.5  # that hold 95% of a round normal distribution
 _LEAST_RADIUS = 0.5  # radii of the body; the map itself is no truer
@@ -56,6 +57,7 @@ class Pilot(Controller):
         return self.driver.status() if self.driver else ""
 
     def _ask_driver(self, observation: Observation) -> Speeds:
+        self.outcome = "" if self.is_driven else FINISHED  # With an outcome, no rule takes the wheels to free them.
         if not (driver := self.driver):
             return STOP
         speeds = speeds_from(driver, observation._replace(pose=self.pose))
@@ -113,8 +115,9 @@ class MapPilot(Pilot):
         seen, trip = self._runner.perceive_one(observation), self.trip
         is_under_way = trip and not trip.outcome
         self._fleet.step(seen)
-        self.outcome = ""
         if not (trip and is_under_way):
+            if self.here.margin > LIKELY:
+                self.here.draw()
             return self._ask_driver(observation)
         self.outcome, self.reason, self.notice = trip.outcome, trip.reason, trip.news
         if trip.outcome:

@@ -105,7 +105,7 @@ class Walkers:
     """`count` robots. Each move is a trip to a cell's centre, which ends on entering that cell."""
 
     def __init__(self, cells: Cells, count: int) -> None:
-        self._cells, self.fleet = cells, Fleet(cells.agent, cells.arena_map, count)
+        self._cells, self.fleet = cells, Fleet(cells.agent, cells.arena_map, count, cells.agent.start)
         self._targets, self._steps = np.full(count, NOWHERE), np.zeros(count, int)
         self._patience = _LONGEST_MOVE * cells.agent.dialect.wheel_base / cells.agent.policy.stride
         self._unsure = 0.0
