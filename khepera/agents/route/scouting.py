@@ -60,7 +60,7 @@ class Scout:
             period=about.period,
             paced=False,
         )
-        proximity, light, last_speeds, counted, marks, gaps, _, moved = zip(*self.seen, strict=True)
+        proximity, light, last_speeds, counted, marks, gaps, _, moved, *_ = zip(*self.seen, strict=True)
         near, glow, speeds = (np.array(rows, np.int32) for rows in (proximity, light, (*last_speeds[1:], STOP)))
         counters = np.array(counted) if all(counted) else None
         flags = np.array(marks), np.array(gaps), np.zeros(len(steps), bool)
