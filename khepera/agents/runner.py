@@ -10,6 +10,7 @@ from khepera.agents.interface import Decision, Observations
 from khepera.agents.policy import Policy
 from khepera.agents.views import HasPicture
 from khepera.errors import MismatchError
+from khepera.logs.records import Episode
 from khepera.navigation.trip import BLOCKED, LOST
 from khepera.runtime.controller import STOP, Controller, Observation, Speeds
 
@@ -86,7 +87,7 @@ class AgentController(Controller):
         self.runner = Runner(agent)
         self.destination, self.drift = agent.task.destination, agent.wheel_drift()
         self._keep_going = keep_going
-        self._status = ""
+        self._status, self._steps = "", 0
 
     def status(self) -> str:
         return self._status
@@ -97,14 +98,14 @@ class AgentController(Controller):
 
     def act(self, observation: Observation) -> Speeds:
         decision = self.runner.act(seen := self.runner.perceive_one(observation))
-        self._status, self.notice = decision.status, decision.notice
+        self._status, self.notice, self._steps = decision.status, decision.notice, self._steps + 1
         if decision.done is not None and decision.done[0] and not self._keep_going:
             self.outcome = decision.outcome
             agent = self.runner.agent
             if isinstance(agent, ControllerAgent) and not agent.task.is_done(seen.cues)[0]:
                 self.destination = ""  # It has a goal of its own.
             if self.outcome in (BLOCKED, LOST):
-                self.reason, self.notice = self.notice, ""
+                self.reason, self.notice, self.episode = self.notice, "", Episode(self._steps, arrived=False)
             return STOP
         left, right = decision.speeds[0].tolist()
         return left, right

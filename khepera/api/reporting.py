@@ -1,5 +1,6 @@
 """One self-contained HTML page for logs, policies or both."""
 
+import contextlib
 import os
 import re
 from collections import Counter
@@ -18,10 +19,11 @@ from khepera.agents.registry import BASELINES, is_in_file
 from khepera.api.evaluating import evaluate, own_arena
 from khepera.api.inspecting import log_facts, policy_facts
 from khepera.api.online_learning import Learned
-from khepera.errors import FileError, wrong_kind
+from khepera.errors import FileError, KheperaError, wrong_kind
 from khepera.evaluation.results import Evaluation
 from khepera.files import REPORT, FilePath, check_output, kind_of, make_folder, replacing, same_file
 from khepera.logs.reader import Log, load_log
+from khepera.perception.observation import in_radians
 from khepera.reports import figures, page, text
 from khepera.reports.review import Review, Tie, Verdict
 from khepera.reports.scoreboard import Entry, Scoreboard
@@ -195,8 +197,11 @@ def _log_section(name: str, log: Log, policies: dict[str, Policy | Agent], setti
         return Section("Log", name, f"{log.header.command}: no steps", [Verdict("poor", "The log is empty")], facts)
     policy_name, tie = _explainer(log, {key: _policy(one) for key, one in policies.items()})
     agent = load_agent(policies[policy_name]) if policy_name else None
-    if isinstance(agent, Kohonen) and tie == "drove this log" and log.header.to:
-        agent.go_to(log.header.to)
+    if isinstance(agent, Kohonen) and tie == "drove this log":
+        agent.start = log.header.start and in_radians(log.header.start)
+        if log.header.to:
+            with contextlib.suppress(KheperaError):  # A lamp may stand where no robot could.
+                agent.go_to(log.header.to)
     return log_section(name, Review(log, agent, tie, settings), policy_name, facts)
 
 

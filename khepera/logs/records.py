@@ -57,7 +57,7 @@ class Header(Stamp, frozen=True, kw_only=True):
 
 
 class Episode(Struct, frozen=True):
-    """One attempt at the task, during `learn`."""
+    """One attempt at the task during `learn`, or a trip on a map that has arrived or given up."""
 
     steps: Annotated[int, Meta(ge=1, le=2**53)]
     arrived: bool

@@ -167,7 +167,12 @@ class Review:
     @property
     def stopped_itself(self) -> bool:
         """A run ends with a step that stands still only where its policy says that it is done."""
-        return bool(self.stops and not (self.log.speeds[-1].any() or self.log.overrides[-1]))
+        return bool(self.stops and not (self.log.speeds[-1].any() or self.log.overrides[-1] or self.gave_up))
+
+    @property
+    def gave_up(self) -> bool:
+        last = self.log.episodes.get(len(self.log) - 1)
+        return bool(last and not last.arrived)
 
     @cached_property
     def encounters(self) -> Beginnings:
@@ -186,10 +191,10 @@ class Review:
             arrived[[row for row, paid in self.trials.items() if paid]] = True
             arrived[-1] |= self.stopped_itself and self.task.is_paid(self.cues)[-1]
             return arrived
-        if plan and plan.route:
+        if plan and plan.route and not log.header.to:
             stops = [(plan.route.places[stop].x, plan.route.places[stop].y) for stop in plan.route.stops]
             arrived[self._visits(stops)] = True
-        elif log.header.to:
+        elif log.header.to and not log.episodes:
             if self.driver and (reached := self.reasoning.reached) is not None:
                 arrived[: len(reached)] = reached
         elif self.counts_visits:
@@ -276,6 +281,8 @@ class Review:
         time = duration(self.log)
         if self.stopped_itself:
             return Verdict("good", f"Arrived after {time}") if self.arrivals[-1] else Verdict("poor", "Met a dead end")
+        if self.gave_up:
+            return Verdict("poor", f"Gave up after {time}, blocked or lost")
         if self.stops:
             return Verdict("poor", f"Ended after {time} without arriving")
         return Verdict("plain", f"Drove for {time}")

@@ -4,21 +4,26 @@ import json
 import math
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import command, in_memory, on_tcp, unpaced, wired
+from helpers import command, in_memory, on_tcp, press_ctrl_c, python, unpaced, wait_until, wired
 
 import khepera
 from khepera.errors import KheperaError, MismatchError, SettingsError, StopRequested
+from khepera.reports.review import Review
+from khepera.reports.text import run_summary
 from learning.slam.readings import alignment
+
+HOME, FOOD = (90, 90), (600, 90)
 
 
 class Table:
     """A simulated robot whose true pose the test can see, in the frame of the policy's map."""
 
     def __init__(self, frame, **options):
-        self.wire = wired(**options)
+        self.wire = wired(arena="rooms", **options)
         self.port, self.emulator, self._frame = unpaced(in_memory(self.wire)), self.wire.emulator, frame
 
     @property
@@ -32,19 +37,30 @@ class Table:
 
 
 @pytest.fixture(scope="module")
-def frame(log, policy):
-    """From the simulator's coordinates to the map's. The shared log is recorded again, with its true path in view."""
-    wire = wired()
-    khepera.collect(unpaced(in_memory(wire)), log.with_name("again.log"), steps=1500, seed=0)
-    true, found = np.array(wire.emulator.poses), khepera.load_agent(policy).poses_of(khepera.load_log(log))
-    offset = len(true) - 1500 - 2
-    return alignment(true[offset:][:1400, :2] @ [1, 1j], found[:1400, :2] @ [1, 1j])
+def mapped(tmp_path_factory):
+    """The file of a policy for the rooms, and the turn and shift from the simulator's coordinates to its map's."""
+    wire, folder, true = wired(arena="rooms"), tmp_path_factory.mktemp("rooms"), []
+    port = unpaced(in_memory(wire), keys=lambda: true.append(complex(*wire.emulator.world.positions[0])) or "")
+    khepera.collect(port, folder / "log", steps=4500, seed=0)
+    found = khepera.load_agent(khepera.train(folder / "log", folder / "policy")).poses_of(
+        khepera.load_log(folder / "log")
+    )
+    return folder / "policy", alignment(np.array(true[:4000]), found[:4000, :2] @ [1, 1j])
+
+
+@pytest.fixture(scope="module")
+def policy(mapped):
+    return mapped[0]
+
+
+@pytest.fixture(scope="module")
+def frame(mapped):
+    return mapped[1]
 
 
 @pytest.fixture(scope="module")
 def places(frame):
-    """Two points of open floor."""
-    points = np.array([150 + 150j, 450 + 300j]) * np.exp(1j * frame[0]) + frame[1]
+    points = (np.array([HOME, FOOD]) @ [1, 1j]) * np.exp(1j * frame[0]) + frame[1]
     return [(round(point.real), round(point.imag)) for point in points]
 
 
@@ -72,7 +88,7 @@ def test_a_mission_stays_localised_and_replays(policy, frame, places, tmp_path):
         assert robot.go_to("lamp").outcome == "arrived" and not len(robot.changes.new)
     assert not any(table.emulator.touches) and not khepera.load_log(tmp_path / "log").pauses.any()
     assert replays_exactly(tmp_path / "log", policy)
-    khepera.report([tmp_path / "log", policy], tmp_path / "report.html")
+    assert Review(khepera.load_log(tmp_path / "log")).arrivals.sum() == 3
 
 
 def test_errors_in_the_users_code_stop_the_wheels_and_the_session_goes_on(policy, frame, places, tmp_path):
@@ -121,6 +137,24 @@ def test_the_guard_stops_a_slow_callback_and_lets_a_program_think_between_calls(
             robot.wait(1), robot.wait(1)
     gaps = [json.loads(line).get("gap") for line in (tmp_path / "log").read_text().splitlines()]
     assert [gap for gap in gaps if gap in ("frozen", "stood", "pause")] == ["frozen", "stood"]
+
+
+def test_ctrl_c_stops_the_wheels_and_a_program_that_catches_it_goes_on():
+    code = """
+import sys, khepera
+with khepera.Navigator(None, sys.argv[1]) as robot:
+    try:
+        robot.drive(lambda seen: (2, -2))
+    except KeyboardInterrupt:
+        print("caught", flush=True)
+    input()
+    print(robot.drive(lambda seen: (2, -2), steps=2).outcome)
+"""
+    with on_tcp() as server, python(code, server.port) as process:
+        wait_until(lambda: server.wire.emulator.moving)
+        press_ctrl_c(process)
+        assert process.stdout.readline() == "caught\n" and not server.wire.emulator.moving
+        assert process.communicate("\n", timeout=30) == ("finished\n", "")
 
 
 def test_without_a_map_the_pose_goes_by_odometry():
@@ -183,7 +217,8 @@ def test_bad_poses_and_names_are_refused_before_the_robot_is_called(policy, tmp_
 
 def test_a_trip_that_fails_says_why_once_and_exits_with_an_error(policy, places, tmp_path):
     (dark := tmp_path / "dark.toml").write_text("size = [600, 600]\n")
-    result = command("run", policy, "--port", f"sim://{dark}", "--unpaced", expect=1)
+    result = command("run", policy, "--port", f"sim://{dark}", "--unpaced", "--log", tmp_path / "log", expect=1)
+    assert Review(khepera.load_log(tmp_path / "log")).verdict.headline.startswith("Gave up")
     assert result.stdout.startswith(("Blocked", "Lost")) and result.stderr.count("Error: ") == 1
     assert (result.stdout + result.stderr).count(result.stderr.partition("Error: ")[2][:25]) == 1
     to = "--to={},{}".format(*places[0])
@@ -201,9 +236,15 @@ def test_a_run_with_a_place_named_in_a_pause_replays_exactly(policy, places, tmp
     assert '"override":"pause"' in (tmp_path / "log").read_text() and replays_exactly(tmp_path / "log", policy)
 
 
-def test_a_controller_that_arrives_somewhere_else_is_not_said_to_be_at_the_lamp():
-    from khepera.reports.text import run_summary
+def test_a_trial_that_is_given_up_is_judged_like_any_other(policy, tmp_path):
+    (dark := tmp_path / "dark.toml").write_text("size = [600, 600]\n")
+    reasons = []
+    operator = SimpleNamespace(place=lambda *_: True, judge=lambda tally: reasons.append(tally.reason) or "arrived")
+    (standing,) = khepera.trials([policy], unpaced(f"sim://{dark}"), tmp_path, operator, starts=1, rounds=1, steps=9000)
+    assert all(reasons) and (standing.trials, standing.seconds) == (1, None)
 
+
+def test_a_controller_that_arrives_somewhere_else_is_not_said_to_be_at_the_lamp():
     class There(khepera.Controller):
         def act(self, seen):
             self.outcome = "arrived"

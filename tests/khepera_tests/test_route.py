@@ -55,6 +55,13 @@ def test_it_maps_the_rooms_finds_the_order_and_follows_it(learned):
     assert success(learned) >= 0.85
 
 
+def test_its_map_serves_for_a_trip_to_any_place(learned, tmp_path):
+    goal = khepera.load_agent(learned).flows()[0].points[0]
+    trip = khepera.run(learned, unpaced(f"sim://{ARENA}?seed=1"), to=tuple(goal), log=tmp_path / "log")
+    replayed = khepera.replay(tmp_path / "log", learned)
+    assert trip.outcome == "arrived" and replayed.agreed == replayed.compared > 10
+
+
 @pytest.mark.parametrize("part", ["q", "gate"])
 def test_noise_in_place_of_the_modules_or_the_gate_fails(learned, part):
     agent = khepera.load_agent(learned)

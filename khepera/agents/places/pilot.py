@@ -10,13 +10,13 @@ from khepera.agents.maps.kohonen import ReflexAgent
 from khepera.agents.places.fleet import Fleet
 from khepera.agents.runner import Runner, rehearsal
 from khepera.errors import MismatchError, SettingsError
-from khepera.logs.records import Order
+from khepera.logs.records import Episode, Order
 from khepera.navigation.lamp_trip import LampTrip
 from khepera.navigation.localiser import Localiser
 from khepera.navigation.map import ArenaMap, MapFacts, Place, numbers_in
 from khepera.navigation.mapping import AMBIGUOUS
 from khepera.navigation.text_plan import TextPlan
-from khepera.navigation.trip import LIKELY, Trip
+from khepera.navigation.trip import ARRIVED, LIKELY, Trip
 from khepera.perception.observation import Pose, Start, in_radians
 from khepera.perception.reckoning import Reckoning
 from khepera.robot.dialects import Dialect
@@ -61,13 +61,13 @@ class Pilot(Controller):
         if not (driver := self.driver):
             return STOP
         speeds = speeds_from(driver, observation._replace(pose=self.pose))
-        self.notice, self.episode, driver.notice = driver.notice, driver.episode, ""
+        self.notice, driver.notice = driver.notice, ""
         return speeds
 
 
 class MapPilot(Pilot):
     def __init__(self, agent: Agent, arena_map: ArenaMap, start: Start | None) -> None:
-        self.is_told = start is not None
+        self.is_told, self._trip_steps = start is not None, 0
         self.drift = arena_map.wheel_drift(agent.dialect)
         spare, still = rehearsal(agent)
         self._runner, self._fleet = Runner(agent), Fleet(agent, arena_map, 1, start and in_radians(start))
@@ -106,21 +106,22 @@ class MapPilot(Pilot):
         if order.do in ("go", "seek"):
             goal = complex(*order.at)
             self.trip = Trip(here, goal, order.label) if order.do == "go" else LampTrip(here, goal, last)
-            self.destination = self.trip.label
+            self.destination, self._trip_steps = self.trip.label, 0
         elif order.do == "stand" and last and last.outcome:
             self.trip = last
         self._fleet.trips[0] = self.trip
 
     def act(self, observation: Observation) -> Speeds:
         seen, trip = self._runner.perceive_one(observation), self.trip
-        is_under_way = trip and not trip.outcome
+        is_under_way, self.episode = trip and not trip.outcome, None
         self._fleet.step(seen)
         if not (trip and is_under_way):
             if self.here.margin > LIKELY:
                 self.here.draw()
             return self._ask_driver(observation)
-        self.outcome, self.reason, self.notice = trip.outcome, trip.reason, trip.news
+        self.outcome, self.notice, self._trip_steps = trip.outcome, trip.news, self._trip_steps + 1
         if trip.outcome:
+            self.episode = Episode(self._trip_steps, trip.outcome == ARRIVED)
             return STOP
         left, right = self._fleet.speeds(seen, self._light_seeking)[0].tolist()
         return left, right
