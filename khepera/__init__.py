@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from khepera.api.emulating import emulate as emulate
     from khepera.api.evaluating import evaluate as evaluate
     from khepera.api.field_trials import trials as trials
+    from khepera.api.grading import grade as grade
     from khepera.api.inspecting import info as info
     from khepera.api.navigating import Navigator as Navigator
     from khepera.api.online_learning import learn as learn
@@ -49,6 +50,7 @@ _HOMES = {
     "api.stopping": ("stop",),
     "api.emulating": ("emulate",),
     "api.evaluating": ("evaluate",),
+    "api.grading": ("grade",),
     "api.inspecting": ("info",),
     "api.converting": ("export", "import_csv"),
     "api.field_trials": ("trials",),

@@ -33,6 +33,7 @@ class Decision(NamedTuple):
     outcome: str = "arrived"  # how it ended, if it is done
     status: str = ""  # a few words for the progress bar
     notice: str = ""  # to tell the person once
+    outcomes: np.ndarray | None = None  # `outcome` for each robot, where they may differ
 
 
 class Batch(NamedTuple):

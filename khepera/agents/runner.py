@@ -55,7 +55,8 @@ class Runner:
 
     def _completed(self, answer: Decision | np.ndarray, observations: Observations) -> Decision:
         """With whole speeds, and with the task's word on what the agent left open."""
-        given, done, reached, *words = answer if isinstance(answer, Decision) else (answer, None, None)
+        said = answer if isinstance(answer, Decision) else Decision(answer)
+        given, done, reached = said[:3]
         speeds, shape = np.asarray(given), observations.speeds.shape
         if speeds.dtype != np.int32 or speeds.shape != shape:
             if speeds.shape != shape or speeds.dtype.kind not in "iuf" or not np.isfinite(speeds).all():
@@ -66,7 +67,7 @@ class Runner:
             limit = self.agent.dialect.max_speed
             speeds = np.rint(speeds * min(limit / max(np.abs(speeds).max(), 1), 1)).astype(np.int32)
         done = self.agent.task.is_done(observations.cues) if done is None else done
-        return Decision(speeds, done, done if reached is None else reached, *words)
+        return Decision(speeds, done, done if reached is None else reached, *said[3:])
 
 
 def rehearsal(agent: Agent) -> tuple[Runner, Observation]:

@@ -81,6 +81,7 @@ def replay(
 @click.command(short_help="Score a policy in the simulator.")
 @click.argument("policy", type=options.PATH)
 @options.arena(help="[default: the policy's own, or else corner]")
+@click.option("--to", multiple=True, metavar="PLACE", help="Score trips to this place or X,Y. Repeat it for a tour.")
 @click.option(
     "--trials", type=options.Within(1, 100_000), default=200, show_default=True, help="How many random starts."
 )
@@ -94,6 +95,7 @@ def replay(
 def evaluate(
     policy: str,
     arena: str | None,
+    to: tuple[str, ...],
     trials: int,
     unit: int | None,
     picture: str | None,
@@ -108,7 +110,7 @@ def evaluate(
     POLICY is a file from `train` or `learn`, `hand-written`, `bug`, or FILE.py:NAME for code of your own.
     """
     settings = khepera.load_settings(*config, model=model)
-    result = khepera.evaluate(policy, arena, trials=trials, seed=seed, unit=unit, settings=settings)
+    result = khepera.evaluate(policy, arena, to=to, trials=trials, seed=seed, unit=unit, settings=settings)
     if picture or animation:
         from khepera.reports import figures
     if picture:
@@ -121,7 +123,7 @@ def evaluate(
         "robot": result.robot,
         "hand_written": dataclasses.asdict(result.hand_written),
         "bug": result.bug and dataclasses.asdict(result.bug),
-    }
+    } | ({"to": result.to, "null": dataclasses.asdict(result.hand_written)} if to else {})
     click.echo(json.dumps(dataclasses.asdict(result.score) | facts) if as_json else text.score_table(result))
 
 

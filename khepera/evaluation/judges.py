@@ -28,6 +28,8 @@ class Step(NamedTuple):
     speeds: np.ndarray  # in the robot's units
     top_speed: int
     claims: np.ndarray  # whether each says that it has reached its goal, or a stage of it
+    done: np.ndarray  # whether each would end its run
+    outcomes: np.ndarray | None  # and how, if it says
 
 
 class Judge:
@@ -35,6 +37,9 @@ class Judge:
 
     to_go: np.ndarray  # mm of the shortest way, that each trial is compared with
     max_steps = MAX_STEPS
+    causes: tuple[str, ...] = CAUSES  # The first is a success.
+    minds_contact = True  # whether touching anything ends a trial
+    marks: np.ndarray | None = None
 
     def __init__(self, world: World) -> None:
         self._world = world

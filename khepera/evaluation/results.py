@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from khepera.evaluation.intervals import median_interval, wilson_interval
-from khepera.evaluation.judges import CAUSES, SUCCESS
+from khepera.evaluation.judges import SUCCESS
 from khepera.evaluation.trials import Trials
 from khepera.runtime.controller import Speeds
 from khepera.settings import Arena
@@ -21,18 +21,20 @@ class Score:
     time_ratio_interval: tuple[float, float]  # 95%, from the order statistics
     failures: dict[str, int]
     sct: float = 0.0  # success weighted by completion time: the mean of shortest over taken, with 0 for a failure
+    mark: float | None = None  # the mean, from a user's own judge. The time ratio and SCT are then NaN.
 
 
 def score_of(trials: Trials) -> Score:
     count = len(trials.causes)
-    successes, *failures = np.bincount(trials.causes, minlength=len(CAUSES)).tolist()
+    successes, *failures = np.bincount(trials.causes, minlength=len(trials.names)).tolist()
     return Score(
         success=successes / count,
         success_interval=wilson_interval(successes, count),
         time_ratio=float(np.median(trials.time_ratios)),
         time_ratio_interval=median_interval(trials.time_ratios.tolist()),
-        failures=dict(zip(CAUSES[1:], failures, strict=True)),
+        failures=dict(zip(trials.names[1:], failures, strict=True)),
         sct=float(np.mean((trials.causes == SUCCESS) / trials.time_ratios.clip(1))),
+        mark=None if trials.marks is None else float(trials.marks.mean()),
     )
 
 
@@ -48,6 +50,7 @@ class Evaluation(Tabular):
     arena_name: str
     trials: Trials
     bug: Score | None = None  # where the goal is the lamp
+    to: tuple[str, ...] = ()  # the stops of a trip. `hand_written` is then the null, which wanders.
 
     @property
     def success(self) -> float:
@@ -65,10 +68,14 @@ class Evaluation(Tabular):
         return iter(self.trials)
 
     def __repr__(self) -> str:
-        return f"<Evaluation in {self.arena_name!r}: success {percent(self.success, 1)}, SCT {self.sct:.2f}>"
+        measure = f"SCT {self.sct:.2f}" if self.score.mark is None else f"mark {self.score.mark:.3g}"
+        return f"<Evaluation in {self.arena_name!r}: success {percent(self.success, 1)}, {measure}>"
 
     def tables(self) -> list[Table]:
-        scores = {"policy": self.score, "hand-written": self.hand_written} | ({"bug": self.bug} if self.bug else {})
+        scores = {"policy": self.score, "wandering null" if self.to else "hand-written": self.hand_written}
+        scores |= {"bug": self.bug} if self.bug else {}
+        what = f"trips to {' and '.join(self.to)}" if self.to else "trials"
+        title = f"{len(self.trials.causes)} {what} of a simulated {self.robot} in {self.arena_name}, with 95% intervals"
         rows = [
             (
                 name,
@@ -82,8 +89,13 @@ class Evaluation(Tabular):
             (name, ", ".join(f"{cause} {count}" for cause, count in one.failures.items() if count) or "none")
             for name, one in scores.items()
         ]
-        title = f"{len(self.trials.causes)} trials of a simulated {self.robot} in {self.arena_name}, with 95% intervals"
-        return [Table(title, rows, ("", "success", "time ratio", "SCT")), Table("Their failures", failures)]
+        if self.score.mark is not None:
+            marks = [(*row[:2], f"{one.mark:.3g}") for row, one in zip(rows, scores.values(), strict=True)]
+            return [Table(title, marks, ("", "success", "mean mark"))]
+        return [
+            Table(title, rows, ("", self.trials.names[SUCCESS], "time ratio", "SCT")),
+            Table("Their failures", failures),
+        ]
 
 
 @dataclass(frozen=True)

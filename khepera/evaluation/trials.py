@@ -1,52 +1,58 @@
 """Runs many trials at once in the simulator."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from khepera.agents.base import Agent
 from khepera.agents.runner import Runner
 from khepera.agents.seeding import seeded
-from khepera.evaluation.judges import CAUSES, CONTACT, JUDGES, SUCCESS, UNDECIDED, Step
+from khepera.evaluation.judges import CAUSES, CONTACT, JUDGES, SUCCESS, UNDECIDED, Judge, Step
 from khepera.runtime.rules import held_to
 from khepera.settings import Arena
 from khepera.sim.maze import TendedMaze, world_of
 from khepera.sim.world import World
 
 _AT_ONCE = 400  # trials. Each may hold thousands of particles.
+Judging = Callable[[World], Judge]
 
 
 @dataclass(frozen=True, repr=False)
 class Trials:
-    causes: np.ndarray  # how each trial ended, as an index into CAUSES
+    causes: np.ndarray  # how each trial ended, as an index into `names`
     time_ratios: np.ndarray  # a failure counts as having taken all its steps
     paths: list[np.ndarray]  # (steps, 2) positions of the first few trials
     branches: np.ndarray | None = None  # in a maze, the one that was cued in each trial
+    names: tuple[str, ...] = CAUSES
+    marks: np.ndarray | None = None  # from a user's own judge
 
     def __repr__(self) -> str:
         return f"<Trials: {(self.causes == SUCCESS).sum()} successes in {len(self.causes)}>"
 
     def __iter__(self) -> Iterator[dict[str, object]]:
         for trial, (cause, ratio) in enumerate(zip(self.causes.tolist(), self.time_ratios.tolist(), strict=True)):
-            yield {"trial": trial, "success": cause == SUCCESS, "outcome": CAUSES[cause], "time_ratio": ratio}
+            measure = {"time_ratio": ratio} if self.marks is None else {"mark": float(self.marks[trial])}
+            yield {"trial": trial, "success": cause == SUCCESS, "outcome": self.names[cause]} | measure
 
 
-def trials_in(arena: Arena, agent: Agent, body: np.ndarray, count: int, seed: int, paths: int = 0) -> Trials:
+def trials_in(
+    arena: Arena, agent: Agent, body: np.ndarray, count: int, seed: int, paths: int = 0, judging: Judging | None = None
+) -> Trials:
     """Any number of trials. One seed gives every agent the same starts."""
     firsts = range(0, count, _AT_ONCE)
     worlds = (world_of(arena, body, min(count - first, _AT_ONCE), seed + (first << 32)) for first in firsts)
     with seeded(seed):
-        parts = [run_trials(agent, world, paths) for world in worlds]
-    causes, ratios = (np.concatenate([getattr(part, name) for part in parts]) for name in ("causes", "time_ratios"))
-    branches = [part.branches for part in parts if part.branches is not None]
-    return Trials(causes, ratios, parts[0].paths, np.concatenate(branches) if branches else None)
+        parts = [run_trials(agent, world, paths, judging) for world in worlds]
+    columns = (name for name, values in vars(parts[0]).items() if isinstance(values, np.ndarray))
+    joined: dict = {name: np.concatenate([getattr(part, name) for part in parts]) for name in columns}
+    return replace(parts[0], **joined)
 
 
-def run_trials(agent: Agent, world: World, paths: int = 0) -> Trials:
+def run_trials(agent: Agent, world: World, paths: int = 0, judging: Judging | None = None) -> Trials:
     """One trial for each robot of the world. An arena that sets a task overrules the agent's."""
     dialect, period, top_speed = agent.dialect, agent.metadata.period, agent.top_speed
-    judge, count = JUDGES[world.arena.goal or agent.metadata.goal](world), len(world.bodies)
+    judge, count = (judging or JUDGES[world.arena.goal or agent.metadata.goal])(world), len(world.bodies)
     runner = Runner(agent, count)
     causes, steps = np.zeros(count, int), np.full(count, judge.max_steps)
     trail = np.full((judge.max_steps + 1, min(paths, count), 2), np.nan)
@@ -64,8 +70,10 @@ def run_trials(agent: Agent, world: World, paths: int = 0) -> Trials:
         world.step(speeds * dialect.pulses_per_second, period)
         if paths and running[0] < paths:
             trail[step, running[running < paths]] = world.positions[running < paths]
-        verdicts = judge.verdicts(running, Step(step, speeds, top_speed, np.asarray(decision.reached)))
-        verdicts[world.bodies["touched"]] = CONTACT
+        said = np.asarray(decision.reached), np.asarray(decision.done), decision.outcomes
+        verdicts = judge.verdicts(running, Step(step, speeds, top_speed, *said))
+        if judge.minds_contact:
+            verdicts[world.bodies["touched"]] = CONTACT
         if np.count_nonzero(going := verdicts == UNDECIDED) < len(running):  # Counting is quicker than `all`.
             causes[running] = verdicts
             steps[running[verdicts == SUCCESS]] = step
@@ -76,4 +84,5 @@ def run_trials(agent: Agent, world: World, paths: int = 0) -> Trials:
                 break
     causes[running] = judge.timed_out(running)
     ratios = judge.time_ratios(steps, top_speed * dialect.mm_per_second * period)
-    return Trials(causes, ratios, [path[~np.isnan(path[:, 0])] for path in trail.swapaxes(0, 1)], branches)
+    trails = [path[~np.isnan(path[:, 0])] for path in trail.swapaxes(0, 1)]
+    return Trials(causes, ratios, trails, branches, judge.causes, judge.marks)

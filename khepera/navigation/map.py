@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Annotated, Any
 
 import msgspec
@@ -145,6 +146,11 @@ class ArenaMap:
     @cached_property
     def planner(self) -> Planner:
         return Planner(self.grid, self.ring)
+
+
+def stops_of(to: Any) -> list[Place]:
+    """One place or several, as a list."""
+    return [to] if isinstance(to, str) or isinstance(to[0], Real) else list(to)
 
 
 def numbers_in(given: str | Sequence[float]) -> list[float]:

@@ -17,7 +17,6 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from khepera.errors import FileError
-from khepera.evaluation.judges import CAUSES
 from khepera.evaluation.trials import Trials
 from khepera.files import PICTURE, PICTURE_CREATOR, FilePath, check_output, replacing
 from khepera.settings import Arena
@@ -32,6 +31,7 @@ BLUE, RED, ORANGE, PURPLE, GREEN, PINK, GREY = (
     "#2f7fd1", "#d9483b", "#e0921a", "#9168d0", "#2a9d6a", "#d863a8", "#858c94",
 )  # fmt: skip
 COLOURS = (BLUE, RED, ORANGE, PURPLE, PINK, GREEN)
+_ENDINGS = (*COLOURS, GREY, "sienna")  # of trials
 _SHADES = {"floor": 0.0, "patch": 0.15, "low": 0.45, "tall": 0.8}
 _LABEL_WIDTH = 20  # characters in each line of a place's name
 _ANIMATED_TRIALS, _MOST_FRAMES, _FRAME_MS = 10, 120, 80  # These keep a GIF near a megabyte and ten seconds.
@@ -138,9 +138,9 @@ def draw_trials(axes: Axes, arena: Arena, trials: Trials, radius: float | None =
     """Returns the keys of a legend. Given the robot's radius, it marks where its centre counts as at the lamp."""
     draw_arena(axes, arena)
     for path, cause in zip(trials.paths, trials.causes, strict=False):
-        axes.plot(*path.T, "-o", markevery=[0], ms=3.5, lw=1, alpha=0.85, color=COLOURS[cause])
+        axes.plot(*path.T, "-o", markevery=[0], ms=3.5, lw=1, alpha=0.85, color=_ENDINGS[cause])
     shown = sorted(set(trials.causes[: len(trials.paths)].tolist()))
-    keys: list = [Line2D([], [], color=COLOURS[cause], label=CAUSES[cause]) for cause in shown]
+    keys: list = [Line2D([], [], color=_ENDINGS[cause], label=trials.names[cause]) for cause in shown]
     keys.append(marker_key("start", "o", ms=4))
     if radius and arena.lamp and not arena.goal:
         zone = Circle((arena.lamp.x, arena.lamp.y), radius + ARRIVAL_GAP, fc=(ORANGE, 0.2), label="arrival zone")
@@ -172,7 +172,7 @@ def save_animation(arena: Arena, trials: Trials, radius: float, path: FilePath) 
     for step in np.linspace(1, longest, min(longest, _MOST_FRAMES)).astype(int):
         canvas.restore_region(background)
         for trail, cause in zip(paths, trials.causes, strict=False):
-            colour = COLOURS[cause]
+            colour = _ENDINGS[cause]
             body = axes.add_patch(Circle(trail[:step][-1], radius, fc="white", ec=colour, alpha=0.8))
             for artist in (axes.add_line(Line2D(*trail[:step].T, lw=1, color=colour)), body):
                 axes.draw_artist(artist)

@@ -22,7 +22,7 @@ class TendedMaze(World):
         self._cues = np.array([np.resize(points, max(map(len, cues))) for points in cues])
         super().__init__(arena, unit, count, seed)
 
-    def scatter(self, nearest: float = START_DISTANCE, farthest: float = np.inf) -> None:
+    def scatter(self, nearest: float = START_DISTANCE, farthest: float = np.inf, allowed: object = None) -> None:
         """Put every robot at the start."""
         self._start(np.arange(len(self.bodies)))
         self._check_start(self._maze.start)

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 from msgspec.structs import replace
@@ -152,12 +153,18 @@ class World:
         else:
             self.set_arena(events.after(event, self.arena))
 
-    def scatter(self, nearest: float = START_DISTANCE, farthest: float = np.inf) -> None:
+    def scatter(
+        self,
+        nearest: float = START_DISTANCE,
+        farthest: float = np.inf,
+        allowed: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> None:
         """Lift every robot to a new random pose that has a way to the lamp, with its rim in this range of it."""
         poses, tried, geometry = np.empty((0, 3)), 0, self.geometry
         while missing := len(self.bodies) - len(poses):
             if tried > _START_ATTEMPTS * (len(poses) + 1):
                 away = f" over {nearest:.0f} mm from the lamp" if self.arena.lamps else ""
+                away = " away from the goal" if allowed else away
                 raise SettingsError(
                     f"The arena has no free place for a robot {2 * self.radius:g} mm wide{away}. "
                     "Make it larger; its lengths are in millimetres."
@@ -168,6 +175,7 @@ class World:
             if self.arena.lamps:
                 gaps = np.hypot(*(drawn[:, :2] - self.lamp).T) - self.radius
                 drawn = drawn[(nearest < gaps) & (gaps < farthest)]
+            drawn = drawn[allowed(drawn[:, :2])] if allowed else drawn
             drawn = drawn[self._site.roomy(drawn[:, :2])][:missing]
             poses = np.vstack([poses, drawn[np.isfinite(self._site.to_home(drawn[:, :2]))]])
         self._echoes.clear()

@@ -148,7 +148,7 @@ class Kohonen(ReflexAgent):
         # A sparse reward has taught the task's own reflexes too little to follow the light.
         speeds = fleet.speeds(observations, None if self.task.pays_late else self.reflexes)
         notice = f"Reached {first.label}." if there[0] and not done[0] else first.reason or first.news
-        return Decision(speeds, done, there, first.outcome, first.status, notice)
+        return Decision(speeds, done, there, first.outcome, first.status, notice, outcomes)
 
     def _trip_for(self, here: Localiser, last: Trip | None, stage: int) -> Trip:
         if last and not last.outcome:

@@ -18,6 +18,7 @@ _MOST_FLOOR = 1.15  # times the plan's. A small plan may fit the walls of one pa
 # Lengths are in wheel bases.
 _MISSED = 0.8  # A wall that is further from its place in the plan counts as absent.
 _WORST_FIT, _TIE = 0.3, 0.02  # mean misfits: of a plan of another arena, and between two fits that are as good
+_IN_PLACE = 0.06  # by which a plan in the map's own frame may fit worse than at its best
 _CLEARANCE = 0.9  # from a place to a wall, for the robot to reach it; also between two places
 
 Overlay = tuple[complex, complex]  # The point p of the plan is at a * p + b on the map.
@@ -66,8 +67,10 @@ def check_named(route: Route, names: list[str]) -> None:
 
 
 def overlay(arena_map: ArenaMap, plan: Arena, base: float) -> Overlay:
-    """The walls fix the plan's position. Where they look alike from several sides, the light decides."""
-    assert plan.route
+    """The walls fix the plan's position. Where they look alike from several sides, the light decides.
+
+    A plan that fits where it lies is in the map's own frame, and stays there.
+    """
     grid = arena_map.grid
     floor, corners = grid.ground >= GUESSED, _corners(plan)
     rim = _along(corners, np.roll(corners, 1), base / 2)
@@ -85,9 +88,8 @@ def overlay(arena_map: ArenaMap, plan: Arena, base: float) -> Overlay:
         a = (1 + _WORST_SCALE * np.tanh(guess[3])) * np.exp(1j * guess[0])
         return a, middle + base * complex(guess[1], guess[2]) - a * _centroid(corners)
 
-    def misfits(guess: np.ndarray) -> tuple[float, float]:
+    def misfits(a: complex, b: complex) -> tuple[float, float]:
         """Of the outer walls, and of all else."""
-        a, b = laid(guess)
         points = (a * np.concatenate([rim, inside]) + b) / grid.cell
         gaps = ndimage.map_coordinates(grid.clearance, [points.real, points.imag], order=1, mode="nearest") / base
         others = gaps[len(rim) :].clip(0, _MISSED).sum() / len(rim)
@@ -97,7 +99,7 @@ def overlay(arena_map: ArenaMap, plan: Arena, base: float) -> Overlay:
         return np.abs(gaps[: len(rim)]).clip(max=_MISSED).mean(), others
 
     def cost(guess: np.ndarray) -> float:
-        return sum(misfits(guess))
+        return sum(misfits(*laid(guess)))
 
     guesses = np.outer(np.arange(_ANGLES), [2 * np.pi / _ANGLES, 0, 0, 0])
     costs = np.array([cost(guess) for guess in guesses])
@@ -107,12 +109,16 @@ def overlay(arena_map: ArenaMap, plan: Arena, base: float) -> Overlay:
     fits = [optimize.minimize(cost, np.zeros(4), method="Nelder-Mead", options=option) for option in options]
     best, *rivals = sorted(fits, key=lambda fit: fit.fun)
     planned = abs(_triangles(laid(best.x)[0] * corners).sum())
-    if misfits(best.x)[0] > _WORST_FIT or grid.area > _MOST_FLOOR * planned:
+    if misfits(*laid(best.x))[0] > _WORST_FIT or grid.area > _MOST_FLOOR * planned:
         raise TrainingError(
-            "The outer walls on the robot's map are not those of the route's arena, so the places cannot be found. "
-            "Give --arena a file of this arena, or name the places with the digit keys."
+            "The outer walls on the robot's map are not those of this arena, so the places cannot be found. "
+            "Give --arena a file of the arena that was mapped"
+            + ", or name the places with the digit keys" * bool(plan.route)
+            + "."
         )
-    places = np.array([complex(place.x, place.y) for place in plan.route.places])
+    if sum(misfits(1, 0)) < best.fun + _IN_PLACE:
+        return 1, 0
+    places = np.array([complex(place.x, place.y) for place in plan.route.places]) if plan.route else corners
     for rival in rivals:
         moved = np.abs(np.polyval(np.subtract(laid(rival.x), laid(best.x)), places)).max()
         if rival.fun < best.fun + _TIE and moved > base:
