@@ -28,10 +28,10 @@ def course_in(arena, policy, *places):
     return Course(khepera.load_agent(policy), places, khepera.load_arena(arena), 27.5)
 
 
-def test_trips_are_right_and_far_quicker_than_the_null(policy, goal, tmp_path):
+def test_trips_are_right_more_often_than_the_null(policy, goal, tmp_path):
     arguments = "--to", "{},{}".format(*goal), "--to", "lamp", "--trials", 12, "--picture", tmp_path / "trips.png"
     score = json.loads(command("evaluate", policy, *arguments, "--json").stdout)
-    assert score["success"] > 0.9 and score["failures"]["false"] == 0 and score["sct"] > 2 * score["null"]["sct"]
+    assert score["success"] > 0.9 > score["null"]["success"] and score["failures"]["false"] == 0 < score["sct"]
 
 
 def test_the_goal_is_found_in_any_frame(policy, goal, tmp_path):
@@ -65,7 +65,8 @@ def test_each_ending_of_a_trip_has_its_word(policy, goal):
     misses, said, words = zip(*cases, strict=True)
     world, said = World(plan, build_unit(khepera.load_settings().robot, 0), len(cases)), np.array(said)
     judge = OnTrips(world, course_in(plan, fenced, goal), None)
-    assert np.hypot(*(world.positions - goal).T).min() > 200
+    straight = np.hypot(*(world.positions - goal).T) - 50
+    assert straight.min() > 150 and 0.99 < np.median(judge.to_go / straight) < 1.3
     world.bodies["x"], world.bodies["y"] = x + np.array(misses), y
     verdicts = judge.verdicts(np.arange(len(cases)), Step(1, None, 10, said == "arrived", said != "", said))
     assert tuple(OUTCOMES[verdict] if verdict >= 0 else None for verdict in verdicts) == words

@@ -121,7 +121,7 @@ def test_places_named_by_keys_need_no_measured_plan(explored):
 
 
 def test_a_plan_that_cannot_be_laid_over_the_map_is_refused(explored):
-    with pytest.raises(TrainingError, match="not those of the route's arena"):
+    with pytest.raises(TrainingError, match="not those of this arena"):
         khepera.train(explored, method="cq-l", arena="waypoints")
     unlit = msgspec.structs.replace(khepera.load_arena(ARENA), lamp=None)
     with pytest.raises(TrainingError, match="looks the same from two sides"):
