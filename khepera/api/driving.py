@@ -2,8 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
-from numbers import Real
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -66,14 +65,14 @@ def run(
     from khepera.agents.places.pilot import checked_start, map_of
     from khepera.agents.runner import AgentController
     from khepera.api.navigating import tour
+    from khepera.navigation.map import stops_of
 
     source, settings = resolve(policy), settings or settings_for(port)
     trained = trained_policy(source)
     agent = load_agent(source, settings) if trained else None
     arena_map = map_of(agent)
     if len(to):
-        places = cast("list[Place]", [to] if isinstance(to, str) or isinstance(to[0], Real) else to)
-        return tour(source, arena_map, places, port, start, log, settings, steps, keep_going)
+        return tour(source, arena_map, stops_of(to), port, start, log, settings, steps, keep_going)
     if start is not None and not arena_map:
         raise MismatchError("This policy has no map, so it has no use for a pose. Leave out --start.")
     told = None if start is None else checked_start(start, arena_map)

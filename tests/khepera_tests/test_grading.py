@@ -103,3 +103,18 @@ def test_a_script_is_graded_by_what_its_robot_did(tmp_path, steps, ending):
         assert result.path.time[-1] == pytest.approx(20) and result.path.touched.any()
     else:
         assert result.mark == pytest.approx(80 * (ending == "finished"), abs=10) and result.path.leds[-1, 1]
+
+
+def test_a_navigators_mission_is_graded(policy, tmp_path):
+    (script := tmp_path / "student.py").write_text(
+        "import sys, khepera\n"
+        "with khepera.Navigator(sys.argv[1], khepera.Connection(sys.argv[2], unpaced=True)) as robot:\n"
+        "    print(robot.go_to('lamp').outcome)\n"
+        "    robot.set_led(0, True)\n"
+    )
+
+    def lit_at_the_lamp(path):
+        return path.leds[:, 0].any() and path.distance_to(CORNER.lamp.x, CORNER.lamp.y)[path.leds[:, 0]].max() < 130
+
+    result = khepera.grade(script, lit_at_the_lamp, arguments=[policy])
+    assert (result.mark, result.ending, result.output.strip()) == (1, "finished", "arrived")
