@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from khepera.api.stopping import stop as stop
     from khepera.api.training import train as train
     from khepera.experiments.comparing import compare as compare
+    from khepera.live.starting import ui as ui
     from khepera.logs.reader import Log as Log, load_log as load_log
     from khepera.robot.driver import Khepera as Khepera
     from khepera.runtime.controller import Controller as Controller, Observation as Observation
@@ -62,6 +63,7 @@ _HOMES = {
     "api.reporting": ("report",),
     "api.replaying": ("replay",),
     "api.training": ("train",),
+    "live.starting": ("ui",),
     "logs.reader": ("Log", "load_log"),
     "agents.base": ("Agent",),
     "agents.interface": ("Batch", "Decision", "Observations"),

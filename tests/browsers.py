@@ -17,6 +17,7 @@ _OFFLINE = {
     "network.captive-portal-service.enabled": "false",
     "network.connectivity-service.enabled": "false",
 }
+_LOCAL = ("file:", "data:", "http://127.0.0.1:")
 
 
 def _program(*names):
@@ -48,7 +49,13 @@ class Chromium(Browser):
         self.press = page.keyboard.press
         page.on("pageerror", self.problems.append)
         page.on("console", lambda message: message.type == "error" and self.problems.append(message.text))
-        page.on("request", lambda sent: sent.url.startswith(("file:", "data:")) or self.problems.append(sent.url))
+        page.on("request", lambda sent: sent.url.startswith(_LOCAL) or self.problems.append(sent.url))
+
+    def drag(self, start, end):
+        self.page.mouse.move(*start)
+        self.page.mouse.down()
+        self.page.mouse.move(*end)
+        self.page.mouse.up()
 
 
 class Firefox(Browser):
@@ -76,11 +83,15 @@ class Firefox(Browser):
         return self.ask("ExecuteScript", script=f"return {expression}", args=[])
 
     def click_at(self, x, y):
-        presses = ({"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp"))
-        self._perform("pointer", {"type": "pointerMove", "x": x, "y": y}, *presses)
+        self.drag((x, y), (x, y))
+
+    def drag(self, start, end):
+        down, up = ({"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp"))
+        to_start, to_end = ({"type": "pointerMove", "x": x, "y": y} for x, y in (start, end))
+        self._perform("pointer", to_start, down, *([to_end] if end != start else []), up)
 
     def press(self, key):
-        key = {"ArrowLeft": "\ue012", "ArrowRight": "\ue014", "Enter": "\ue007"}.get(key, key)
+        key = {"ArrowLeft": "\ue012", "ArrowRight": "\ue014", "Enter": "\ue007", "Escape": "\ue00c"}.get(key, key)
         self._perform("key", *({"type": kind, "value": key} for kind in ("keyDown", "keyUp")))
 
     def _perform(self, device, *actions):
@@ -88,10 +99,10 @@ class Firefox(Browser):
 
 
 @contextlib.contextmanager
-def chromium():
+def chromium(offline=True):
     program = _program("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
-        yield Chromium(playwright.chromium.launch(executable_path=program).new_context(offline=True).new_page())
+        yield Chromium(playwright.chromium.launch(executable_path=program).new_context(offline=offline).new_page())
 
 
 @contextlib.contextmanager

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from khepera.navigation.map import corners_of_zone
-from khepera.perception.calibration import falling_light
 from khepera.reports.moves import MOVES, moves_of
 from khepera.reports.policy_figures import map_of
 from khepera.reports.review import Review
-from khepera.settings.shapes import shapes
+from khepera.reports.scene import drawn_plan, drawn_robot
 
 _LEVELS = 65_534  # of sixteen bits, for a fraction; the last one stands for NaN
 _COMPRESSION = 1  # Noisy readings shrink hardly more at the higher levels, which take five times as long.
@@ -62,17 +60,12 @@ def player_data(review: Review) -> dict[str, Any]:
         "sure": reasoning.sure,
         "bearing": reasoning.bearings,
     }
-    dark = falling_light(np.array([calibration.dark]), dialect, calibration.light_falls)[0]
     return {
+        **drawn_robot(dialect, calibration),
         "length": len(log),
         "period": log.header.period,
-        "bearings": dialect.bearings,
-        "radius": 0.52 * dialect.wheel_base,  # The wheels are just inside the rim.
         "topSpeed": max(log.header.robot.top_speed, int(np.abs(log.speeds).max())),
         "mmPerSecond": dialect.mm_per_second,
-        # The readings that are drawn as nothing, and in full.
-        "proximityScale": [calibration.floors, dialect.full_scale],
-        "lightScale": [dark.tolist(), dialect.brightest if calibration.light_falls else dialect.full_scale],
         "moves": MOVES,
         "kinds": list(review.events),
         "reasons": {kind: sorted(reasons.items()) for kind, reasons in review.reasons().items()},
@@ -89,9 +82,4 @@ def _plan(review: Review) -> dict[str, Any] | None:
     places = [(place.name, place.x, place.y) for place in plan.route.places] if plan.route else []
     places += [(name, *point) for name, point in arena_map.facts.names.items()] if arena_map else []
     places += [(f"stop {number}", *point) for number, point in enumerate(review.log.header.to or (), 1)]
-    zones = [("zone", corners_of_zone(zone)) for zone in arena_map.facts.keep_out] if arena_map else []
-    return {
-        "shapes": [(shape.kind, shape.corners.round().tolist()) for shape in shapes(plan)] + zones,
-        "lamps": [(lamp.x, lamp.y) for lamp in plan.lamps],
-        "places": places,
-    }
+    return drawn_plan(plan, places, arena_map.facts.keep_out if arena_map else ())

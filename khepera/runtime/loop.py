@@ -217,7 +217,7 @@ class Loop:
         tally.observation = Observation(
             proximity, light, tally.speeds, counters, self._mark, gap, keys, gap and self._step_gap not in DROVE_ON
         )
-        self._mark = 0
+        self._mark, tally.volts = 0, feed.volts
         observation = self._supervisor.check(tally.observation) if self._supervisor else tally.observation
         self._is_unanswered = True
         return observation

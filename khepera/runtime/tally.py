@@ -49,6 +49,7 @@ class Tally:
     timing: Timing = field(default_factory=Timing)
     steps: int = 0
     observation: Observation = _NOTHING_YET  # the latest
+    volts: float | None = None  # of the battery, if the robot can tell
     speeds: Speeds = STOP
     override: str = ""  # the safety rule that chose those speeds, if one did
     gaps: int = 0

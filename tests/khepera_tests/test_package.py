@@ -25,6 +25,7 @@ LAYERS = [
         "api",
         "gym",
         "experiments",
+        "live",
         "public",
         "cli",
         "__main__",

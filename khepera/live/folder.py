@@ -1,0 +1,36 @@
+"""The one folder in which a page may name files."""
+
+import itertools
+import os
+import re
+from pathlib import Path
+
+from khepera.errors import FileError
+from khepera.files import FilePath, make_folder
+
+_PLAIN = re.compile(r"\w[\w .,()+-]*")
+_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\..*)?", re.IGNORECASE)  # on Windows, in any folder
+_MOST_LISTED = 30
+
+
+class Folder:
+    def __init__(self, path: FilePath) -> None:
+        self.path = make_folder(path).resolve()
+        self.recorded: tuple[str, ...] = ()  # the logs of this session, which the page offers for training
+
+    def file(self, name: str, ending: str) -> Path:
+        """A link is refused, since it could lead out of the folder."""
+        path = self.path / (name if name.endswith(ending) else name + ending)
+        if not _PLAIN.fullmatch(name) or _DEVICE.fullmatch(name) or os.path.islink(path):
+            raise FileError(f"The page only uses plain files in {self.path}. Give a name such as table{ending}.")
+        return path
+
+    def listing(self) -> dict[str, object]:
+        """The newest logs, and names that would replace nothing."""
+        logs = sorted(self.path.glob("*.log"), key=lambda log: -log.lstat().st_mtime)[:_MOST_LISTED]
+        names = {"log": self._free_name(".log"), "policy": self._free_name(".policy")}
+        return {"path": str(self.path), "logs": [log.name for log in logs], "free": names, "recorded": self.recorded}
+
+    def _free_name(self, ending: str) -> str:
+        names = itertools.chain([f"table{ending}"], (f"table-{number}{ending}" for number in itertools.count(2)))
+        return next(name for name in names if not os.path.lexists(self.path / name))

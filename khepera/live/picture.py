@@ -1,0 +1,84 @@
+"""All that a page shows, as plain values. It only reads the station, and never makes the robot's thread wait."""
+
+import math
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from khepera.live.station import Activity, Station
+from khepera.navigation.map import ArenaMap
+from khepera.navigation.trip import State
+from khepera.perception.calibration import nominal_calibration
+from khepera.reports.scene import drawn_plan, drawn_robot
+
+_ACTIVITIES = {
+    Activity.STEERING: "Driving by hand",
+    Activity.PAUSED: "Exploring is paused",
+    Activity.TRAINING: "Training…",
+    Activity.DISCONNECTED: "Not connected to the robot",
+}
+_STATES: dict[str, str] = {
+    State.LOCALISING: "finding out where it is",
+    State.VERIFYING: "making sure where it is",
+    State.SEARCHING: "looking for another way",
+    State.RECOVERING: "backing out of a tight spot",
+}
+
+
+class Picture:
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        self._tracer = ThreadPoolExecutor(1)  # Tracing a large map's walls would hold the pages up.
+        self._tracing: tuple[ArenaMap, Future[dict[str, Any]]] | None = None
+        self._plan: dict[str, Any] | None = None
+
+    def parts(self) -> dict[str, Any]:
+        station = self._station
+        tally, track, table, policy = station.tally, station.track, station.table, station.policy
+        is_exploring = station.activity in (Activity.EXPLORING, Activity.PAUSED)
+        own_map = None if is_exploring else station.arena_map
+        calibration = policy.metadata.calibration if policy else nominal_calibration(tally.dialect, tally.period)
+        return {
+            "activity": station.activity,
+            "doing": self._doing(),
+            "said": station.said,
+            "progress": tally.steps / tally.limit if is_exploring and tally.limit else None,
+            "step": tally.steps,
+            "missedTicks": tally.timing.missed_ticks,
+            "robot": drawn_robot(tally.dialect, calibration),
+            "readings": {"proximity": tally.observation.proximity, "light": tally.observation.light},
+            "battery": tally.volts,
+            "located": track.located,
+            "trail": track.trail,
+            "plan": self._plan_of(own_map or track.grown_map),
+            "places": [(name, *point) for name, point in own_map.facts.names.items()] if own_map else [],
+            "zones": own_map.facts.keep_out if own_map else [],
+            "tour": station.tour,
+            "policy": station.policy_file.name if own_map and station.policy_file else None,
+            "files": station.files,
+            "pace": station.pace,
+            "table": table and table.plan(),
+            "truth": table and table.truth(),
+        }
+
+    def _doing(self) -> str:
+        station = self._station
+        trip, tour = station.trip, station.tour
+        if station.tally.blind and station.activity != Activity.DISCONNECTED:
+            return "The robot does not answer. Lift it if it moves"
+        if station.activity == Activity.GOING and tour:
+            left = f"{round(trip.distance_left, -1):.0f} mm to go" if math.isfinite(trip.distance_left) else ""
+            return ": ".join(filter(None, [f"Going to {tour[0].label}", _STATES.get(trip.state, left)]))
+        if station.activity == Activity.EXPLORING:
+            return f"Exploring: {station.tally.controller.status()}"
+        return _ACTIVITIES.get(station.activity, "Standing still")
+
+    def _plan_of(self, arena_map: ArenaMap | None) -> dict[str, Any] | None:
+        """The last one stands in until this one is traced."""
+        if not arena_map:
+            self._tracing = self._plan = None
+            return None
+        if self._tracing and self._tracing[1].done():
+            self._plan = self._tracing[1].result()
+        if not self._tracing or (self._tracing[1].done() and self._tracing[0] is not arena_map):
+            self._tracing = arena_map, self._tracer.submit(lambda: drawn_plan(arena_map.plan()))
+        return self._plan
