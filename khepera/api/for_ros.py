@@ -41,7 +41,7 @@ def export_bag(agent: Kohonen, log: Log, poses: np.ndarray, out: FilePath) -> No
 def _grid_of(arena_map: ArenaMap) -> ros.Grid:
     grid = arena_map.grid
     cells = np.select([grid.ground >= GUESSED, grid.ground == WALL], [ros.FREE, ros.OCCUPIED], ros.UNKNOWN)
-    return ros.Grid(cells, grid.cell, -grid.cell / 2 * (1 + 1j))
+    return ros.Grid(cells, grid.cell, grid.origin - grid.cell / 2 * (1 + 1j))
 
 
 def _particles(agent: Kohonen, log: Log) -> np.ndarray:

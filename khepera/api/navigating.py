@@ -166,9 +166,7 @@ class Navigator:
         if not isinstance(self._pilot, MapPilot):
             return Changes(np.empty((0, 2)), np.empty((0, 2)))
         here = self._pilot.here
-        return Changes(
-            *(np.argwhere(cells) * here.map.grid.cell for cells in (here.layer.new_walls, here.layer.gone_walls))
-        )
+        return Changes(*(xy(here.map.grid.points[cells]) for cells in (here.layer.new_walls, here.layer.gone_walls)))
 
     @property
     def observation(self) -> Observation:

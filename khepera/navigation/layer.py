@@ -36,7 +36,8 @@ class SessionLayer:
 
     def add(self, poses: Poses, steps: np.ndarray) -> int:
         """Take in what was sensed at these poses. Returns how many cells of the map's floor have become wall."""
-        return _add(self.evidence, poses.positions, poses.headings, steps, self._bearings, self._fields)
+        positions = poses.positions - self._grid.origin
+        return _add(self.evidence, positions, poses.headings, steps, self._bearings, self._fields)
 
     @property
     def new_walls(self) -> np.ndarray:
@@ -63,7 +64,7 @@ class SessionLayer:
         for kind, cells in (("new", self.new_walls), ("gone", self.gone_walls & (self._grid.ground == WALL))):
             labels, count = ndimage.label(ndimage.binary_dilation(cells, iterations=round(self._fields.radius / cell)))
             for label in range(1, count + 1):
-                points = np.argwhere(cells & (labels == label)) @ [1, 1j] * cell
+                points = self._grid.points[cells & (labels == label)]
                 if len(points) * cell**2 > _SMALLEST_CHANGE * self._fields.radius**2:
                     found.append((len(points), kind, complex(points.mean())))
         return [(kind, middle) for _, kind, middle in sorted(found, key=lambda one: -one[0])]

@@ -38,6 +38,7 @@ class MapFacts(Struct, frozen=True, kw_only=True):
     """Lengths are in mm, and points are in the map's frame."""
 
     cell: Annotated[float, Meta(ge=1, le=1000)]
+    origin: Point = (0.0, 0.0)  # the middle of the first cell
     gauges: Gauges
     bend: Annotated[float, Meta(ge=-1, le=1)]  # radians for each mm
     turn_scale: Annotated[float, Meta(gt=0, le=10)]
@@ -65,7 +66,7 @@ class ArenaMap:
         if ground.size > MAX_CELLS:
             raise ValueError(f"its map has {ground.size:,} cells, and the most is {MAX_CELLS:,}")
         x, y, variance = stored_array(arrays, "place_light", np.float32, 3, *ground.shape)
-        grid = OccupancyGrid(facts.cell, ground, x + 1j * y, variance.clip(1))
+        grid = OccupancyGrid(facts.cell, ground, x + 1j * y, variance.clip(1), complex(*facts.origin))
         ring = facts.gauges.ring(dialect)
         if not grid.room_for(ring.radius).any():
             raise ValueError("the map has no room for the robot")
@@ -118,7 +119,7 @@ class ArenaMap:
 
     def has_room_at(self, point: complex) -> bool:
         """Whether the robot could stand there, give or take the map's error."""
-        floor = np.argwhere(self.grid.room_for(self.ring.radius)) @ [1, 1j] * self.grid.cell
+        floor = self.grid.points[self.grid.room_for(self.ring.radius)]
         return bool(np.abs(floor - point).min() < _REACH * self.ring.unit)
 
     def wheel_drift(self, dialect: Dialect) -> float:
@@ -130,7 +131,7 @@ class ArenaMap:
         outline, blocks = outlines(self.grid)
         lamp = None
         if self.facts.lamp:  # It often stands on a wall or beyond one, and an arena's lamp must be on the floor.
-            floor = np.argwhere(self.grid.room_for(2.5 * self.grid.cell)) @ [1, 1j] * self.grid.cell
+            floor = self.grid.points[self.grid.room_for(2.5 * self.grid.cell)]
             nearest = floor[np.abs(floor - complex(*self.facts.lamp)).argmin()]
             lamp = Lamp(x=round(nearest.real), y=round(nearest.imag))
         return Arena(outline=_corners(outline), blocks=[Block(outline=_corners(block)) for block in blocks], lamp=lamp)

@@ -18,7 +18,6 @@ from khepera.tasks.dataset import Dataset
 from khepera.tasks.experience import MARK_DELAY
 from learning.localisation.tracking import track_path
 from learning.slam.map_building import build_map
-from learning.slam.occupancy_grid import cells_of
 from learning.slam.readings import Poses, Readings, Wheels
 from learning.slam.recovery import recover_path
 
@@ -171,7 +170,7 @@ def _unexplained(arena_map: ArenaMap, recording: _Recording, rows: slice) -> flo
     """The share of the steps beside a wall in which the robot was lost, or the map has none there."""
     grid, ring, points = arena_map.grid, arena_map.ring, _tracked(arena_map, recording, rows)
     sensed = recording.readings(arena_map.facts.gauges, rows).ranges.min(axis=1)
-    mapped = grid.clearance[cells_of(np.nan_to_num(points), grid.cell, grid.ground.shape)]
+    mapped = grid.clearance[grid.cells_at(np.nan_to_num(points))]
     beside = sensed < (ring.nearest + ring.farthest) / 2
     return float(
         np.sum(beside & (np.isnan(points) | (abs(sensed - mapped) > _MISFIT * ring.unit))) / max(beside.sum(), 1)

@@ -26,6 +26,7 @@ class Route(NamedTuple):
     """For each spot, the cost of the way to its end, and the spot that comes next."""
 
     spacing: float
+    origin: complex
     lengths: np.ndarray  # in mm of open floor; infinite where there is no way
     moves: np.ndarray  # rows of `_MOVES`; -1 at an end
 
@@ -61,7 +62,7 @@ class Planner:
     def __init__(self, grid: OccupancyGrid, ring: Ring) -> None:
         self.spacing, self._radius = STRIDE * grid.cell, ring.radius
         self._guessed = grid.ground[::STRIDE, ::STRIDE] == GUESSED
-        self.points = np.tensordot([1, 1j], np.indices(self._guessed.shape), 1) * self.spacing
+        self.points = grid.points[::STRIDE, ::STRIDE].copy()
         self.costs = self.costs_of(grid.clearance)
         self.spots = self.points[np.isfinite(self.costs)]
         self._routes: dict[complex, Route] = {}
@@ -77,7 +78,7 @@ class Planner:
 
     def mark(self, spots: np.ndarray, points: np.ndarray, within: float) -> None:
         """Set those of the `spots` that are so near to any of the points."""
-        _mark(spots, points / self.spacing, within / self.spacing)
+        _mark(spots, (points - self.points[0, 0]) / self.spacing, within / self.spacing)
 
     def ends_near(self, goal: complex, within: float) -> np.ndarray:
         """The cost of ending a way at each spot, for a goal that must be missed by less than this."""
@@ -86,7 +87,8 @@ class Planner:
 
     def route(self, ends: np.ndarray, costs: np.ndarray | None = None) -> Route:
         costs = self.costs if costs is None else costs
-        route = Route(self.spacing, np.where(np.isfinite(costs), ends, np.inf), np.full(costs.shape, -1, np.int8))
+        lengths = np.where(np.isfinite(costs), ends, np.inf)
+        route = Route(self.spacing, complex(self.points[0, 0]), lengths, np.full(costs.shape, -1, np.int8))
         _iterate(route, costs.astype(float))
         return route
 
@@ -128,7 +130,7 @@ def _mark(spots: np.ndarray, points: np.ndarray, within: float) -> None:
 @inner
 def _entry(route: Route, point: complex) -> tuple[int, int]:
     """The nearest spot that has a way, if one is near."""
-    x, y = point.real / route.spacing, point.imag / route.spacing
+    x, y = (point - route.origin).real / route.spacing, (point - route.origin).imag / route.spacing
     nearest, found = 2.3**2, (-1, -1)
     for i in range(max(int(x) - 2, 0), min(int(x) + 4, route.lengths.shape[0])):
         for j in range(max(int(y) - 2, 0), min(int(y) + 4, route.lengths.shape[1])):
@@ -142,7 +144,7 @@ def _trace(route: Route, point: complex, longest: float, way: np.ndarray) -> int
     i, j = _entry(route, point)
     count, length = 0, 0.0
     while i >= 0:
-        way[count], count, move = complex(i, j) * route.spacing, count + 1, route.moves[i, j]
+        way[count], count, move = route.origin + complex(i, j) * route.spacing, count + 1, route.moves[i, j]
         if move < 0 or length >= longest:
             break
         i, j, length = i + int(_MOVES[move, 0]), j + int(_MOVES[move, 1]), length + _MOVES[move, 2]

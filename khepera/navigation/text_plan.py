@@ -14,7 +14,7 @@ _ARROWS = "→↗↑↖←↙↓↘"
 
 class TextPlan:
     def __init__(self, arena_map: ArenaMap) -> None:
-        walls = np.argwhere(arena_map.grid.ground == WALL) @ [1, 1j] * arena_map.grid.cell
+        walls = arena_map.grid.points[arena_map.grid.ground == WALL]
         self._corner = walls.real.min() + 1j * walls.imag.min()
         width, height = np.ptp(walls.real), np.ptp(walls.imag)
         self._dot = max(height / (2 * _ROWS - 1), width / (_MOST_COLUMNS - 1))

@@ -36,6 +36,7 @@ from khepera.reports.moves import draw_moves
 from khepera.settings import Arena
 from khepera.tables import percent
 from learning.slam.occupancy_grid import FLOOR, GUESSED, UNKNOWN, WALL
+from learning.slam.readings import xy
 
 _GROUND = {UNKNOWN: (GREY, 0.0), WALL: (GREY, 1.0), GUESSED: (PURPLE, 0.45), FLOOR: (BLUE, 0.25)}
 _ZONE: dict = {"fc": (PINK, 0.2), "ec": PINK, "hatch": "///"}
@@ -69,13 +70,14 @@ def policy_figure(agent: Agent) -> Figure:
 
 def _draw_atlas(axes: Axes, arena_map: ArenaMap) -> None:
     ground, cell = arena_map.grid.ground, arena_map.grid.cell
-    extent = (-cell / 2, (ground.shape[0] - 0.5) * cell, -cell / 2, (ground.shape[1] - 0.5) * cell)
+    low, high = arena_map.grid.points[[0, -1], [0, -1]] + np.array([-1 - 1j, 1 + 1j]) * cell / 2
+    extent = (low.real, high.real, low.imag, high.imag)
     shades = ListedColormap([_GROUND[kind] for kind in sorted(_GROUND)])
     axes.imshow(
         ground.T, cmap=shades, vmin=0, vmax=len(_GROUND) - 1, origin="lower", extent=extent, interpolation="none"
     )
     places = [*arena_map.facts.names.values(), *filter(None, [arena_map.facts.lamp])]
-    known = np.vstack([np.argwhere(ground != UNKNOWN) * cell, *places])
+    known = np.vstack([xy(arena_map.grid.points[ground != UNKNOWN]), *places])
     (left, bottom), (right, top) = known.min(axis=0) - 3 * cell, known.max(axis=0) + 3 * cell
     axes.set(xlim=(left, right), ylim=(bottom, top))
     axes.spines[:].set_visible(False)

@@ -26,6 +26,7 @@ class Fields(NamedTuple):
     radius: float
     nearest: float
     farthest: float
+    origin: complex
 
 
 def fields_of(grid: OccupancyGrid, ring: Ring, tips: np.ndarray) -> Fields:
@@ -39,7 +40,7 @@ def fields_of(grid: OccupancyGrid, ring: Ring, tips: np.ndarray) -> Fields:
     slopes = np.array(np.gradient(smooth, grid.cell)) * smooth.conj() / (np.abs(smooth) ** 2 + 1)
     walls = grid.clearance, normals.real, normals.imag, convex, _inside(grid)
     layers = *walls, light.real, light.imag, grid.light_variance, grid.dazzled, *slopes.imag, *slopes.real
-    points = np.tensordot([1, 1j], np.indices(room.shape), 1) * grid.cell
+    points = grid.points
     beside = room & (np.abs(grid.clearance - 1.3 * ring.radius) < grid.cell / 2) & (np.abs(normals) > 0.5)
     away = normals[beside] / np.abs(normals[beside])
     on_walls = points[beside] - away * grid.clearance[beside]
@@ -51,6 +52,7 @@ def fields_of(grid: OccupancyGrid, ring: Ring, tips: np.ndarray) -> Fields:
         wall_sites[_one_each(points[beside], _WALL_SPACING * ring.radius)],
         floor_sites[_one_each(points[room], _FLOOR_SPACING * ring.radius)],
         *map(float, (grid.cell, ring.radius, ring.nearest, ring.farthest)),
+        complex(grid.origin),
     )
 
 
@@ -84,5 +86,6 @@ def _one_each(points: np.ndarray, spacing: float) -> np.ndarray:
 @inner
 def cell_at(fields: Any, x: float, y: float) -> tuple[Any, Any]:
     columns, rows = fields.cells.shape[0] - 1.0, fields.cells.shape[1] - 1.0
+    x, y = x - fields.origin.real, y - fields.origin.imag
     i, j = min(max(x / fields.cell + 0.5, 0.0), columns), min(max(y / fields.cell + 0.5, 0.0), rows)
     return np.uint32(i), np.uint32(j)

@@ -41,7 +41,8 @@ def correct(hypothesis: Any, step: np.ndarray, weight: float, fields: Any, gain:
             x, y = cos * along - sin * across, sin * along + cos * across
             k, m = _cell_of_tip(fields, mean[X], mean[Y], x, y)
             away_x, away_y = float(cells[k, m, NORMAL_X]), float(cells[k, m, NORMAL_Y])
-            beyond = (mean[X] + x - k * fields.cell) * away_x + (mean[Y] + y - m * fields.cell) * away_y
+            middle = fields.origin + complex(k * fields.cell, m * fields.cell)
+            beyond = (mean[X] + x - middle.real) * away_x + (mean[Y] + y - middle.imag) * away_y
             expected = fields.tips[sensor, 2] + cells[k, m, CLEARANCE] + beyond
             if min(seen, expected) < farthest and max(seen, expected) > fields.nearest:
                 noise = _NOISE * fields.radius + _NOISE_GROWTH * max(min(seen, expected) - fields.nearest, 0.0)

@@ -27,12 +27,21 @@ _LIGHT_BLURS = (0.3, 0.8, 2.0)  # The finest that has readings counts most.
 
 @dataclass(frozen=True)
 class OccupancyGrid:
-    """Cell [i, j] has its middle at x = i * cell and y = j * cell."""
+    """Cell [i, j] has its middle at x = i * cell and y = j * cell from the origin."""
 
     cell: float
     ground: np.ndarray  # UNKNOWN, WALL, GUESSED or FLOOR
     light: np.ndarray  # complex: the mean reading, turned into the map's frame
     light_variance: np.ndarray
+    origin: complex = 0j
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """The middle of each cell."""
+        return np.tensordot([1, 1j], np.indices(self.ground.shape), 1) * self.cell + self.origin
+
+    def cells_at(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return cells_of(points - self.origin, self.cell, self.ground.shape)
 
     @cached_property
     def clearance(self) -> np.ndarray:

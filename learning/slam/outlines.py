@@ -21,8 +21,9 @@ def outlines(grid: OccupancyGrid) -> tuple[np.ndarray, list[np.ndarray]]:
     filled: Any = contourpy.contour_generator(z=np.pad(smooth, 1).T, fill_type="OuterOffset").filled(0.55, 2)
     pieces = [np.split((xy - 1) @ [1, 1j], ends[1:-1]) for xy, ends in zip(*filled, strict=True)]
     outer, *holes = max(pieces, key=lambda rings: _area(rings[0]))
-    blocks = [simplified(hole, _TOLERANCE)[:-1] * grid.cell for hole in holes if _area(hole) > _SMALLEST_HOLE]
-    return simplified(outer, _TOLERANCE)[:-1] * grid.cell, [block for block in blocks if len(block) > 2]
+    kept = [outer, *(hole for hole in holes if _area(hole) > _SMALLEST_HOLE)]
+    outline, *blocks = (simplified(ring, _TOLERANCE)[:-1] * grid.cell + grid.origin for ring in kept)
+    return outline, [block for block in blocks if len(block) > 2]
 
 
 def _area(ring: np.ndarray) -> float:

@@ -6,7 +6,7 @@ degrees, and the map does better. Five degrees in the heading send a robot 5 cm 
 
 import numpy as np
 
-from learning.slam.occupancy_grid import OccupancyGrid, cells_of
+from learning.slam.occupancy_grid import OccupancyGrid
 from learning.slam.readings import Poses, Ring
 
 _TURNS = np.radians(np.arange(-12, 13, 4))
@@ -22,7 +22,7 @@ def fit_tips(grid: OccupancyGrid, poses: Poses, ranges: np.ndarray, ring: Ring) 
 
     def clearances(rows: np.ndarray | slice, tips: np.ndarray) -> np.ndarray:
         points = poses.positions[rows] + facing[rows] * tips[:, None]
-        return grid.clearance[cells_of(points, grid.cell, grid.ground.shape)]
+        return grid.clearance[grid.cells_at(points)]
 
     for bearing, seen in zip(ring.bearings, ranges.T, strict=True):
         nominal = ring.probe * np.exp(1j * np.array([bearing]))

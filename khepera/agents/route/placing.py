@@ -79,10 +79,9 @@ def overlay(arena_map: ArenaMap, plan: Arena, base: float) -> Overlay:
         solids += [complex(*corner) for corner in block.outline or [(block.x or 0, block.y or 0)]]
     ends = np.array([[complex(*wall.start), complex(*wall.end)] for wall in plan.walls]).reshape(-1, 2)
     inside = np.concatenate([solids, _along(ends[:, 0], ends[:, 1], base / 2)])
-    rows, cols = np.nonzero(floor)
-    spots, light = (rows + 1j * cols)[::20] * grid.cell, grid.light[floor][::20]
+    spots, light = grid.points[floor][::20], grid.light[floor][::20]
     light = light / np.hypot(np.abs(light), 2)  # Noise alone has a strength of about 1.
-    middle = complex(*ndimage.center_of_mass(ndimage.binary_fill_holes(grid.ground > 0))) * grid.cell
+    middle = grid.points[ndimage.binary_fill_holes(grid.ground > 0)].mean()
 
     def laid(guess: np.ndarray) -> Overlay:
         a = (1 + _WORST_SCALE * np.tanh(guess[3])) * np.exp(1j * guess[0])
@@ -90,7 +89,7 @@ def overlay(arena_map: ArenaMap, plan: Arena, base: float) -> Overlay:
 
     def misfits(a: complex, b: complex) -> tuple[float, float]:
         """Of the outer walls, and of all else."""
-        points = (a * np.concatenate([rim, inside]) + b) / grid.cell
+        points = (a * np.concatenate([rim, inside]) + b - grid.origin) / grid.cell
         gaps = ndimage.map_coordinates(grid.clearance, [points.real, points.imag], order=1, mode="nearest") / base
         others = gaps[len(rim) :].clip(0, _MISSED).sum() / len(rim)
         if plan.lamp:
