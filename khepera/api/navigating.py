@@ -74,7 +74,7 @@ class Navigator:
         settings = settings or settings_for(port)
         trained = None if policy is None else trained_policy(source := resolve(policy))
         if policy is not None and not trained:
-            raise wrong_kind(policy, "a trained policy or None. A controller of your own goes to `drive`")
+            raise MismatchError("A Navigator takes a trained policy, or None. Give a controller to its `drive`.")
         agent = load_agent(source, settings) if trained else None
         told = None if start is None else checked_start(start, map_of(agent))
         self._policy, self._is_busy, self._is_cancelled, self._is_open = trained, False, False, True

@@ -4,18 +4,22 @@ import json
 import math
 import threading
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from helpers import command, in_memory, on_tcp, press_ctrl_c, python, unpaced, wait_until, wired
+from msgspec.structs import replace
 
 import khepera
 from khepera.errors import KheperaError, MismatchError, SettingsError, StopRequested
 from khepera.reports.review import Review
 from khepera.reports.text import run_summary
+from khepera.settings.arena import Pose
 from learning.slam.readings import alignment
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 HOME, FOOD = (90, 90), (600, 90)
 
 
@@ -76,7 +80,7 @@ def test_a_mission_stays_localised_and_replays(policy, frame, places, tmp_path):
         for place in places:
             trip = robot.go_to(place, progress=lambda trip: seen.append((trip.distance_left, len(robot.path))))
             assert trip.outcome == "arrived" and table.miss(place) < 50 and not table.emulator.moving
-            assert table.miss(robot.pose) < robot.pose.radius < 70 and robot.pose.is_sure
+            assert table.miss(robot.pose) < robot.pose.radius < 80 and robot.pose.is_sure
         left, points = np.array(seen[-trip.steps :]).T
         assert left[0] > 300 > 40 > left[-1] and points[0] > 10
         robot.set_led(1, True)
@@ -252,3 +256,55 @@ def test_a_controller_that_arrives_somewhere_else_is_not_said_to_be_at_the_lamp(
 
     for job in (khepera.run, khepera.drive):
         assert run_summary(job(There(), unpaced("sim://corner"))).startswith("Arrived after 1 step")
+
+
+def floor_along_walls(path):
+    """In squares of 50 mm."""
+    squares = np.column_stack([path.x, path.y])[path.clearance < 45] // 50
+    return 0 if path.touched.any() else len(np.unique(squares, axis=0))
+
+
+def returned_home(path):
+    away = path.distance_to(*HOME)
+    return away.max() > 250 and away[-1] < 100
+
+
+def loads_carried(path):
+    changes = np.flatnonzero(np.diff(path.leds[:, 1])) + 1
+    taken, dropped = path.distance_to(*FOOD)[changes[::2]], path.distance_to(*HOME)[changes[1::2]]
+    return np.sum((taken[: len(dropped)] < 60) & (dropped < 60))
+
+
+@pytest.fixture(scope="module")
+def grade(policy, places, tmp_path_factory):
+    named = tmp_path_factory.mktemp("exercises") / "policy"
+    named.write_bytes(policy.read_bytes())
+    khepera.places(named, add=dict(zip(("home", "food"), places, strict=True)))
+    arena = replace(khepera.load_arena("rooms"), start=Pose(x=HOME[0], y=HOME[1], heading=0))
+    return lambda script, judge, seed=1: khepera.grade(script, judge, arena, arguments=[named, "--unpaced"], seed=seed)
+
+
+@pytest.fixture(scope="module")
+def wandering(grade, tmp_path_factory):
+    """The true path of the null, which wanders as in the second exercise, and switches its LED at random."""
+    script = tmp_path_factory.mktemp("null") / "null.py"
+    mission = """
+with khepera.Navigator(None, port) as robot:
+    for lap in range(12):
+        robot.drive(wander, steps=100)
+        robot.set_led(1, lap % 2 == 0)
+"""
+    script.write_text((EXAMPLES / "return_home.py").read_text().partition("with khepera.")[0] + mission)
+    result = grade(script, returned_home)
+    assert result.ending == "finished", result.output
+    return result.path
+
+
+@pytest.mark.parametrize(
+    ("name", "judge", "pass_mark"),
+    [("follow_walls", floor_along_walls, 70), ("return_home", returned_home, 1), ("carry_food", loads_carried, 10)],
+)
+def test_an_exercise_passes_where_a_wanderer_fails(grade, wandering, name, judge, pass_mark):
+    result = grade(EXAMPLES / f"{name}.py", judge)
+    assert result.ending != "failed", result.output
+    assert result.mark >= pass_mark > judge(wandering)

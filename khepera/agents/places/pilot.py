@@ -23,8 +23,8 @@ from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import STOP, Controller, Observation, Speeds, speeds_from
 from khepera.runtime.tally import FINISHED
 
-_DEVIATIONS = 2.5  # that hold 95% of a round normal distribution
-_LEAST_RADIUS = 0.5  # radii of the body; the map itself is no truer
+_DEVIATIONS = 3.0
+_MAP_ERROR = 0.8  # radii of the body. The filter takes the map for true, so its deviation leaves this out.
 
 
 class Pilot(Controller):
@@ -88,7 +88,7 @@ class MapPilot(Pilot):
     def pose(self) -> Pose:
         here = self.here
         x, y, heading = here.pose
-        radius = math.hypot(_DEVIATIONS * here.spread, _LEAST_RADIUS * here.radius)
+        radius = math.hypot(_DEVIATIONS * here.spread, _MAP_ERROR * here.radius)
         return Pose(x, y, math.degrees(heading), radius if here.margin > LIKELY else math.inf, bool(here.is_sure))
 
     def obey(self, order: Order) -> None:
