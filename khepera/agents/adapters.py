@@ -83,4 +83,6 @@ class ControllerAgent(Agent):
         first = controllers[0]
         notice, first.notice = first.notice, ""
         done = self.task.is_done(seen.cues) | [bool(controller.outcome) for controller in controllers]
-        return Decision(np.array(speeds), done, None, first.outcome or "arrived", first.status(), notice)
+        return Decision(
+            np.array(speeds), done, None, first.outcome or "arrived", first.status(), first.reason or notice
+        )

@@ -8,7 +8,7 @@ from khepera.perception.observation import Observation, Pose, Start
 from khepera.perception.odometry import wheel_travel
 from khepera.robot.dialects import Dialect
 
-# It also follows two flawed robots, and is as unsure as they are far off. Columns: the true robot, and those two.
+# It also follows two flawed robots, and is as unsure as they are far off. Each array has it, and then those two.
 _UNEQUAL_WHEELS, _WRONG_BASE = np.array([0, 0.02, 0]), np.array([0, 0, 0.03])
 _SLIP = 0.01  # of the way
 
@@ -38,5 +38,5 @@ class Reckoning:
     @property
     def pose(self) -> Pose:
         position, heading = complex(self._positions[0]), math.remainder(self._headings[0], math.tau)
-        radius = float(np.linalg.norm(self._positions - position)) + _SLIP * self._way
+        radius = float(np.linalg.norm(self._positions - position) + _SLIP * self._way)
         return Pose(position.real, position.imag, math.degrees(heading), radius, False)

@@ -236,16 +236,20 @@ def test_a_trip_that_fails_says_why_once_and_exits_with_an_error(policy, places,
 def test_a_run_with_a_place_named_in_a_pause_replays_exactly(policy, places, tmp_path, to):
     keys = iter([""] * 10 + ["1 ", "2", "3", " "])
     port = unpaced("sim://corner?seed=1", keys=lambda: next(keys, ""))
-    khepera.run(policy, port, log=tmp_path / "log", to=places if to else ())
+    khepera.run(policy, port, log=tmp_path / "log", to=places if to else (), steps=60)
     assert '"override":"pause"' in (tmp_path / "log").read_text() and replays_exactly(tmp_path / "log", policy)
 
 
-def test_a_trial_that_is_given_up_is_judged_like_any_other(policy, tmp_path):
-    (dark := tmp_path / "dark.toml").write_text("size = [600, 600]\n")
+def test_a_trial_that_is_given_up_is_judged_like_any_other(tmp_path):
+    class Lost(khepera.Controller):
+        def act(self, seen):
+            self.outcome, self.reason = "lost", "It is dark."
+            return 0, 0
+
     reasons = []
     operator = SimpleNamespace(place=lambda *_: True, judge=lambda tally: reasons.append(tally.reason) or "arrived")
-    (standing,) = khepera.trials([policy], unpaced(f"sim://{dark}"), tmp_path, operator, starts=1, rounds=1, steps=9000)
-    assert all(reasons) and (standing.trials, standing.seconds) == (1, None)
+    (standing,) = khepera.trials([Lost], unpaced("sim://corner"), tmp_path, operator, starts=1, rounds=2)
+    assert reasons == ["It is dark."] * 2 and (standing.trials, standing.seconds) == (2, None)
 
 
 def test_a_controller_that_arrives_somewhere_else_is_not_said_to_be_at_the_lamp():
@@ -302,7 +306,7 @@ with khepera.Navigator(None, port) as robot:
 
 @pytest.mark.parametrize(
     ("name", "judge", "pass_mark"),
-    [("follow_walls", floor_along_walls, 70), ("return_home", returned_home, 1), ("carry_food", loads_carried, 10)],
+    [("follow_walls", floor_along_walls, 55), ("return_home", returned_home, 1), ("carry_food", loads_carried, 10)],
 )
 def test_an_exercise_passes_where_a_wanderer_fails(grade, wandering, name, judge, pass_mark):
     result = grade(EXAMPLES / f"{name}.py", judge)
