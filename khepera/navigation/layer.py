@@ -37,7 +37,7 @@ class SessionLayer:
     def add(self, poses: Poses, steps: np.ndarray) -> int:
         """Take in what was sensed at these poses. Returns how many cells of the map's floor have become wall."""
         positions = poses.positions - self._grid.origin
-        return _add(self.evidence, positions, poses.headings, steps, self._bearings, self._fields)
+        return _add(self.evidence, positions, poses.headings.copy(), steps, self._bearings, self._fields)
 
     @property
     def new_walls(self) -> np.ndarray:
