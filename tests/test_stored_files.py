@@ -8,6 +8,7 @@ import pytest
 from helpers import command
 
 import khepera
+from khepera.tasks.skills import unlearned
 
 FORMAT_1 = Path(__file__).with_name("format_1")
 
@@ -27,6 +28,13 @@ def test_version_1_files_of_a_maze_and_a_route_keep_their_arenas():
     assert khepera.load_log(FORMAT_1 / "maze.log").header.plan.maze.start.heading == 90
     for name in ("maze.policy", "route.policy"):
         assert khepera.evaluate(FORMAT_1 / name, trials=20).success >= 0.9
+
+
+def test_a_policy_of_a_measured_box_gets_a_map_and_keeps_it_when_saved(tmp_path):
+    khepera.load_policy(FORMAT_1 / "route.policy").save(tmp_path / "saved.policy")
+    agent = khepera.load_agent(tmp_path / "saved.policy")
+    assert agent.floor.arena_map.grid.area == pytest.approx(540**2, rel=0.03) and not unlearned(agent.skills(None))
+    assert np.allclose(agent.flows()[0].points[:3], [(70, 370), (370, 370), (270, 70)])
 
 
 def test_a_version_1_policy_with_a_map_keeps_its_places_and_its_fingerprint(tmp_path):
@@ -59,7 +67,8 @@ def test_a_version_1_policy_of_each_method_replays_every_command_of_its_run(tmp_
     with zipfile.ZipFile(FORMAT_1 / "every-method.zip") as archive:
         log, policy = (archive.extract(f"{method}.{kind}", tmp_path) for kind in ("log", "policy"))
     result = khepera.replay(log, policy)
-    assert result.own_policy and result.agreed == result.compared == (~khepera.load_log(log).overrides).sum() >= 40
+    assert result.own_policy and result.compared == (~khepera.load_log(log).overrides).sum() >= 40
+    assert result.agreed == result.compared or method == "cq-l"  # It now navigates by a map of its box.
     assert khepera.info(policy)["method"] == method
     if method not in ("kohonen", "paper", "hand-written"):  # The others came from `learn`.
         with pytest.raises(khepera.KheperaError, match="learned on the robot"):

@@ -21,6 +21,7 @@ _MOST_NOISE, _LONGEST_REACH = 0.2, 3.0  # of a range. Further off, a beam meets 
 _SLIP = 0.045  # of each wheel's travel in a step
 _GUESSED_SLIP = 0.06  # where only the commands are known
 _FAINTEST, _STRONGEST = 0.08, 1.25  # closeness: clear of the noise, and at contact
+_FAINTEST_LIGHT = 2.0  # deviations of the noise
 _KNOTS = 12  # points of the curve from closeness to range
 _LEAST_DELAY, LONGEST_DELAY = 0.15, 8  # steps
 _FASTEST = 2.5  # times the commands. Counters that move more were reset, or misread.
@@ -43,6 +44,7 @@ class Gauges(Struct, frozen=True, kw_only=True):
     noise: Length
     delay: Delay  # steps by which the proximity readings follow the wheels' counters
     light_delay: Delay
+    light_strength: Length | None = None  # that all light is read as, for a map that has only its direction
 
     def ring(self, dialect: Dialect) -> Ring:
         if len(self.bearings) != dialect.ring:
@@ -97,13 +99,16 @@ class Odometer:
         touching = ranges <= max(self.ring.nearest + 0.04 * self.ring.unit, _MAY_TOUCH * self.ring.radius)
         pushing = np.where(touching, ahead, 0).max(axis=1).clip(0) ** 2
         glow = self._dark - falling_light(light, dialect, self._calibration.light_falls)
+        lamp = np.einsum("ij,j->i", glow, self._compass)
+        if gauges.light_strength:
+            lamp *= gauges.light_strength / np.abs(lamp).clip(_FAINTEST_LIGHT)
         return Readings(
             travel=travel,
             turn=turn,
             travel_noise=noise / 2 + pushing * np.abs(travel),
             turn_noise=noise / dialect.wheel_base * (1 + pushing),
             ranges=ranges,
-            light=_delayed(np.einsum("ij,j->i", glow, self._compass), self._past_light, self._light_wait),
+            light=_delayed(lamp, self._past_light, self._light_wait),
             carried=carried,
         )
 

@@ -36,9 +36,9 @@ def switch(composer: Composer, stage: int, random: np.random.Generator) -> int:
     return int(np.searchsorted(chances(composer, stage).cumsum()[:-1], random.random()))
 
 
-def best_actions(composer: Composer, stages: np.ndarray, states: np.ndarray) -> np.ndarray:
-    """By the likeliest module of each stage."""
-    return composer.q[composer.gate[stages].argmax(axis=1), states].argmax(axis=1)
+def best_action(composer: Composer, stage: int, state: int) -> int:
+    """By the stage's likeliest module."""
+    return int(composer.q[composer.gate[stage].argmax(), state].argmax())
 
 
 @kernel

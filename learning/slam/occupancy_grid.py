@@ -83,10 +83,13 @@ class OccupancyGrid:
 
     @cached_property
     def is_ambiguous(self) -> bool:
-        """Whether the map is dark, and fits itself when turned about its middle, so that no pose in it is certain."""
+        """Whether the map is dark and symmetric, so that no pose in it is certain."""
+        return bool(np.mean(np.abs(self.light[self.ground >= GUESSED]) > _SOME_LIGHT) <= 0.05) and self.is_symmetric
+
+    @cached_property
+    def is_symmetric(self) -> bool:
+        """Whether the floor fits itself when turned about its middle."""
         floor = self.ground >= GUESSED
-        if np.mean(np.abs(self.light[floor]) > _SOME_LIGHT) > 0.05:
-            return False
         edge = floor & ~ndimage.binary_erosion(floor)
         gaps, points, middle = (
             ndimage.distance_transform_edt(~edge),

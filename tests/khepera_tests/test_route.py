@@ -9,6 +9,7 @@ import khepera
 from khepera.errors import MismatchError, SettingsError, TrainingError
 from khepera.settings.loading import PRESETS
 from khepera.tasks.goals import Route
+from khepera.tasks.skills import NOT_LEARNED, unlearned
 
 ARENA = "two-doors"
 
@@ -66,7 +67,7 @@ def test_its_map_serves_for_a_trip_to_any_place(learned, tmp_path):
 def test_noise_in_place_of_the_modules_or_the_gate_fails(learned, part):
     agent = khepera.load_agent(learned)
     noisy = agent.null_with({part: agent.randomised().arrays[part]})
-    assert khepera.evaluate(noisy, trials=6).success <= 0.2
+    assert khepera.evaluate(noisy, trials=6).success <= 0.2 and unlearned(noisy.skills(None))
 
 
 def test_a_new_order_needs_only_the_gate(learned, tmp_path):
@@ -92,6 +93,16 @@ def test_a_blocked_passage_changes_the_modules(learned, tmp_path):
     assert success(again) >= 0.8
 
 
+def test_a_run_goes_round_a_shut_door_and_gives_up_when_both_are_shut(learned, tmp_path):
+    def run(*doors):
+        walls = "".join(f", {{ start = [380, {y}], end = [380, {y + 150}], height = 20 }}" for y in doors)
+        arena = arena_with(tmp_path, "410] }]", f"410] }}{walls}]\nstart = {{ x = 200, y = 280, heading = 180 }}")
+        return khepera.run(learned, unpaced(f"sim://{arena}"), steps=3000)
+
+    assert run(410).outcome == "completed the route"
+    assert (shut := run(0, 410)).outcome in ("blocked", "lost") and "something new" in shut.reason
+
+
 def test_a_robot_that_keeps_getting_lost_starts_a_new_map_and_keeps_the_old_one_meanwhile(learned):
     again = khepera.learn("cq-l", unpaced("sim://pentagon"), steps=2000, start=[learned], arena=ARENA)
     assert any("maps it again" in notice for notice in again.tally.notices)
@@ -103,10 +114,20 @@ def test_a_log_teaches_the_order_that_is_paid_and_none_without_pay(explored, mon
     monkeypatch.setattr(Route, "pays", lambda task, stage, place: place == "BAC"[stage])
     assert order_of(khepera.train(explored, method="cq-l", arena=ARENA)) == "BAC"
     monkeypatch.setattr(Route, "pays", lambda task, stage, place: False)
-    assert (
-        "has not learned stage 1, 2, 3"
-        in khepera.train(explored, method="cq-l", arena=ARENA).metadata.report.shortcomings[-1]
-    )
+    *_, gate, route = khepera.train(explored, method="cq-l", arena=ARENA).metadata.report.shortcomings
+    assert "has not learned stage 1, 2, 3" in gate
+    assert route.startswith(f"{NOT_LEARNED}: it would complete its route in only 0 of")
+
+
+def test_a_route_in_a_dark_box_says_that_the_robot_cannot_find_itself(tmp_path):
+    wire = wired(arena={"size": [500, 500]})
+
+    def keys():
+        return {600: "1", 700: "2"}.get(len(wire.emulator.poses), "")
+
+    khepera.collect(unpaced(in_memory(wire), keys=keys), tmp_path / "log", steps=2500, seed=0)
+    policy = khepera.train(tmp_path / "log", method="cq-l", arena={"route": {"order": ["1", "2"]}})
+    assert f"{NOT_LEARNED}: it found itself on its map in only 0 of" in policy.metadata.report.shortcomings[-1]
 
 
 def test_places_named_by_keys_need_no_measured_plan(explored):

@@ -1,7 +1,6 @@
-"""A learned map's floor cut into cells, and robots that drive from one cell to the next."""
+"""A learned map's floor, cut into cells."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 import msgspec
@@ -9,25 +8,22 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from khepera.agents.base import Agent
-from khepera.agents.interface import Observations
 from khepera.agents.places import steering
-from khepera.agents.places.fleet import Fleet
 from khepera.logs.reader import Log
 from khepera.navigation.map import ArenaMap, readings_of, senses_of
-from khepera.navigation.trip import ARRIVED, LIKELY, State, Trip
+from khepera.navigation.trip import LIKELY
 from khepera.perception.senses import Cues
 from khepera.settings.values import Point
+from learning.localisation.filter import steps_of
 from learning.localisation.tracking import track_path
 from learning.slam.occupancy_grid import cells_of
-from learning.slam.readings import wrapped, xy
+from learning.slam.readings import Readings, wrapped, xy
 
 NOWHERE = -1
 # Lengths are in wheel bases, which are 53 mm on a Khepera I or II.
 _SPACING = 2.0  # between centres, along the floor
 _ROOMY, _VISITED = 1.0, 0.5  # A centre is at least this far from the walls, and this near to where the robot has been.
-_LONGEST_MOVE = 7.0  # at top speed. A move that takes so long has failed.
-_LOST_FOR = 100.0  # radii of motion by which the spells without a likely pose may outweigh the others
-_LEEWAY = 1.5  # A visit to a place may be so many times less exact than the end of a trip.
+_TRY = 400  # steps of a log, in which the robot should find itself on its map
 
 
 def cut_into_cells(arena_map: ArenaMap, places: list[complex], base: float) -> dict[str, np.ndarray]:
@@ -92,62 +88,24 @@ class Cells:
         return xy((points @ [1, 1j] - self._shift) / self._turn)
 
     def poses_of(self, log: Log) -> np.ndarray:
-        arena_map, calibration = self.arena_map, self.agent.metadata.calibration
-        readings = readings_of(log, Cues(senses_of(log, calibration)).closeness, calibration, arena_map.facts.gauges)
-        poses = track_path(arena_map.pose_filter, readings.corrected(arena_map.wheels))
+        poses = track_path(self.arena_map.pose_filter, self._readings(log))
         return np.column_stack([self.on_plan(xy(poses.positions)), wrapped(poses.headings - np.angle(self._turn))])
 
-    def walkers(self, count: int) -> "Walkers":
-        return Walkers(self, count)
+    def finds_itself(self, logs: Sequence[Log]) -> list[bool]:
+        """For stretches of the map's path: whether a robot that is set down there comes to a likely and right pose."""
+        pose_filter, found = self.arena_map.pose_filter, []
+        for number, log in enumerate(logs):
+            path = self.arena_map.path[self.arena_map.path[:, 0] == number]
+            steps = steps_of(self._readings(log)) if len(path) > _TRY else np.zeros(0)
+            for first in range(0, len(path) - _TRY, _TRY // 2):
+                stretch = path[first : first + _TRY]
+                belief = pose_filter.update(pose_filter.belief(), steps[stretch[:, 1].astype(int)])
+                errors = np.hypot(belief["x"] - stretch[:, 2], belief["y"] - stretch[:, 3])
+                is_right = errors[belief["margin"] > LIKELY] < _SPACING * self.agent.dialect.wheel_base
+                found.append(2 * is_right.sum() > len(is_right))
+        return found
 
-
-class Walkers:
-    """`count` robots. Each move is a trip to a cell's centre, which ends on entering that cell."""
-
-    def __init__(self, cells: Cells, count: int) -> None:
-        self._cells, self.fleet = cells, Fleet(cells.agent, cells.arena_map, count, cells.agent.start)
-        self._targets, self._steps = np.full(count, NOWHERE), np.zeros(count, int)
-        self._patience = _LONGEST_MOVE * cells.agent.dialect.wheel_base / cells.agent.policy.stride
-        self._unsure = 0.0
-
-    @property
-    def doubts_map(self) -> bool:
-        """Whether the first robot has been lost too often for the arena to be the map's."""
-        return self._unsure > _LOST_FOR
-
-    def keep(self, robots: np.ndarray) -> None:
-        self.fleet.keep(robots)
-        self._targets, self._steps = self._targets[robots], self._steps[robots]
-
-    def look(self, observations: Observations, exact: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """The robots that need a new target, and for each the cell where its move has ended, or else NOWHERE."""
-        fleet, self._exact = self.fleet, np.full(len(self._targets), NOWHERE) if exact is None else exact
-        trips = [trip or self._send(robot, max(self._exact[robot], 0)) for robot, trip in enumerate(fleet.trips)]
-        fleet.step(observations)
-        self._here = self._cells.at(np.array([here.position for here in fleet.robots]))
-        outcomes = np.array([trip.outcome for trip in trips])
-        sure = np.array([trip.state in (State.FOLLOWING, State.SEARCHING) for trip in trips])
-        first = fleet.robots[0]
-        self._unsure = max(self._unsure + first.motion * (-1 if first.margin > LIKELY else 1), 0)
-        self._steps += sure
-        to_place = self._targets == exact
-        there = (outcomes == ARRIVED) & (self._targets != NOWHERE) | sure & (self._here == self._targets) & ~to_place
-        failed = (outcomes != "") | (self._steps > self._patience) & (self._targets != NOWHERE) & (exact is None)
-        ends = np.where(there, self._targets, np.where(failed & (self._here != exact), self._here, NOWHERE))
-        robots = np.flatnonzero(there | failed | sure & (self._targets == NOWHERE))
-        return robots, ends[robots]
-
-    def go(self, robots: np.ndarray, cells: np.ndarray) -> None:
-        """NOWHERE stands for the cell that the robot is in."""
-        self._targets[robots], self._steps[robots] = np.where(cells == NOWHERE, self._here[robots], cells), 0
-        for robot in robots:
-            self._send(robot, self._targets[robot])
-
-    def speeds(self, observations: Observations) -> np.ndarray:
-        return self.fleet.speeds(observations)
-
-    def _send(self, robot: int, cell: int) -> Trip:
-        leeway = _LEEWAY if cell == self._exact[robot] else math.inf
-        trip = Trip(self.fleet.robots[robot], complex(*self._cells.points[cell]), "", LIKELY, leeway)
-        self.fleet.trips[robot] = trip
-        return trip
+    def _readings(self, log: Log) -> Readings:
+        calibration, gauges = self.agent.metadata.calibration, self.arena_map.facts.gauges
+        closeness = Cues(senses_of(log, calibration)).closeness
+        return readings_of(log, closeness, calibration, gauges).corrected(self.arena_map.wheels)

@@ -13,20 +13,23 @@ from khepera.agents.hand_written import HandWritten
 from khepera.agents.interface import Decision, Observations
 from khepera.agents.places.steering import fit_steering
 from khepera.agents.policy import Metadata, Policy, TrainingReport
-from khepera.agents.route import box, cells, placing
+from khepera.agents.route import cells, placing
 from khepera.agents.route.cells import NOWHERE
 from khepera.agents.route.scouting import Scout, effort
+from khepera.agents.route.walkers import Walkers
 from khepera.agents.views import Flow
 from khepera.errors import MismatchError, TrainingError
 from khepera.logs.reader import Log
 from khepera.navigation.map import ArenaMap
 from khepera.navigation.mapping import survey
+from khepera.navigation.trip import LOST
 from khepera.settings import Arena, schema
 from khepera.settings.arena import plain_name
 from khepera.tasks.dataset import Dataset
 from khepera.tasks.experience import Experience
 from khepera.tasks.goals import Route
 from khepera.tasks.rewards import RewardFunction
+from khepera.tasks.skills import Skill
 from learning.online.replay import ReplayBuffer
 from learning.selection import cq_l
 from learning.slam.readings import xy
@@ -36,13 +39,15 @@ _OUTCOMES = 2  # that are remembered of each action. With so few, a passage that
 _KEPT_MOVES = 2000  # about an hour of the robot's
 _SWEEPS, _LOG_SWEEPS = 3, 200  # over the known moves: as many as fit into one step, and enough to settle
 _USUAL_STOPS = 3  # that `cq_l.steps` is meant for
+_COMPLETING, _FINDING = 0.97, 0.7  # the least shares, of the cells to start in and of the tries to find itself
+_ADD_A_LANDMARK = "put a lamp or a block off the arena's middle, and start again"
 _NO_MAP = "it has no map yet, so it only wanders; give it more steps, and start --from its log"
 _CHANGED = "The arena no longer fits the map, so the robot maps it again."
 
 
 @dataclass
 class Progress:
-    walkers: cells.Walkers | box.Walkers | None
+    walkers: Walkers | None
     stages: np.ndarray
     wandering: dict[str, np.ndarray]
     visits: int = 0
@@ -54,7 +59,7 @@ class CompositionalQ(Agent):
     own_task = Route
     learned = ("q", "gate", "bias")
     task: Route
-    floor: cells.Cells | box.Grid | None = None
+    floor: cells.Cells | None = None
 
     def __init__(self, metadata: Metadata, reward: RewardFunction | None = None) -> None:
         super().__init__(metadata, reward)
@@ -64,6 +69,7 @@ class CompositionalQ(Agent):
         self._moves = ReplayBuffer(_KEPT_MOVES)
         self._scout: Scout | None = None
         self._stage = self._rounds = 0
+        self._found: list[bool] = []  # whether it found itself, in each try on a new map
         self._module: int | None = None
         self._under_way: tuple[int, int] | None = None  # a cell and an action
 
@@ -81,10 +87,10 @@ class CompositionalQ(Agent):
 
     def load(self, arrays: dict[str, np.ndarray]) -> None:
         self.arrays = dict(arrays)
-        if arena_map := ArenaMap.of(self.arrays, self.facts, self.dialect):
-            self.floor = cells.Cells(self, arena_map)
-        else:
-            self.floor = box.Grid(self) if arrays else None
+        arena_map = ArenaMap.of(self.arrays, self.facts, self.dialect)
+        if arrays and not arena_map:
+            raise ValueError("it has modules, but no map")
+        self.floor = cells.Cells(self, arena_map) if arena_map else None
         super().load(arrays)
 
     def resume(self, earlier: Policy) -> None:
@@ -94,17 +100,12 @@ class CompositionalQ(Agent):
             return
         if not self._route.places:
             self._adopt(old._plan)
-        same_box = (old._plan.size, old._plan.lamp) == (self._plan.size, self._plan.lamp)
-        if old._route.places != self._route.places or (isinstance(old.floor, box.Grid) and not same_box):
+        if old._route.places != self._route.places:
             raise MismatchError(
-                "The earlier policy was learned in another box, or with other places. Only the order may change; "
+                "The earlier policy was learned with other places. Only the order may change; "
                 "otherwise leave out --from."
             )
         arrays, shape = dict(earlier.arrays), (*old.floor.neighbours.shape, _OUTCOMES)
-        if "tries" in arrays:  # A policy of a measured box counted its moves, which all came out as meant.
-            made = np.where(old.checked("tries", float, *shape[:2]) > 0, old.floor.neighbours, NOWHERE)
-            arrays["outcomes"] = np.repeat(made[..., None], _OUTCOMES, axis=2)
-            del arrays["tries"]
         if list(map(plain_name, old._route.order)) != list(map(plain_name, self._route.order)):
             stages = self.task.stops
             arrays |= {"gate": np.zeros((stages, len(old.floor.goals))), "bias": np.zeros(stages)}
@@ -122,8 +123,10 @@ class CompositionalQ(Agent):
     # Driving
 
     def initial_state(self, count: int) -> Progress:
-        walkers = self.floor.walkers(count) if self.floor else None
-        return Progress(walkers, np.zeros(count, int), self._wanderer.initial_state(count))
+        return Progress(self._walkers(count), np.zeros(count, int), self._wanderer.initial_state(count))
+
+    def _walkers(self, count: int) -> Walkers | None:
+        return Walkers(self.floor, count, int(self.composer.gate[0].argmax())) if self.floor else None
 
     def keep(self, state: Progress, robots: np.ndarray) -> Progress:
         if state.walkers:
@@ -135,19 +138,23 @@ class CompositionalQ(Agent):
         """The robot goes by the order that its gate has learned."""
         if not (self.floor and state.walkers):
             return Decision(self._wanderer.act(observations, state.wandering), status="no map")
-        in_box = isinstance(self.floor, box.Grid)  # There it was always told.
-        stops = self.floor.goals[self._route.stops if in_box else self.composer.gate.argmax(axis=1)]
-        robots, here = state.walkers.look(observations, stops[state.stages])
-        done, reached = np.zeros((2, len(state.stages)), bool)
-        if len(robots):
-            reached[robots] = here == stops[state.stages[robots]]
-            done = state.stages + reached == len(stops)
-            state.stages = (state.stages + reached) % len(stops)
-            state.visits += int(reached.sum())
-            actions = cq_l.best_actions(self.composer, state.stages[robots], here)
-            state.walkers.go(robots, np.where(here == NOWHERE, NOWHERE, self.floor.neighbours[here, actions]))
-        speeds = state.walkers.speeds(observations)
-        return Decision(speeds, done, reached, "completed the route", f"places reached {state.visits}")
+        walkers, stops = state.walkers, self.floor.goals[self.composer.gate.argmax(axis=1)]
+        (made, failed), trips = walkers.look(observations), walkers.trips
+        reached, gave_up = (
+            made & walkers.is_visit,
+            failed & (walkers.is_visit | [trip.outcome == LOST for trip in trips]),
+        )
+        done = gave_up | (state.stages + reached == len(stops))
+        state.stages = (state.stages + reached) % len(stops)
+        state.visits += int(reached.sum())
+        for robot in np.flatnonzero(made | failed).tolist():
+            here, stage = walkers.here[robot], state.stages[robot]
+            cell = self.floor.neighbours[here, cq_l.best_action(self.composer, stage, here)]
+            # After a move has failed, the modules would only try it again. So the planner takes over for this stage.
+            cell = stops[stage] if failed[robot] or here == stops[stage] else cell
+            walkers.go(robot, cell, is_visit=cell == stops[stage])
+        outcome, notice = (trips[0].outcome, trips[0].reason) if gave_up[0] else ("completed the route", "")
+        return Decision(walkers.speeds(observations), done, reached, outcome, f"places reached {state.visits}", notice)
 
     # Learning from logs
 
@@ -177,7 +184,7 @@ class CompositionalQ(Agent):
         self.arrays |= (
             self.initial_arrays() | order | {"outcomes": np.full((*floor.neighbours.shape, _OUTCOMES), NOWHERE)}
         )
-        self._moves = ReplayBuffer(_KEPT_MOVES)
+        self._moves, self._found = ReplayBuffer(_KEPT_MOVES), floor.finds_itself(dataset.logs)
         moves = [self._remember(*move) for move in floor.crossings([log.pauses for log in dataset.logs])]
         self._learn_elements(_LOG_SWEEPS)
         for _ in range(_LOG_SWEEPS if moves else 0):
@@ -202,20 +209,18 @@ class CompositionalQ(Agent):
         cq_l.chances(spare, 0)
 
     def explore(self, observations: Observations, state: Progress, epsilon: float) -> Decision:
-        if not self.floor or self._scout or (isinstance(state.walkers, cells.Walkers) and state.walkers.doubts_map):
+        if not self.floor or self._scout or (state.walkers and state.walkers.doubts_map):
             return self._scouting(observations, state)
-        state.walkers = state.walkers or self.floor.walkers(1)
-        robots, here = state.walkers.look(observations, None)
-        for cell in here.tolist():
-            if self._under_way and cell != NOWHERE:
-                self.learn_move(*self._under_way, cell)
-            elif self._under_way and isinstance(
-                self.floor, cells.Cells
-            ):  # It met what is not on the map, and got lost.
-                self.learn_move(*self._under_way, self._under_way[0])
-            self._under_way = None if cell == NOWHERE else (cell, self.choose_move(cell))
-            state.walkers.go(robots, np.array([self.floor.neighbours[self._under_way] if self._under_way else NOWHERE]))
-        return Decision(state.walkers.speeds(observations), status=f"rounds {self._rounds}")
+        walkers = state.walkers = state.walkers or self._walkers(1)
+        assert walkers
+        (made,), (failed,) = walkers.look(observations)
+        if made or failed:
+            cell = int(walkers.here[0])
+            if self._under_way:  # A move that failed has gained nothing, wherever the search for a way has led.
+                self.learn_move(*self._under_way, cell if made else self._under_way[0])
+            self._under_way = (cell, self.choose_move(cell)) if made else None
+            walkers.go(0, self.floor.neighbours[self._under_way] if self._under_way else NOWHERE)
+        return Decision(walkers.speeds(observations), status=f"rounds {self._rounds}")
 
     def observe(self, step: Experience, on_policy: bool) -> None:
         """One step teaches nothing. `explore` learns from each whole move, as it ends."""
@@ -294,16 +299,33 @@ class CompositionalQ(Agent):
             lacks.append(f"the gate has not learned stage {', '.join(unsure)}")
         return [f"{lack}; go on with `khepera learn --method cq-l --from POLICY`" for lack in lacks]
 
+    def skills(self, steps: Experience) -> list[Skill]:
+        """The route is rehearsed from every cell, as if each move came out as meant."""
+        if not (floor := self.floor):
+            return []
+        here = starts = np.arange(len(floor.points))
+        completes = np.ones(len(starts), bool)
+        for stage, module in enumerate(self.composer.gate.argmax(axis=1)):
+            onward = floor.neighbours[starts, self.composer.q[module].argmax(axis=1)]
+            onward = np.where((onward == NOWHERE) | (starts == floor.goals[module]), starts, onward)
+            for _ in starts:
+                here = onward[here]
+            completes &= (here == floor.goals[module]) & self.task.pays(stage, floor.names[module])
+        return [
+            Skill("would complete its route", "starts on its map", completes, _COMPLETING),
+            Skill("found itself on its map", "tries", np.array(self._found, bool), _FINDING, _ADD_A_LANDMARK),
+        ]
+
     def flows(self) -> list[Flow]:
         if not (floor := self.floor):
             return []
-        points = floor.on_plan(floor.points) if isinstance(floor, cells.Cells) else floor.points
+        points = floor.on_plan(floor.points)
         targets = points[floor.neighbours[np.arange(len(points)), self.composer.q.argmax(axis=2)]]
         targets[np.arange(len(targets)), floor.goals] = points[floor.goals]
         return [Flow(f"Module for {name}", points, ends) for name, ends in zip(floor.names, targets, strict=True)]
 
     def poses_of(self, log: Log) -> np.ndarray:
-        return self.floor.poses_of(log) if isinstance(self.floor, cells.Cells) else np.full((len(log), 3), np.nan)
+        return self.floor.poses_of(log) if self.floor else np.full((len(log), 3), np.nan)
 
     def _gates(self) -> list[np.ndarray]:
         return [cq_l.chances(self.composer, stage) if self.floor else np.zeros(1) for stage in range(self.task.stops)]
