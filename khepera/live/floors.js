@@ -27,16 +27,16 @@ function drawMap(pen, view) {
   drawDiscs(pen, view, located.gone ?? [], "green", 2.2);
   drawLine(pen, view, located.path ?? [], { lineWidth: 3 });
   drawBelief(pen, view, (located.belief ?? []).flat());
-  tour.forEach(([, ...point], index) => {
-    drawDiscs(pen, view, [point], "blue", 9);
-    Object.assign(pen, { fillStyle: "white" }).fillText(index + 1, view.x(point[0]), view.y(point[1]) + 0.5);
-  });
   if (located.pose) {
     const [x, y, heading] = located.pose;
     if (located.radius) drawDiscs(pen, view, [[x, y]], "purple", (located.radius + robot.radius) * view.scale, 0.15);
     drawRobot(pen, view, robot, [x, y], heading);
   }
   drawLandmarks(pen, view, { lamps: plan?.lamps ?? [], places });
+  tour.forEach(([, ...point], index) => {
+    drawDiscs(pen, view, [point], "blue", 7);
+    Object.assign(pen, { fillStyle: "white" }).fillText(index + 1, view.x(point[0]), view.y(point[1]) + 0.5);
+  });
 }
 
 const rounded = (point) => point.map(Math.round);

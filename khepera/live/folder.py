@@ -1,12 +1,13 @@
 """The one folder in which a page may name files."""
 
+import contextlib
 import itertools
 import os
 import re
 from pathlib import Path
 
 from khepera.errors import FileError
-from khepera.files import FilePath, make_folder
+from khepera.files import FilePath, kind_of, make_folder
 
 _PLAIN = re.compile(r"\w[\w .,()+-]*")
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\..*)?", re.IGNORECASE)  # on Windows, in any folder
@@ -27,9 +28,14 @@ class Folder:
 
     def listing(self) -> dict[str, object]:
         """The newest logs, and names that would replace nothing."""
-        logs = sorted(self.path.glob("*.log"), key=lambda log: -log.lstat().st_mtime)[:_MOST_LISTED]
+        ages = {}
+        for path in self.path.glob("*.log"):
+            with contextlib.suppress(OSError, FileError):
+                if self.file(path.name, ".log").is_file() and kind_of(path) == "log":
+                    ages[path.name] = -path.stat().st_mtime
+        logs = sorted(ages, key=ages.__getitem__)[:_MOST_LISTED]
         names = {"log": self._free_name(".log"), "policy": self._free_name(".policy")}
-        return {"path": str(self.path), "logs": [log.name for log in logs], "free": names, "recorded": self.recorded}
+        return {"path": str(self.path), "logs": logs, "free": names, "recorded": self.recorded}
 
     def _free_name(self, ending: str) -> str:
         names = itertools.chain([f"table{ending}"], (f"table-{number}{ending}" for number in itertools.count(2)))

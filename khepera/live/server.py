@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ipaddress
 import json
+import logging
 import secrets
 import socket
 import threading
@@ -16,6 +17,7 @@ from urllib.parse import urlsplit
 
 import jinja2
 from aiohttp import WSMsgType, web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from khepera.errors import PortError
@@ -28,6 +30,9 @@ _FRAME, _GLANCE = 0.03, 0.02  # seconds between a page's answer and its next pic
 _OWN_STALL = 0.2  # seconds. If the server itself stood still for longer, the page is not to blame for its silence.
 _LONGEST_READ = 1 << 20  # bytes. A longer one is not even read, and ends its connection.
 _SILENT = "The driving page fell silent, so the robot has stopped."
+_LOG = logging.getLogger(__name__)
+# A malformed request gets its answer, and is no fault of the server's.
+_LOG.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
 
 @dataclass(eq=False)
@@ -53,6 +58,7 @@ class Server:
         self._name = (socket.gethostname() if ipaddress.ip_address(number).is_unspecified else host).lower()
         self.address = f"http://{f'[{self._name}]' if ':' in self._name else self._name}:{port}/?token={self._token}"
         self._driver: _Page | None = None
+        self._may_be_moving = False  # whether anything has been asked for since the last stop
         folders = [Path(__file__).parent, Path(__file__).parents[1] / "reports"]
         templates = jinja2.Environment(loader=jinja2.FileSystemLoader(folders), autoescape=True)
         self._template = templates.get_template("live.html")
@@ -72,28 +78,29 @@ class Server:
     async def _serve(self, finished: threading.Event) -> None:
         application = web.Application(middlewares=[self._admit])
         application.add_routes([web.get("/", self._send_page), web.get("/socket", self._converse)])
-        runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
+        runner = web.AppRunner(application, access_log=None, logger=_LOG, shutdown_timeout=0.1)
         await runner.setup()
         try:
             await web.SockSite(runner, self._listener).start()
             await self._watch_driver(finished)
         finally:
-            self._station.stop("The page's server has ended, so the robot has stopped.")
+            self._stop("The page's server has ended, so the robot has stopped.")
             await runner.cleanup()
 
     async def _watch_driver(self, finished: threading.Event) -> None:
-        was_driven = False
         while not finished.is_set():
             before = time.perf_counter()
             await asyncio.sleep(_GLANCE)
             if self._driver and (stall := time.perf_counter() - before) > _OWN_STALL:
                 self._driver.alive_at += stall
-            is_driven = self._driver is not None and not self._driver.is_silent
-            if was_driven and not is_driven:
-                self._station.stop(_SILENT)
-            was_driven = is_driven
+            if self._may_be_moving and self._driver and self._driver.is_silent:
+                self._stop(_SILENT)
             if self._station.must_brake:
                 await asyncio.to_thread(self._station.brake)
+
+    def _stop(self, reason: str) -> None:
+        self._may_be_moving = False
+        self._station.stop(reason)
 
     @web.middleware
     async def _admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -118,7 +125,7 @@ class Server:
         return web.Response(text=self._template.render(nonce=nonce), content_type="text/html", headers=headers)
 
     async def _converse(self, request: web.Request) -> web.WebSocketResponse:
-        page = _Page(web.WebSocketResponse(max_msg_size=_LONGEST_READ, compress=False, timeout=0.1))
+        page = _Page(web.WebSocketResponse(max_msg_size=_LONGEST_READ, compress=False, timeout=0.1, heartbeat=60))
         await page.socket.prepare(request)
         self._driver = self._driver or page
         showing = asyncio.create_task(self._show(page))
@@ -134,24 +141,26 @@ class Server:
             showing.cancel()
             if self._driver is page:
                 self._driver = None
-                self._station.stop("The driving page was closed, so the robot has stopped.")
+                self._stop("The driving page was closed, so the robot has stopped.")
         return page.socket
 
     def _take(self, page: _Page, message: Message) -> None:
         if isinstance(message, Seen):
-            page.alive_at = page.sent_at
+            page.alive_at = max(page.alive_at, page.sent_at)
             page.has_answered.set()
         elif isinstance(message, Stop):
-            self._station.stop("Stopped." if page is self._driver else "Stopped from a page that is watching.")
+            self._stop("Stopped." if page is self._driver else "Stopped from a page that is watching.")
         elif page.is_silent:  # It may have been held up on its way for any time.
+            if page is self._driver:  # It may have been the release of a key.
+                self._stop(_SILENT)
             raise Refused("This page had fallen behind, so that was not done. Try again.")
         elif isinstance(message, TakeOver):
             self._driver = page
-            self._station.stop("Another page has taken over, so the robot has stopped.")
+            self._stop("Another page has taken over, so the robot has stopped.")
         elif self._driver not in (page, None):
             raise Refused("Another page is driving. Take over first.")
         else:
-            self._driver = page
+            self._driver, self._may_be_moving = page, True
             self._station.give(message)
 
     async def _show(self, page: _Page) -> None:

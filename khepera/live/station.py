@@ -102,6 +102,7 @@ class Station:
         if self.activity == Activity.TRAINING and not isinstance(message, messages.Pace | messages.Arrange):
             raise Refused("That cannot be done while it is training.")
         if len(self._inbox) + len(self._chores) >= _MOST_WAITING:
+            self.stop("Too much was asked at once, so the robot has stopped.")
             raise Refused("Too much has been asked at once. Wait a moment.")
         self._inbox.append(message)
 
@@ -221,7 +222,8 @@ class Station:
     def _before_step(self) -> str:
         """The loop asks for keys just before each step, and gets none."""
         if self.pace:
-            self._pacer.period = self.tally.period / self.pace
+            is_hurried = self.activity in (Activity.GOING, Activity.EXPLORING)
+            self._pacer.period = self.tally.period / (self.pace if is_hurried else 1)
             self._pacer.wait()
         for notice in self.tally.notices[self._notices_told :]:
             self._notices_told += 1
@@ -334,10 +336,11 @@ class Station:
             tally = collect(self._watched_line(), log, settings=self._settings)
             self._say(f"{log.name} is saved, with {tally.steps:,} steps. Now train.", "good")
             self._rests_after = log
-        finally:
-            self._folder.recorded += (log.name,)
-            self.pace, self.files = usual_pace, self._folder.listing()
-            self._navigate(None if self.arena_map else self.track.start)
+        except KheperaError as error:
+            self._say(str(error), "poor")
+        self._folder.recorded += (log.name,)
+        self.pace, self.files = usual_pace, self._folder.listing()
+        self._navigate(None if self.arena_map else self.track.start)
 
     def _train(self, logs: list[Path], out: Path) -> None:
         self.activity, self.tour, self._stick = Activity.TRAINING, (), (0, 0)

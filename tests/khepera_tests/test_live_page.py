@@ -28,9 +28,10 @@ def serving(folder, *arguments):
         address = process.stdout.readline().strip()
         assert address.startswith("http://127.0.0.1:"), process.stderr.read()
         yield address
+        assert process.poll() is None, process.stderr.read()
         press_ctrl_c(process)
         assert process.wait(30) == 130
-        assert "Traceback" not in process.stderr.read()
+        assert "Traceback" not in (errors := process.stderr.read()), errors
 
 
 class Script:
@@ -139,6 +140,7 @@ def test_only_the_page_itself_with_its_token_gets_in(slow):
             assert status(whole, Origin=origin, **headers) == 403
         for host in (f"other.example:{address.port}", "127.0.0.1.other.example", "["):
             assert status(whole, Host=host, Origin=f"http://{host}", **headers) in (400, 403)
+    assert status("/", Long="x" * 10_000) == 400
     assert {status(f"{path}?{address.query}") for path in ("/slow.toml", "/../slow.toml", "/live.js")} == {404}
 
 
@@ -334,6 +336,12 @@ def test_a_newcomer_explores_trains_and_drives_a_simulated_robot_with_no_termina
         assert tab.read("state.truth.pose")[:2] == pytest.approx((100, 100), abs=5)
         tab.use("remove", (255, 265), floor="table")
         tab.until("state.table.shapes.length === 2")
+        tab.use("move", (250, 60), (200, 60), floor="table")
+        tab.use("move", (470, 330), (460, 300), floor="table")
+        tab.until("distance(state.table.lamps[0], [460, 300]) < 5")
+        assert np.mean(tab.read("state.table.shapes[1][1]"), axis=0) == pytest.approx((200, 85), abs=5)
+        tab.use("move", (200, 60), (250, 60), floor="table")
+        tab.use("move", (460, 300), (470, 330), floor="table")
 
         chromium.page.select_option("#pace", "30")
         tab.use("go", tab.read("state.plan.lamps[0]"))
