@@ -20,6 +20,7 @@ import numpy as np
 from playwright.sync_api import Page, sync_playwright
 
 import khepera
+from khepera.settings import Settings
 from khepera.sim.emulator import Emulator
 from khepera.sim.serving import PtyServer
 from khepera.sim.wire import Wire
@@ -36,7 +37,7 @@ NOTE_DRAWINGS = f"""
 
 
 class StampingEmulator(Emulator):
-    def __init__(self, settings: khepera.Settings) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.readings: list[float] = []  # when each was taken
         self.changed_at = 0.0  # when the wheels last started or stopped
         super().__init__(khepera.load_arena("corner"), settings)

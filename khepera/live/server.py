@@ -26,7 +26,7 @@ from khepera.live.picture import Picture
 from khepera.live.station import Station
 
 PATIENCE = 0.5  # seconds from sending the last picture that the driving page has answered
-_FRAME, _GLANCE = 0.03, 0.02  # seconds between a page's answer and its next picture, and between checks on the driver
+_FRAME, _GLANCE = 0.02, 0.02  # seconds between a page's answer and its next picture, and between checks on the driver
 _OWN_STALL = 0.2  # seconds. If the server itself stood still for longer, the page is not to blame for its silence.
 _LONGEST_READ = 1 << 20  # bytes. A longer one is not even read, and ends its connection.
 _SILENT = "The driving page fell silent, so the robot has stopped."
