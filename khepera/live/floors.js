@@ -32,7 +32,8 @@ function drawMap(pen, view) {
     if (located.radius) drawDiscs(pen, view, [[x, y]], "purple", (located.radius + robot.radius) * view.scale, 0.15);
     drawRobot(pen, view, robot, [x, y], heading);
   }
-  drawLandmarks(pen, view, { lamps: plan?.lamps ?? [], places });
+  const isInView = ([, x, y]) => view.x(x) > 0 && view.x(x) < pen.width; // A label is always moved on to the canvas.
+  drawLandmarks(pen, view, { lamps: plan?.lamps ?? [], places: places.filter(isInView) });
   tour.forEach(([, ...point], index) => {
     drawDiscs(pen, view, [point], "blue", 7);
     Object.assign(pen, { fillStyle: "white" }).fillText(index + 1, view.x(point[0]), view.y(point[1]) + 0.5);
