@@ -101,9 +101,8 @@ class Floor {
     const [low, high] = [Math.min, Math.max].map((pick) => {
       return [0, 1].map((axis) => this.scene.extent().reduce((most, point) => pick(most, point[axis]), pick()));
     });
-    const corners = [-0.5, 0.5].map((side) => {
-      return [0, 1].map((axis) => (low[axis] + high[axis]) / 2 + this.shift[axis] + (side * (high[axis] - low[axis])) / this.zoom);
-    });
+    const middle = this.shift.map((mm, axis) => mm + (low[axis] + high[axis]) / 2);
+    const corners = [-0.5, 0.5].map((side) => middle.map((mm, axis) => mm + (side * (high[axis] - low[axis])) / this.zoom));
     const view = (this.view = viewOf(corners, state.robot, pen));
     drawGrid(pen, view);
     this.scene.draw(pen, view);

@@ -114,7 +114,9 @@ function thingAt(point) {
   if (index < 0) return;
   const [kind, corners] = shapes[index];
   const middle = [0, 1].map((axis) => corners.reduce((sum, corner) => sum + corner[axis], 0) / corners.length);
-  const draw = (pen, view, to) => drawShapes(pen, view, { shapes: [[kind, corners.map((corner) => carried(corner, middle, to))]] });
+  const draw = (pen, view, to) => {
+    drawShapes(pen, view, { shapes: [[kind, corners.map((corner) => carried(corner, middle, to))]] });
+  };
   return { name: names[index], middle, draw };
 }
 

@@ -116,6 +116,9 @@ function focusPlace() {
   input.select();
 }
 
+/** The oldest comes first. */
+const tickedLogs = () => [...byId("logs").querySelectorAll(":checked")].map(({ value }) => value).reverse();
+
 function redraw() {
   if (!isDrawDue && state.robot) isDrawDue = requestAnimationFrame(draw);
 }
@@ -133,7 +136,8 @@ function showControls() {
   const { activity, mayDrive, tour, located, progress } = state;
   const isExploring = activity === "exploring" || activity === "paused";
   const isBusy = activity === "training" || activity === "disconnected";
-  const [hasMap, hasLog] = [Boolean(state.policy && state.plan) && !isExploring, Boolean(byId("logs").querySelector(":checked"))];
+  const hasMap = Boolean(state.policy && state.plan);
+  const hasLog = tickedLogs().length > 0;
   const tourWaits = tour.length > 0 && activity !== "going";
   const next = hasMap ? "go" : hasLog ? "train" : "explore";
   const shown = {
@@ -148,9 +152,14 @@ function showControls() {
     "table-card": Boolean(state.table) && byId("show-truth").checked,
   };
   for (const [id, isShown] of Object.entries(shown)) byId(id).hidden = !isShown;
+  const idle = Object.entries({
+    body: !mayDrive || isBusy,
+    "#map-card, #go, #places": !hasMap,
+    "#explore, #train, #pad": isExploring,
+    "#train .row": !hasLog,
+  });
   for (const control of document.querySelectorAll("[data-drives] :is(button, input, select)")) {
-    const lacks = { "#map-card, #go, #places": !hasMap, "#explore, #pad": isExploring, "#train .row": !hasLog || isExploring };
-    control.disabled = !mayDrive || isBusy || Object.entries(lacks).some(([where, isLacking]) => isLacking && control.closest(where));
+    control.disabled = idle.some(([where, isIdle]) => isIdle && control.closest(where));
   }
   for (const form of document.forms) form.querySelector("button").classList.toggle("main", form.id === next);
   byId("next").setAttribute("form", next);
@@ -189,7 +198,9 @@ addEventListener("keydown", (event) => {
 addEventListener("keyup", (event) => event.code in KEYS && hold(KEYS[event.code], false));
 for (const kind of ["blur", "visibilitychange", "contextmenu"]) addEventListener(kind, letGo); // No release would be heard.
 addEventListener("change", redraw);
-byId("map-card").addEventListener("click", ({ target, detail }) => detail && target.closest(".tools") && setTimeout(() => document.activeElement.blur()));
+addEventListener("pointerup", ({ target }) => {
+  if (target.closest(".tools")) setTimeout(() => document.activeElement.blur()); // The arrows go on driving.
+});
 
 for (const button of byId("pad").children) {
   button.onpointerdown = () => button.disabled || hold(button.dataset.key, true);
@@ -204,7 +215,7 @@ byId("pace").onchange = ({ target }) => send("pace", { times: Number(target.valu
 
 const FORMS = {
   explore: () => ({ log: byId("log").value }),
-  train: () => ({ policy: byId("policy").value, logs: [...byId("logs").querySelectorAll(":checked")].map(({ value }) => value).reverse() }),
+  train: () => ({ policy: byId("policy").value, logs: tickedLogs() }),
   go: () => ({ place: byId("goal").value }),
 };
 addEventListener("submit", (event) => {

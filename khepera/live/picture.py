@@ -4,7 +4,8 @@ import math
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from khepera.live.station import Activity, Station
+from khepera.live.agenda import Activity
+from khepera.live.station import Station
 from khepera.navigation.map import ArenaMap
 from khepera.navigation.trip import State
 from khepera.perception.calibration import nominal_calibration
@@ -32,15 +33,15 @@ class Picture:
         self._plan: dict[str, Any] | None = None
 
     def parts(self) -> dict[str, Any]:
-        station = self._station
-        tally, track, table, policy = station.tally, station.track, station.table, station.policy
-        is_exploring = station.activity in (Activity.EXPLORING, Activity.PAUSED)
-        own_map = None if is_exploring else station.arena_map
+        station, agenda = self._station, self._station.agenda
+        tally, track, table, policy = station.tally, station.track, agenda.table, station.policy
+        is_exploring = agenda.activity.is_recording
+        own_map = None if is_exploring else agenda.arena_map
         calibration = policy.metadata.calibration if policy else nominal_calibration(tally.dialect, tally.period)
         return {
-            "activity": station.activity,
+            "activity": agenda.activity,
             "doing": self._doing(),
-            "said": station.said,
+            "said": agenda.said,
             "progress": tally.steps / tally.limit if is_exploring and tally.limit else None,
             "step": tally.steps,
             "missedTicks": tally.timing.missed_ticks,
@@ -52,25 +53,25 @@ class Picture:
             "plan": self._plan_of(own_map or track.grown_map),
             "places": [(name, *point) for name, point in own_map.facts.names.items()] if own_map else [],
             "zones": own_map.facts.keep_out if own_map else [],
-            "tour": station.tour,
+            "tour": agenda.tour,
             "policy": station.policy_file.name if own_map and station.policy_file else None,
             "files": station.files,
-            "pace": station.pace,
+            "pace": agenda.pace,
             "table": table and table.plan(),
             "truth": table and table.truth(),
         }
 
     def _doing(self) -> str:
-        station = self._station
-        trip, tour = station.trip, station.tour
-        if station.tally.blind and station.activity != Activity.DISCONNECTED:
+        station, agenda = self._station, self._station.agenda
+        trip, tour = station.trip, agenda.tour
+        if station.tally.blind and agenda.activity != Activity.DISCONNECTED:
             return "The robot does not answer. Lift it if it moves"
-        if station.activity == Activity.GOING and tour:
+        if agenda.activity == Activity.GOING and tour:
             left = f"{round(trip.distance_left, -1):.0f} mm to go" if math.isfinite(trip.distance_left) else ""
             return ": ".join(filter(None, [f"Going to {tour[0].label}", _STATES.get(trip.state, left)]))
-        if station.activity == Activity.EXPLORING:
+        if agenda.activity == Activity.EXPLORING:
             return f"Exploring: {station.tally.controller.status()}"
-        return _ACTIVITIES.get(station.activity, "Standing still")
+        return _ACTIVITIES.get(agenda.activity, "Standing still")
 
     def _plan_of(self, arena_map: ArenaMap | None) -> dict[str, Any] | None:
         """The last one stands in until this one is traced."""

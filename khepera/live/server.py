@@ -53,7 +53,7 @@ class _Page:
 class Server:
     def __init__(self, station: Station, listener: socket.socket, host: str) -> None:
         self._station, self._picture, self._listener = station, Picture(station), listener
-        self._token = secrets.token_urlsafe(24)
+        self._agenda, self._token = station.agenda, secrets.token_urlsafe(24)
         number, port = listener.getsockname()[:2]
         self._name = (socket.gethostname() if ipaddress.ip_address(number).is_unspecified else host).lower()
         self.address = f"http://{f'[{self._name}]' if ':' in self._name else self._name}:{port}/?token={self._token}"
@@ -95,12 +95,12 @@ class Server:
                 self._driver.alive_at += stall
             if self._may_be_moving and self._driver and self._driver.is_silent:
                 self._stop(_SILENT)
-            if self._station.must_brake:
+            if self._agenda.is_stopping and not self._agenda.pace:  # A simulated robot only moves when told.
                 await asyncio.to_thread(self._station.brake)
 
     def _stop(self, reason: str) -> None:
         self._may_be_moving = False
-        self._station.stop(reason)
+        self._agenda.stop(reason)
 
     @web.middleware
     async def _admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -161,7 +161,7 @@ class Server:
             raise Refused("Another page is driving. Take over first.")
         else:
             self._driver, self._may_be_moving = page, True
-            self._station.give(message)
+            self._agenda.give(message)
 
     async def _show(self, page: _Page) -> None:
         """Send those parts of the picture that have changed."""

@@ -14,6 +14,7 @@ from khepera.api.connecting import open_port, settings_for, settings_under
 from khepera.api.evaluating import own_arena
 from khepera.evaluation.twins import robot_for
 from khepera.files import FilePath
+from khepera.live.agenda import Agenda
 from khepera.live.folder import Folder
 from khepera.live.messages import FASTEST
 from khepera.live.server import Server, listen
@@ -62,7 +63,8 @@ def ui(
             line.close()
             connection = dataclasses.replace(connection, port=line, unpaced=True)
             table, pace = SimulatedTable(line.wire.emulator.world), pace or 1
-        station = Station(connection, settings, None if policy is None else Path(policy), Folder(folder), table, pace)
+        file = None if policy is None else Path(policy)
+        station = Station(Agenda(table, pace), connection, settings, file, Folder(folder))
         cleanup.callback(station.close)
         station.connect()
         cleanup.callback(sys.setswitchinterval, sys.getswitchinterval())
