@@ -221,7 +221,8 @@ class Station:
         self.track, agenda.pace, agenda.has_explored_enough = Track(), usual_pace and messages.FASTEST, False
         try:
             tally = collect(self._watched_line(), log, settings=self._settings)
-            agenda.say(f"{log.name} is saved, with {tally.steps:,} steps. Now train.", "good")
+            saved = f"{log.name} is saved, with {tally.steps:,} steps. Now train."
+            agenda.say(tally.reason or saved, "poor" if tally.reason else "good")
         except KheperaError as error:
             agenda.say(str(error), "poor")
         self._folder.recorded += (log.name,)

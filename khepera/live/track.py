@@ -15,6 +15,7 @@ from khepera.runtime.tally import Tally
 _TRAIL, _CRUMB = 500, 0.25  # points, and the wheel bases between them
 _MOST_POINTS = 1000  # of each kind
 _SOONEST = 0.02  # seconds between notes; a simulated robot may step far more often than a page is drawn
+_SKETCH = "A first sketch"
 
 
 class Track:
@@ -53,14 +54,14 @@ class Track:
         self._reckoning.step(tally.observation)
         grown_map, pose = getattr(tally.controller, "arena_map", None), getattr(tally.controller, "pose", None)
         if grown_map is not self.grown_map:  # Each has its own frame.
-            self.grown_map, self.trail = grown_map, ()
+            self.grown_map, self.trail, self.located = grown_map, (), {"words": _SKETCH}
         if not grown_map:
             self._go_by_wheels(in_radians(self._reckoning.pose[:3]), tally)
         elif pose:
             self._go_by_wheels(pose, tally)
 
     def _go_by_wheels(self, pose: Start, tally: Tally) -> None:
-        self.located = {"pose": pose, "words": "A first sketch" if self.grown_map else "So far, only the wheels' trail"}
+        self.located = {"pose": pose, "words": _SKETCH if self.grown_map else "So far, only the wheels' trail"}
         if not self.trail or math.dist(self.trail[-1], pose[:2]) > _CRUMB * tally.dialect.wheel_base:
             self.trail = (*self.trail[-_TRAIL:], (round(pose[0]), round(pose[1])))
 
