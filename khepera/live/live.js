@@ -209,7 +209,9 @@ for (const button of byId("pad").children) {
   button.onkeyup = ({ key }) => void (key === "Enter" && hold(button.dataset.key, false));
   button.oncontextmenu = (event) => (event.stopPropagation(), false); // A long press is how it is used.
 }
-for (const button of document.querySelectorAll("[data-sends]")) button.onclick = () => send(button.dataset.sends);
+for (const button of document.querySelectorAll("[data-sends]")) {
+  button.onclick = ({ detail }) => void (detail < 2 && send(button.dataset.sends)); // It may appear under a double click.
+}
 byId("stop").onpointerdown = byId("stop").onclick = stop; // A second finger makes no click.
 byId("pace").onchange = ({ target }) => send("pace", { times: Number(target.value) });
 
