@@ -49,7 +49,7 @@ def scores(seeds: range, folder: Path, arenas: list[str]) -> None:
         if method == "cq-l":
             logs = {seed: folder / f"{arena}-{seed}.log" for seed in seeds}
             for seed, log in logs.items():
-                khepera.collect(port(arena, seed), log, seed=seed)
+                khepera.collect(port(arena, seed), log, steps=4500, seed=seed)
             trained = {seed: khepera.load_agent(khepera.train(log, method=method)) for seed, log in logs.items()}
             show("collect and train", [success(agent, seed) for seed, agent in trained.items()])
 

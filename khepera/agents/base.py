@@ -42,6 +42,7 @@ class Agent(ABC):
     Options: ClassVar[type[Options]] = Options  # its table of settings, whose values are in `options`
     own_task: ClassVar[type[ArenaTask] | None] = None  # for a method that serves one task only
     learned: ClassVar[tuple[str, ...]] = ()  # the arrays that `randomised` replaces, if not all of them
+    wanted_steps: ClassVar[int] = 0  # in its logs, if it needs more than `collect` takes for a map
     replay_interval: ClassVar[int] = 20  # The replays of so many steps are learned together, which is quicker.
     needs_next_actions: ClassVar[bool] = False  # as SARSA does; each `update` then waits for the next action
     rewards_follow_cues: ClassVar[bool] = False  # Its own `rewards` reads no raw readings, so steps can be varied.

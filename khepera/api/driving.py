@@ -10,12 +10,13 @@ from khepera.agents.teleop import Teleop
 from khepera.api.connecting import connect, settings_for, settings_under
 from khepera.errors import MismatchError
 from khepera.files import FilePath
+from khepera.logs.reader import log_of
 from khepera.navigation.exploring.explorer import Explorer
 from khepera.perception.observation import in_radians
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import Controller
 from khepera.runtime.progress import Expectations
-from khepera.runtime.session import Connection
+from khepera.runtime.session import Connection, Session
 from khepera.runtime.tally import FINISHED, TIMED_OUT, Tally
 from khepera.settings import Settings
 
@@ -34,13 +35,43 @@ def collect(
     seed: int | None = None,
     settings: Settings | None = None,
 ) -> Tally:
-    """Explore at random and record a log. Without a seed, a new one is drawn and recorded."""
+    """Explore and record a log, until the map is whole or for so many `steps`. If it gives up, there is a `reason`.
+
+    Without a seed, a new one is drawn and recorded.
+    """
     seed = secrets.randbelow(1 << 31) if seed is None else seed
     with connect(port, settings, out) as session:
         session.settle_period()
+        if steps is None and _is_for_a_map(session.settings):
+            return _explore_until_whole(session, str(out), seed)
         steps = session.settings.collect.steps if steps is None else steps
         explorer = explorer_for(steps, session.dialect, session.settings, seed)
         return session.run(explorer, steps, command="collect", seed=seed)
+
+
+def _is_for_a_map(settings: Settings) -> bool:
+    """Other methods, tasks and explorers have no use for a map, or none that tells when they have had enough."""
+    chosen = settings.method, settings.collect.explorer, settings.task.goal, settings.task.reward_from
+    is_usual = chosen == ("kohonen", "covering", "lamp", "sensors")
+    return is_usual and settings.places.learn and "collect.steps" not in settings.given
+
+
+def _explore_until_whole(session: Session, path: str, seed: int) -> Tally:
+    """Mapping takes longer than a step, so the robot stands for it. That also lets a seed give the same log again."""
+    from khepera.navigation.exploring.mapping_explorer import MappingExplorer  # It brings in SciPy.
+
+    explorer = MappingExplorer(session.dialect, session.settings, seed)
+    with session.loop(explorer, None, command="collect", seed=seed) as (loop, tally):
+        loop.kept = []
+        while not explorer.outcome:
+            loop.run(until=lambda: tally.steps >= explorer.mapping_due)
+            if tally.outcome:
+                return tally
+            loop.stand()
+            explorer.take_stock(log_of(path, session.header, iter(loop.kept)))
+            loop.go_on(session.expectations)
+        tally.outcome, tally.reason = explorer.outcome, explorer.reason
+    return tally
 
 
 def run(

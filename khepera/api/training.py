@@ -60,6 +60,8 @@ def train(
         note_arena(agent, recorded)
         report = agent.fit(dataset) or TrainingReport()
         lacks = agent.task.shortcomings(dataset.transitions, dataset.calibrations, dataset.logs)
+        if (steps := sum(map(len, loaded))) < (wanted := kind.wanted_steps):
+            lacks.append(f"{steps:,} steps are few for {kind.name}; record with `khepera collect --steps {wanted}`")
         failings = unlearned(agent.skills(dataset.transitions))
         shortcomings = (*dataset.findings, *lacks, *report.shortcomings, *agent.shortcomings(), *failings)
         report = replace(report, transitions=len(dataset.transitions), shortcomings=shortcomings)

@@ -54,18 +54,22 @@ def _session(
 @click.command()
 @options.connection
 @click.option("--out", required=True, type=options.PATH, metavar="LOG", help="The log to create.")
-@click.option("--steps", type=options.COUNT, metavar="N", help="How long to explore.  [default: 4500, or 7.5 minutes]")
+@click.option(
+    "--steps", type=options.COUNT, metavar="N", help="How long to explore.  [default: until the map is whole]"
+)
 @click.option("--seed", type=options.SEED, help="Fixes every random choice.  [default: a new one]")
 @options.settings
 @options.as_json
-def collect(out: str, steps: int | None, seed: int | None, **shared: Any) -> None:
+def collect(out: str, steps: int | None, seed: int | None, as_json: bool, **shared: Any) -> None:
     """Let the robot explore its arena, and record a log.
 
     In a terminal, + rewards, - punishes, 1 to 9 name the place where the robot is, space pauses so that you can move
     it, and q finishes.
     """
-    with _session(log=out, **shared) as (connection, settings):
-        khepera.collect(connection, out, steps=steps, seed=seed, settings=settings)
+    with _session(log=out, as_json=as_json, **shared) as (connection, settings):
+        tally = khepera.collect(connection, out, steps=steps, seed=seed, settings=settings)
+    if tally.reason:
+        raise click.exceptions.Exit(1) if as_json else KheperaError(tally.reason)
 
 
 @click.command(short_help="Drive by a policy, to the lamp or to a place.")

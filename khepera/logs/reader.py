@@ -150,9 +150,11 @@ def load_log(path: FilePath | Log) -> Log:
         return path
     if not isinstance(path, str | os.PathLike):
         raise wrong_kind(path, "a log or its file. `import_csv` makes a log of a table that is saved as CSV")
-    header = read_header(path)
+    return replace(log_of(str(path), read_header(path), read_records(path, Values)), digest=_digest_of(path))
+
+
+def log_of(path: str, header: Header, records: Iterator[Values]) -> Log:
     sensors = dialect_named(header.robot.dialect).sensors
-    records = read_records(path, Values)
     batches = [_columns([], sensors)]
     places: dict[int, str] = {}
     episodes: dict[int, Episode] = {}
@@ -167,9 +169,7 @@ def load_log(path: FilePath | Log) -> Log:
     counters = columns.pop("counters")
     complete = len(counters) == len(columns["step"]) > 0
     counted = counters if complete else None
-    return Log(
-        str(path), header, counters=counted, places=places, episodes=episodes, digest=_digest_of(path), **columns
-    )
+    return Log(path, header, counters=counted, places=places, episodes=episodes, digest="", **columns)
 
 
 def _columns(steps: list[Values], sensors: int) -> dict[str, np.ndarray]:

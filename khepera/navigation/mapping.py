@@ -17,6 +17,7 @@ from khepera.tasks.base import Task
 from khepera.tasks.dataset import Dataset
 from khepera.tasks.experience import MARK_DELAY
 from learning.localisation.tracking import track_path
+from learning.slam.loop_closing import SOUND
 from learning.slam.map_building import build_map
 from learning.slam.readings import Poses, Readings, Wheels
 from learning.slam.recovery import recover_path
@@ -70,6 +71,7 @@ class _Draft:
     problem: str = ""
     gaps: Sequence[str] = ()
     disputed: Sequence[complex] = ()  # places where some steps contradict the others
+    unfinished: ArenaMap | None = None  # a sound map that has too many holes to be kept
 
     @property
     def flaws(self) -> tuple[bool, int]:
@@ -87,6 +89,15 @@ def survey(dataset: Dataset, task: Task, key_names: list[str]) -> Surveyed:
     result.arena_map = dataclasses.replace(arena_map, facts=replace(arena_map.facts, goal=goal, names=names))
     _describe(result, draft, recordings)
     return result
+
+
+def map_so_far(dataset: Dataset, arrival: float) -> tuple[ArenaMap | None, list[str]]:
+    """The map of one log, even if it is unfinished, and the flaws that `survey` would find in it."""
+    recordings = _recordings(dataset)
+    draft = _best_draft(recordings, arrival)
+    if not draft.arena_map:
+        return draft.unfinished, [draft.problem]
+    return draft.arena_map, list(filter(None, [_left_out(draft, recordings[0]), *draft.gaps]))
 
 
 def _recordings(dataset: Dataset) -> list[_Recording]:
@@ -148,7 +159,8 @@ def _draft(recordings: list[_Recording], steps: int, gauges: Gauges, arrival: fl
     gauges = gauge(first.log.first(steps), first.cues.closeness[:steps], first.calibration, recovery.wheels)
     ring, seen = gauges.ring(first.log.dialect), readings(gauges).corrected(recovery.wheels)
     grid, poses, tips, outliers = build_map(recovery.poses, seen, ring)
-    if problem := why_no_map(grid, recovery.conflict, counts.sum(), np.isnan(poses.headings).sum()):
+    problem = why_no_map(grid, recovery.conflict, counts.sum(), np.isnan(poses.headings).sum())
+    if recovery.conflict >= SOUND:
         return _Draft(taken, None, problem)
 
     placed, level = np.isfinite(poses.headings), np.concatenate([one.cues.level[:count] for one, count in used])
@@ -157,6 +169,8 @@ def _draft(recordings: list[_Recording], steps: int, gauges: Gauges, arrival: fl
     lamp = _lamp(poses.at(placed), seen[placed], level[placed], arrival)
     facts = MapFacts(cell=grid.cell, gauges=gauges, **recovery.wheels._asdict(), lamp=lamp)
     arena_map = ArenaMap(facts, grid, ring, tips, path)
+    if problem:
+        return _Draft(taken, None, problem, unfinished=arena_map)
     return _Draft(taken, arena_map, gaps=gaps_in(grid, ring), disputed=[outlier.place for outlier in outliers])
 
 

@@ -26,12 +26,12 @@ class TextPlan:
         for point, character in marks + ([(arena_map.facts.lamp, "*")] if arena_map.facts.lamp else []):
             self._put(self._characters, np.array([complex(*point)]), character if character.isalnum() else "*")
 
-    def lines(self, here: Localiser) -> list[str]:
+    def lines(self, here: Localiser | None) -> list[str]:
         """Dots are where the robot may be, and an arrow is where it most likely is."""
         characters = self._characters.copy()
-        if here.belief.length:
+        if here and here.belief.length:
             self._put(characters, here.samples(_DOTS_DRAWN), "·")
-        if here.margin > 1:
+        if here and here.margin > 1:
             self._put(characters, np.array([here.position]), _ARROWS[round(here.heading / (np.pi / 4)) % 8])
         return [line for row in characters.T[::-1] if (line := "".join(row).rstrip())]
 

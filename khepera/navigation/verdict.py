@@ -39,13 +39,18 @@ def gaps_in(grid: OccupancyGrid, ring: Ring) -> list[str]:
             f"{_largest(ndimage.binary_dilation(grid.open_cells, iterations=2), grid.cell)}; lighten any dark wall "
             f"there, or {mend}"
         )
-    widths = 2 * grid.cell * ndimage.distance_transform_edt(grid.ground == GUESSED)
+    widths = unseen_widths(grid)
     if (hidden := widths > _HIDING_PLACE * ring.radius).any():
         gaps.append(
             f"the floor round {_largest(hidden, grid.cell)} was never seen and is taken to be free, though a thing "
             f"{widths.max():.0f} mm across could stand there; if one does, {mend}"
         )
     return gaps
+
+
+def unseen_widths(grid: OccupancyGrid) -> np.ndarray:
+    """For each cell, the width of the largest round thing that could stand there unseen."""
+    return 2 * grid.cell * ndimage.distance_transform_edt(grid.ground == GUESSED)
 
 
 def places_named(points: list[complex]) -> str:

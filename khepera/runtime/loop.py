@@ -30,6 +30,8 @@ class Loop:
     Use it in a `with` block: `run` it, or call `observe` and `command` in turn.
     """
 
+    kept: list[Step] | None = None  # Set this to have the log's steps in memory too.
+
     def __init__(
         self,
         feed: Feed,
@@ -255,6 +257,8 @@ class Loop:
         step.step = self._tally.steps  # One that has waited in a pause gets its number only now.
         if self._log:
             self._log.write(step)
+        if self.kept is not None:
+            self.kept.append(step)
         if step.place:
             self._tally.notices.append(f"The place {step.place} is recorded.")
         self._tally.steps += 1

@@ -15,7 +15,7 @@ _AMPLE_TRANSITIONS = 1400
 _AMPLE_STEPS = 40  # of each kind
 _SILENT = "never responded, so others stand in; check it with `khepera doctor`"
 _FEWEST_MARKS, _AMPLE_MARKS = 10, 300
-_AMPLE_VISITS = 3
+AMPLE_VISITS = 3
 _NEAR = 0.3  # closeness
 
 
@@ -93,7 +93,7 @@ def shortcomings(
         for side, cosine in {"ahead": ahead, "behind": -ahead, "on the left": aside, "on the right": -aside}.items():
             if (count := int((cosine > 0.7).sum())) < _AMPLE_STEPS:
                 lacks.append(f"{_seldom(count)} with the light {side}; record for longer or use a stronger lamp")
-    if lit and task.goal == "lamp" and visits < _AMPLE_VISITS:
+    if lit and task.goal == "lamp" and visits < AMPLE_VISITS:
         lacks.append(
             f"lamp reached {('never', 'once', 'twice')[visits]}; steering needs only its glow, but if `run` "
             "does not announce arrival, lower the lamp or `task.arrival`"

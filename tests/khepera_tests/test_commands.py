@@ -67,7 +67,7 @@ def test_a_replay_port_feeds_the_recorded_bytes_to_any_command(log, policy, tmp_
 def test_keys_and_progress_in_a_real_terminal(server, tmp_path):
     person, terminal = os.openpty()
     os.set_blocking(person, False)
-    arguments = [COMMAND, "collect", "--port", server.port, "--out", tmp_path / "log"]
+    arguments = [COMMAND, "collect", "--port", server.port, "--out", tmp_path / "log", "--steps", "4500"]
     with subprocess.Popen(arguments, stdin=terminal, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
         wait_until(lambda: server.emulator.moving)
         os.write(person, b"+")

@@ -42,7 +42,7 @@ def recorded(folder, person, arena, model, wheels):
         return pressed
 
     port = unpaced(in_memory(wire), keys=keys, watcher=lambda tally: contextlib.nullcontext(watched.append(tally)))
-    khepera.collect(port, folder / "log", seed=0)
+    khepera.collect(port, folder / "log", steps=4500, seed=0)
     log, names = khepera.load_log(folder / "log"), khepera.load_settings({"places": {"names": ["Kitchen"]}})
     policy = khepera.train(log, folder / "policy", settings=names)
     return Recording(log, np.array(path[: len(log)]), policy, str(folder / "policy"))

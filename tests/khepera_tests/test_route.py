@@ -32,7 +32,7 @@ def explored(tmp_path_factory):
         gaps = np.hypot(*(places - wire.emulator.world.positions[0]).T)
         return str(gaps.argmin() + 1) * int(gaps.min() < 35)
 
-    khepera.collect(unpaced(in_memory(wire), keys=keys), log, seed=0)
+    khepera.collect(unpaced(in_memory(wire), keys=keys), log, steps=4500, seed=0)
     return khepera.load_log(log)
 
 

@@ -84,7 +84,8 @@ def run(folder: Path) -> None:
     against_import("`stop`, to its first byte", min(_first_byte_of_stop(shell) for _ in range(7)))
     against_import("`demo`, first time", shell.khepera("demo", 1))
     against_import("`demo`", shell.khepera("demo", 1))
-    against_import("`train`, 4,500 steps", shell.khepera("train khepera-demo/explore.log --out rooms.policy"))
+    shell.khepera("collect --port sim://rooms --out rooms.log --steps 4500 --seed 0 --unpaced", 1)
+    against_import("`train`, 4,500 steps", shell.khepera("train rooms.log --out rooms.policy"))
     against_import("`evaluate`, 200 trials in `rooms`", shell.khepera("evaluate rooms.policy", 1))
 
     short, long = (_on_a_log(shell, steps) for steps in (SHORT, LONG))

@@ -58,6 +58,7 @@ class _Attempt(NamedTuple):
 
 class Paper(MapAgent):
     name = "paper"
+    wanted_steps = 4500
     Options = schema.Paper
     learned = ("q",)
 

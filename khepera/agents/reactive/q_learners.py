@@ -37,6 +37,7 @@ class QTable(ReactiveAgent):
 
 class QNet(ReactiveAgent):
     name = "q-net"
+    wanted_steps = 4500
     Options = schema.QNet
     _SCALES = np.array([2, 2, 2, 2, 1, 1, 0.5])  # A closeness is mostly small, and the last turn is -1, 0 or 1.
     _SETTLING, _SLOWEST = 100_000, 0.1  # the transitions that halve the rate, and the least share of it that is left
@@ -70,6 +71,7 @@ class QNet(ReactiveAgent):
 
 class Hedger(ReactiveAgent):
     name = "hedger"
+    wanted_steps = 4500
     Options = schema.Hedger
     learned = ("q",)
     # A little closeness changes the best action more than much of the light's direction, or the last turn.

@@ -141,6 +141,7 @@ class Srv(Steering):
 
 class Fuzzy(Steering):
     name = "fuzzy"
+    wanted_steps = 4500
     Options = schema.Fuzzy
     learned = ("avoidance", "goal")
     _SUPERVISOR = (0.05, 0.35)  # nearness at which avoidance starts to count, and takes over

@@ -141,6 +141,7 @@ class Team(ReactiveAgent):
 
 class HierarchicalQ(Team):
     name = "hq-l"
+    wanted_steps = 4500
     Options = schema.HqL
     _claim = "Q value of the switch"
 

@@ -95,11 +95,14 @@ class Explorer(Controller):
                 if (yield from self._follow(lap_side, _LAP)):
                     lap_due, lap_side = self._sketch.travelled + _LAP_EVERY, -lap_side
             else:
-                for _ in range(_CROSSINGS):
-                    yield from self._cross()
-                    at_least = self._random.uniform(*_MOVING_ON) if self._random.random() < 0.1 else 0
-                    yield from self._follow(self._random.choice((-1, 1)), at_least)
+                yield from self._roam()
             yield from self._wander()
+
+    def _roam(self) -> Iterator[Speeds]:
+        for _ in range(_CROSSINGS):
+            yield from self._cross()
+            at_least = self._random.uniform(*_MOVING_ON) if self._random.random() < 0.1 else 0
+            yield from self._follow(self._random.choice((-1, 1)), at_least)
 
     def _wander(self) -> Iterator[Speeds]:
         self._walk.forget_plan()
@@ -115,9 +118,12 @@ class Explorer(Controller):
         walls = [math.radians(bearing) for bearing, echo in sensors if echo > self._around.in_view / 2]
         clear = [b for b in bearings if all(math.cos(b - wall) < -0.2 for wall in walls)]
         bearing = max(clear or bearings, key=lambda b: self._sketch.novelty(b) * self._random.uniform(0.7, 1))
+        yield from self._head(bearing, _LONGEST_CROSSING)
+
+    def _head(self, bearing: float, way: float) -> Iterator[Speeds]:
         for _ in range(round(abs(bearing) / (2 * self._stride))):
             yield self._speeds(0, math.copysign(1, bearing))
-        for _ in range(round(_LONGEST_CROSSING / self._stride)):
+        for _ in range(round(way / self._stride)):
             if self._is_blocked():
                 return
             yield self._speeds(1, 0)
@@ -137,7 +143,8 @@ class Explorer(Controller):
         self._follower = follower = WallFollower(self._dialect, side, around.wall_echo)
         start = rounded_at = steady_from = sketch.travelled
         heading, turned, most_turned, sketch.known_wall = sketch.heading, 0.0, 0.0, 0.0
-        while not follower.is_lost and sketch.travelled < start + _LAP and -1.2 < turned < 1.3:
+        end = start + max(_LAP, at_least)
+        while not follower.is_lost and sketch.travelled < end and -1.2 < turned < 1.3:
             most_turned = max(most_turned, turned)
             if turned < most_turned - _CORNER:
                 rounded_at, most_turned = sketch.travelled, turned
@@ -162,7 +169,7 @@ class Explorer(Controller):
                 yield from self._unwind()
                 heading += sketch.heading - before
         self._follower = None
-        return turned >= 1.3 or self._sketch.travelled >= start + _LAP
+        return turned >= 1.3 or sketch.travelled >= end
 
     def _unwind(self) -> Iterator[Speeds]:
         wound = self._around.winding.radians
