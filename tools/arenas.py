@@ -29,13 +29,14 @@ _DRAFTS = 2000
 Table = dict[str, Any]
 
 
-def arena(number: int, kind: str, robot_radius: float, *, door_moved: bool = False) -> Arena:
+def arena(number: int, kind: str, robot_radius: float, *, door_moved: bool = False, scale: float = 1.0) -> Arena:
     """The same arguments give the same arena. About half have low walls, whose shadows end.
 
     With `door_moved` one thing differs, and the lamp can still be reached: a door is at the other end of its wall or,
     where there are no doors, a block stands elsewhere or the opening is on another side.
+    `scale` stretches all but the doors.
     """
-    scale = max(1.0, robot_radius / _WIDEST_SMALL_ROBOT)
+    scale *= max(1.0, robot_radius / _WIDEST_SMALL_ROBOT)
     for attempt in range(_DRAFTS):
         seed = [number, (*KINDS, COURSE).index(kind), attempt]
         drafts = [_Draft(seed[:2], seed, robot_radius, scale, moved) for moved in (False, True)]

@@ -22,6 +22,8 @@ from scenarios import HELD_OUT
 # Each study, with the share of `--logs` that it takes.
 STUDIES = {
     "controllers": (studies.controllers, 1),
+    "lengths": (studies.lengths, 1),
+    "large": (studies.large, 1 / 4),
     "course": (studies.course, 1 / 4),
     "changes": (studies.changes, 1 / 2),
     "carried": (studies.carried_off, 1 / 2),
@@ -32,11 +34,12 @@ STUDIES = {
 
 
 def row(label: str, results: list[studies.Result]) -> str:
-    success, sct, error = np.array(results).T
+    success, sct, error, steps = np.array(results).T
     # Logs differ more than trials do, so the interval is over logs.
     scts = "" if np.isnan(sct).all() else f"{sct.mean():.2f} ± {2 * sct.std(ddof=1) / len(sct) ** 0.5:.2f}"
     errors = "" if np.isnan(error).all() else f"{np.median(error):.0f} ({error.max():.0f})"
-    return f"| {label} | {len(results)} | {success.mean():.1%} | {success.min():.0%} | {scts} | {errors} |"
+    lengths = "" if np.isnan(steps).all() else f"{np.median(steps):.0f} ({steps.max():.0f})"
+    return f"| {label} | {len(results)} | {success.mean():.1%} | {success.min():.0%} | {scts} | {errors} | {lengths} |"
 
 
 @click.command(help=__doc__)
@@ -58,7 +61,8 @@ def main(chosen: tuple[str, ...], logs: int, first: int, tables: str | None, eac
                         click.echo(f"{case.number}: {np.round(list(labelled.values()), 2).tolist()}")
                     for label, result in labelled.items():
                         results[label].append(result)
-            click.echo(f"\n| {name} | logs | success | worst log | SCT | error, mm: median (worst) |\n|{' --- |' * 6}")
+            medians = "error, mm: median (worst) | steps: median (most)"
+            click.echo(f"\n| {name} | logs | success | worst log | SCT | {medians} |\n|{' --- |' * 7}")
             click.echo("\n".join(row(label, rows) for label, rows in results.items()))
 
 

@@ -38,6 +38,7 @@ class Result(NamedTuple):
     success: float
     sct: float = np.nan
     error: float = np.nan  # mm: of the recovered path, or from the point that the robot was sent to
+    steps: float = np.nan  # of the logs
 
 
 class Recording(NamedTuple):
@@ -54,6 +55,7 @@ class Case:
     kind: str = ""
     swapped: bool = False
     lamp: bool = True
+    scale: float = 1.0
 
     def settings(self, *more: Any) -> Settings:
         model = MODELS[0 if self.tables else self.number % 2]
@@ -66,7 +68,7 @@ class Case:
         if self.kind == "corner":
             return khepera.load_arena(self.kind)
         kind = self.kind or arenas.KINDS[self.number // 2 % len(arenas.KINDS)]
-        arena = arenas.arena(self.number, kind, self.settings().robot.radius, door_moved=door_moved)
+        arena = arenas.arena(self.number, kind, self.settings().robot.radius, door_moved=door_moved, scale=self.scale)
         return arena if self.lamp else type(arena)(**{key: getattr(arena, key) for key in _WITHOUT_LAMP})
 
     @property
@@ -83,10 +85,14 @@ class Case:
         )
 
     def record(
-        self, steps: int = 4500, *settings: Any, keys: Callable[[World], Callable[[], str]] | None = None, seed: int = 0
+        self,
+        steps: int | None = 4500,
+        *settings: Any,
+        keys: Callable[[World], Callable[[], str]] | None = None,
+        seed: int = 0,
     ) -> Recording:
         """Through the real driver and loop. A case's plain recording is made once in a run of the benchmark."""
-        name = f"{self.number}-{bool(self.tables)}-{self.kind}-{self.swapped}-{self.lamp}-{steps}-{settings}-{seed}"
+        name = f"{dataclasses.replace(self, tables=self.tables and 'real')}-{steps}-{settings}-{seed}"
         out = Path(os.environ[LOG_FOLDER], "".join(filter(str.isalnum, name)) + (keys.__name__ if keys else ""))
         if not out.exists():
             chosen, port, path = self.settings(*settings), Serial(), []
@@ -114,7 +120,8 @@ class Case:
 
     def learned(self, *recordings: Recording, settings: Settings | None = None) -> Result:
         policy = khepera.train([one.log for one in recordings], settings=settings)
-        return self.score(policy, error=frame_of(policy, *recordings)[2])
+        steps = sum(len(one.log) for one in recordings)
+        return self.score(policy, error=frame_of(policy, *recordings)[2])._replace(steps=steps)
 
 
 _WITHOUT_LAMP = ("size", "outline", "posts", "walls", "blocks")
@@ -139,6 +146,15 @@ def controllers(case: Case) -> dict[str, Result]:
         "kohonen, reflexes alone": case.score(khepera.train(recording.log, settings=case.settings(_NO_MAP))),
         **{name: case.score(hand_written_beside(policy, name)) for name in ("hand-written", "bug")},
     }
+
+
+def lengths(case: Case) -> dict[str, Result]:
+    return {"until the map is whole": case.learned(case.record(None)), "4,500 steps": case.learned(case.record())}
+
+
+def large(case: Case) -> dict[str, Result]:
+    larger = {f"{times} times the area": dataclasses.replace(case, scale=times**0.5) for times in (4, 8)}
+    return {label: one.learned(one.record(None)) for label, one in larger.items()}
 
 
 def course(case: Case) -> dict[str, Result]:

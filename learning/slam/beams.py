@@ -20,6 +20,7 @@ _WIDEST = 0.5  # the cosine of the angle beyond which a sensor is likely to see 
 _ECHO_ERROR = 0.01  # by which the model misses an echo that has no noise
 _FOCUS = (0.77, 0.05)  # mean and deviation
 _SHAPE_DEVIATIONS = (1.0, 1.0, 1.0)  # of the terms of the log of the curve's slope
+_DIVERGED = 8.0  # from the guess, in those terms
 _AIM_DEVIATION, _OFFSET_DEVIATION, _DELAY_DEVIATION = 0.1, 0.1, 0.5  # radians, rims and steps
 _NEAREST, _SHAPE, _FOCUS_AT, _DELAY, _SENSORS = 0, slice(1, 4), 4, 5, 6  # Aims and offsets come last.
 
@@ -104,6 +105,9 @@ def fit_beams(
         own_steps, step = _solve(own, shared, errors * weights, (prior - model) / deviations, deviations, rim)
         walls += own_steps
         model += step
+        if not np.abs(model[_SHAPE] - prior[_SHAPE]).max() < _DIVERGED:  # Echoes of almost black walls fit no curve.
+            model, spread = prior, _OFFSET_DEVIATION * rim
+            break
         model[_FOCUS_AT] = np.clip(model[_FOCUS_AT], 0.4, 1.0)
         spread = 1.5 * np.median(np.abs((seen - expected) / slope)[used]) if used.any() else spread
     aims, offsets = model[_SENSORS:].reshape(2, -1)

@@ -20,7 +20,7 @@ def arena_file(tmp_path, power, size=600):
 @pytest.mark.parametrize("model", ["khepera1", "khepera2"])
 def test_the_main_job_through_a_pty(tmp_path, model):
     with on_tcp(model=model, seed=3) as server:
-        khepera.collect(unpaced(server.port), tmp_path / "log", seed=3)
+        khepera.collect(unpaced(server.port), tmp_path / "log", steps=4500, seed=3)
         khepera.train(tmp_path / "log", tmp_path / "policy")
         world = server.emulator.world
         for _ in range(10):

@@ -24,6 +24,8 @@ _IN_SIGHT = 1.4  # from an open edge, and round the robot
 _MISFIT = 0.75  # between the nearest wall that is sensed and the nearest on the map
 _SHORTEST_EDGE, _WIDEST_GAP = 0.6, 4.0
 _OPPOSITE = -0.85  # the cosine of the angle between two walls' directions
+_LANE_COST, _GOOD_LANE = 10.0, 0.25  # for the turn at a lane's end, and the least share of it all that is unseen
+_DIRECTIONS = np.exp(2j * np.pi * np.arange(72) / 72)
 _LEAD_IN = 30  # steps
 
 
@@ -81,6 +83,17 @@ class GrowingMap:
             near = np.zeros(spots.shape, bool)
             self.map.planner.mark(near, points, within)
             spots &= ~near
+
+    def lane_end(self) -> complex | None:
+        """The wall at the end of the straight line that leads most through unseen floor, if there is much of that."""
+        planner = self.map.planner
+        lines = self.here.position + _DIRECTIONS[:, None] * np.arange(1, sum(self._floor.shape)) * planner.spacing
+        spots = cells_of(lines, planner.spacing, self._floor.shape)
+        is_open = np.logical_and.accumulate(np.isfinite(planner.costs[spots]), axis=1)
+        lengths, unseen = is_open.sum(axis=1), (self._floor[spots] & is_open).sum(axis=1)
+        shares = unseen / (lengths + _LANE_COST * self._radius / planner.spacing)
+        best = shares.argmax()
+        return complex(lines[best, lengths[best] - 1]) if shares[best] > _GOOD_LANE else None
 
     def route_to_unseen(self) -> Route:
         return self.map.planner.route(np.where(self.unseen, 0.0, np.inf))

@@ -23,6 +23,7 @@ from khepera.settings import Settings
 from khepera.tasks.adequacy import AMPLE_VISITS
 from khepera.tasks.dataset import dataset_of
 from khepera.tasks.goals import TASKS
+from learning.slam.occupancy_grid import WALL, OccupancyGrid
 
 GAVE_UP = "gave up"
 
@@ -30,10 +31,10 @@ _BETWEEN_MAPS, _SOONEST = 200, 100  # steps as a rule, and after something has b
 _LONG_LOG = 2500  # steps, beyond which those grow in proportion, as the work of mapping does
 _CHECKS, _FORETOLD = 60, 0.85  # the latest steps beside a wall, and the share of them that earlier maps must explain
 _FEWEST_STEPS, _FEWEST_WALKED = 1600, 520  # that the reflexes need: in all, and of random actions
-_GROWTH = 1.05  # of the floor that was seen, which counts as progress
+_SWEEPS = 2.5  # times over that it may sweep the floor, in lanes as wide as its radius, before it gives up
 _SAME_AREA = 0.03  # by which the last two maps may differ
 _LAP_TRIES, _MOST_LAPS, _LAMP_TRIES = 6, 2, 8
-_WALLED_IN = 0.03  # the share of the floor's edge that may still be open after a lap
+_WALLED_IN, _MOSTLY_WALLED = 0.03, 0.15  # shares of the floor's edge that are still open
 _NEAR_LAMP = 4.0  # radii of the body, from which the light itself leads
 _LONGEST_LAP, _TO_A_WALL, _ALONG_A_WALL = 500.0, 2.5, 3.0  # wheel bases
 _FULL_TURN = 0.8  # radians off course at which the robot turns on the spot
@@ -53,8 +54,9 @@ class MappingExplorer(Explorer):
         self._growing: GrowingMap | None = None
         self._tried_rows: list[int] = []
         self._foretold: deque[bool] = deque([False] * _CHECKS, _CHECKS)
-        self._row = self._walked = self._mapped_at = self._grew_at = self._lamp_tries = 0
-        self._largest, self._was_at_a_loss, self._is_mapping = 0.0, False, False
+        self._row = self._walked = self._mapped_at = self._lamp_tries = 0
+        self._most_steps = USUAL_STEPS
+        self._was_at_a_loss = self._is_mapping = False
 
     def status(self) -> str:
         arena_map, state = self.arena_map, "the map is whole," if self.outcome == FINISHED else "mapped"
@@ -82,14 +84,13 @@ class MappingExplorer(Explorer):
         self._row, self._mapped_at = steps - 1, steps
         self._map_after(_BETWEEN_MAPS)
         self._foretold.extend(last.foretold if last else [False] * _CHECKS)
-        grid = self.arena_map.grid if self.arena_map else None
-        if grid and (seen := grid.area * (1 - grid.guessed_share)) > _GROWTH * self._largest:
-            self._largest, self._grew_at = seen, steps
+        if self.arena_map:
+            self._allow_steps_for(self.arena_map.grid)
         if flaws and self._growing and not self._growing.unseen.any():
             self._tried_rows.clear()  # so that it tries them again
 
         doubts = flaws or self._doubts(last)
-        is_over = steps >= min(max(USUAL_STEPS, 2 * self._grew_at), MAX_STEPS)
+        is_over = steps >= min(self._most_steps, MAX_STEPS)
         # Someone who teaches by marks needs the time to give them.
         has_enough = steps >= (USUAL_STEPS if log.marks.any() else _FEWEST_STEPS) and not self._has_errands
         if not doubts and (has_enough or is_over):
@@ -98,10 +99,16 @@ class MappingExplorer(Explorer):
             why = (
                 f"{MAX_STEPS:,} steps are the most that can be mapped"
                 if steps >= MAX_STEPS
-                else "it has stopped growing"
+                else "more steps are unlikely to help"
             )
             self.outcome = GAVE_UP
             self.reason = f"The map is not whole, and {why}. The log is saved, but {doubts[0]}."
+
+    def _allow_steps_for(self, grid: OccupancyGrid) -> None:
+        """A floor that no walls close in may be as large as it is only because the path is wrong."""
+        lane = self._dialect.radius * self._dialect.wheel_base * self._stride
+        most = MAX_STEPS if grid.open_edge < _MOSTLY_WALLED else 2 * USUAL_STEPS
+        self._most_steps = max(self._most_steps, min(round(_SWEEPS * grid.area / lane), most))
 
     def _map_after(self, steps: int) -> None:
         due = self._mapped_at + round(steps * max(self._mapped_at / _LONG_LOG, 1))
@@ -113,7 +120,7 @@ class MappingExplorer(Explorer):
         except TrainingError as error:
             return None, [str(error)[0].lower() + str(error)[1:].rstrip(".")]
         arena_map, flaws = map_so_far(dataset, self._settings.task.arrival)
-        if not (arena_map and arena_map.grid.room_for(arena_map.ring.radius).any() and len(arena_map.planner.spots)):
+        if not (arena_map and (arena_map.grid.ground == WALL).sum() > 1 and len(arena_map.planner.spots)):
             return None, flaws or ["the map has no room for the robot; make the arena larger, and record again"]
         return GrowingMap(arena_map, dataset.logs[0], dataset.calibration, self._tried_rows), flaws
 
@@ -199,6 +206,9 @@ class MappingExplorer(Explorer):
         self._was_at_a_loss = True
 
     def _look_at_unseen(self, growing: GrowingMap) -> Iterator[Speeds]:
+        if (end := growing.lane_end()) is not None:
+            yield from self._sweep(growing, end)
+            return
         route = growing.route_to_unseen()
         if not len(way := route.way_from(growing.here.position)):
             yield from self._until_next_map()
@@ -209,6 +219,23 @@ class MappingExplorer(Explorer):
             growing.cross_off(way[-1:])
             if abs(way[-1] - growing.here.position) < 2 * growing.here.radius:
                 self._tried_rows.append(self._row)
+
+    def _sweep(self, growing: GrowingMap, end: complex) -> Iterator[Speeds]:
+        """Straight from wall to wall, so that odometry drifts little, and is soon put right."""
+        here = growing.here
+        for _ in range(round(2 * abs(end - here.position) / self._dialect.wheel_base / self._stride)):
+            bearing = here.bearing_of(end)
+            if growing is not self._growing or abs(end - here.position) < here.radius:
+                return
+            if abs(bearing) < _FULL_TURN and (growing.meets_new_wall or self._is_blocked()):
+                break
+            yield self._steer(bearing)
+        growing.cross_off(np.linspace(here.position, end, 100))
+        yield from self._go_round(growing)
+
+    def _steer(self, bearing: float) -> Speeds:
+        turn = min(max(bearing / _FULL_TURN, -1), 1)
+        return self._speeds(1 - abs(turn), turn / (1 + self._around.delay))
 
     def _go_to_lamp(self, growing: GrowingMap) -> Iterator[Speeds]:
         is_near = yield from self._drive(growing, growing.route_to_light(), _NEAR_LAMP * growing.here.radius)
@@ -229,8 +256,7 @@ class MappingExplorer(Explorer):
             if growing.meets_new_wall or patience < 0 or (abs(bearing) < _FULL_TURN and self._is_blocked()):
                 yield from self._go_round(growing)
                 return False
-            turn = min(max(bearing / _FULL_TURN, -1), 1)
-            yield self._speeds(1 - abs(turn), turn / (1 + self._around.delay))
+            yield self._steer(bearing)
         return False
 
     def _go_round(self, growing: GrowingMap) -> Iterator[Speeds]:
