@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from helpers import command, in_memory, unpaced, wired
+from click.testing import CliRunner
+from helpers import in_memory, unpaced, wired
 
 import khepera
+from khepera.cli.robot_commands import collect
 from khepera.navigation.exploring import mapping_explorer
 from learning.slam.occupancy_grid import WALL
 
@@ -82,12 +84,14 @@ def test_a_carry_in_a_pause_does_not_spoil_the_map(tmp_path):
     assert khepera.load_agent(khepera.train(log)).arena_map.grid.area == pytest.approx(820 * 620, rel=0.07)
 
 
-def test_it_says_why_it_gives_up(tmp_path):
-    (arena := tmp_path / "field.toml").write_text("size = [400, 300]\noutline_reflectance = 0.01")
-    words = "--out", tmp_path / "log", "--unpaced", "--seed", 0, "--json"
-    facts = json.loads(command("collect", "--port", f"sim://{arena}", *words, expect=1).stdout)
-    assert facts["outcome"] == "gave up"
-    assert "The map is not whole" in facts["reason"] and "lighte" in facts["reason"]
+def test_it_says_why_it_gives_up_among_black_walls(tmp_path, monkeypatch):
+    monkeypatch.setattr(mapping_explorer, "USUAL_STEPS", 800)
+    (arena := tmp_path / "black.toml").write_text("size = [400, 300]\noutline_reflectance = 0.01")
+    words = "--port", f"sim://{arena}", "--out", str(tmp_path / "log"), "--unpaced", "--seed", "0", "--json"
+    result = CliRunner().invoke(collect, words)
+    facts = json.loads(result.stdout)
+    assert result.exit_code == 1 and facts["outcome"] == "gave up" and facts["steps"] < 2000
+    assert "The map is not whole" in facts["reason"] and "record" in facts["reason"]
 
 
 def test_it_goes_on_no_longer_than_can_be_mapped(tmp_path, monkeypatch):
