@@ -32,7 +32,7 @@ def success(agent: khepera.Agent, seed: int, trials: int = 50) -> float:
 
 
 def show(label: str, values: list[float]) -> None:
-    print(f"  {label}: mean {np.mean(values):.0f}, from {min(values):.0f} to {max(values):.0f}", flush=True)
+    print(f"  {label}: mean {np.mean(values):.1f}, from {min(values):.0f} to {max(values):.0f}", flush=True)
 
 
 def scores(seeds: range, folder: Path, arenas: list[str]) -> None:
