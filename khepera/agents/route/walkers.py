@@ -25,11 +25,10 @@ class Walkers:
         self._cells, self._fleet = cells, Fleet(cells.agent, cells.arena_map, count, cells.agent.start)
         # Where the walls look alike from several sides, only the light tells them apart. It never gives a full lead.
         self._margin = LIKELY if cells.arena_map.grid.is_symmetric and not cells.agent.start else MARGIN
-        self.here, self.is_visit = np.full(count, NOWHERE), np.zeros(count, bool)
+        self.here, self.is_visit = np.full(count, towards), np.zeros(count, bool)
         self._targets, (self._motions, self._lost_for) = np.full(count, NOWHERE), np.zeros((2, count))
         for robot in range(count):
-            self.go(robot, towards)
-        self._targets[:] = NOWHERE
+            self.go(robot, NOWHERE)
 
     @property
     def trips(self) -> list[Trip]:
@@ -65,8 +64,9 @@ class Walkers:
         goal = complex(*cells.points[self.here[robot] if cell == NOWHERE else cell])
         if is_visit:
             self._fleet.trips[robot] = Trip(here, goal, cells.names[cell], self._margin, _LEEWAY)
-        else:
-            self._fleet.trips[robot] = Trip(here, goal, "the next cell", LIKELY, math.inf)
+        else:  # Once it has found itself, a robot that only passes a cell goes by its leading pose.
+            margin = LIKELY if cell == NOWHERE else 0.0
+            self._fleet.trips[robot] = Trip(here, goal, "the next cell", margin, math.inf)
 
     def speeds(self, observations: Observations) -> np.ndarray:
         return self._fleet.speeds(observations)
