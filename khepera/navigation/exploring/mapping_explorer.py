@@ -28,6 +28,7 @@ from learning.slam.occupancy_grid import WALL, OccupancyGrid
 GAVE_UP = "gave up"
 
 _BETWEEN_MAPS, _SOONEST = 200, 100  # steps as a rule, and after something has been found or finished
+_AFTER_NO_MAP = 1.5  # times the steps so far
 _LONG_LOG = 2500  # steps, beyond which those grow in proportion, as the work of mapping does
 _CHECKS, _FORETOLD = 60, 0.85  # the latest steps beside a wall, and the share of them that earlier maps must explain
 _FEWEST_STEPS, _FEWEST_WALKED = 1600, 520  # that the reflexes need: in all, and of random actions
@@ -82,10 +83,10 @@ class MappingExplorer(Explorer):
         self._is_mapping = False
         self.pose, self.arena_map = None, self._growing.map if self._growing else None
         self._row, self._mapped_at = steps - 1, steps
-        self._map_after(_BETWEEN_MAPS)
         self._foretold.extend(last.foretold if last else [False] * _CHECKS)
         if self.arena_map:
             self._allow_steps_for(self.arena_map.grid)
+        self._map_after(_BETWEEN_MAPS)
         if flaws and self._growing and not self._growing.unseen.any():
             self._tried_rows.clear()  # so that it tries them again
 
@@ -112,7 +113,9 @@ class MappingExplorer(Explorer):
 
     def _map_after(self, steps: int) -> None:
         due = self._mapped_at + round(steps * max(self._mapped_at / _LONG_LOG, 1))
-        self.mapping_due = min(due, MAX_STEPS)
+        if not self._growing:  # A path that cannot be recovered takes longest, and a few more steps will not mend it.
+            due = max(due, round(_AFTER_NO_MAP * self._mapped_at))
+        self.mapping_due = min(due, self._most_steps, MAX_STEPS)
 
     def _mapped(self, log: Log) -> tuple[GrowingMap | None, list[str]]:
         try:
@@ -148,7 +151,11 @@ class MappingExplorer(Explorer):
         yield from self._lap(side)
         while True:
             yield from self._unwind()
-            if not (growing := self._growing) or not growing.is_located:
+            if not (growing := self._growing):
+                yield from self._roam()
+                yield from self._wander()
+                yield from self._follow_until(side := -side, partial(self._has_newer_map, None))
+            elif not growing.is_located:
                 yield from self._until_next_map()
             elif growing.unseen.any():
                 yield from self._look_at_unseen(growing)
