@@ -15,6 +15,7 @@ from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 
 import click
+import lasting_studies
 import numpy as np
 import place_studies as studies
 from scenarios import HELD_OUT
@@ -30,6 +31,8 @@ STUDIES = {
     "to": (studies.going_to, 1 / 2),
     "logs": (studies.awkward_logs, 1 / 4),
     "rewards": (studies.rewards, 1 / 4),
+    "plans": (lasting_studies.plans, 1 / 2),
+    "weeks": (lasting_studies.weeks, 1 / 4),
 }
 
 

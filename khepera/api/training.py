@@ -11,10 +11,11 @@ from msgspec.structs import replace
 
 from khepera.agents import registry
 from khepera.agents.base import Agent
-from khepera.agents.loading import new_agent
-from khepera.agents.places.agent import Kohonen
+from khepera.agents.loading import load_agent, load_policy, new_agent
+from khepera.agents.places.agent import Kohonen, with_map
 from khepera.agents.policy import LogReference, Metadata, Policy, TrainingReport, read_policy
 from khepera.agents.seeding import follows_seed
+from khepera.api.updating import updated
 from khepera.errors import FileError, KheperaError, MismatchError, SettingsError, TrainingError
 from khepera.files import POLICY, FilePath, cannot_write, check_output, kind_of
 from khepera.logs.reader import Log, load_log
@@ -35,25 +36,32 @@ def train(
     seed: int = 0,
     settings: Settings | None = None,
     reward: RewardFunction | None = None,
-    arena: Source | None = None,
+    arena: Source | Arena | None = None,
+    start: FilePath | Policy | None = None,
 ) -> Policy:
     """Learn a policy from one log or several, and save it to `out` if that is given.
 
     `method` is a name, FILE.py:NAME, or a subclass of `Agent`.
     `reward` takes an `Experience` and returns a number for each row, in place of the task's weighted terms.
     `arena` holds the maze of `rl-lstm` or the route of `cq-l`; by default it is the one that the logs were made in.
+    For `kohonen` it is a floor plan, which becomes the map.
+    `start` is a policy whose map the logs bring up to date. All else in it stays as it is.
     """
     settings = settings or load_settings()
-    kind = method_for(method, settings, arena)
+    if start is not None:
+        if arena or reward or not issubclass(registry.agent_class(method or settings.method), Kohonen):
+            raise SettingsError("--from keeps the policy's method, reward and plan, so give none of those with it.")
+        return _train_from(start, logs, out, settings)
+    kind = method_for(method, settings, None)
+    floor_plan = _floor_plan(arena, settings) if arena and issubclass(kind, Kohonen) else None
+    kind = kind if floor_plan else method_for(kind, settings, arena)
     with claiming(out):
-        if out is not None and (old := _stored_at(out)) and old.command == "learn":
-            raise FileError(f"{out} was learned on the robot, and no training can bring it back. Choose another name.")
-        sources = listed(logs)
-        loaded = [source if isinstance(source, Log) else load_log(source) for source in sources]
-        if not loaded:
-            raise TrainingError("There is no log to train from. Record one with `khepera collect`.")
+        _keep_learned(out)
+        loaded = _loaded(logs)
         settings, recorded = settings_from(loaded, settings), _recorded_arena(loaded)
         agent = new_agent(kind, settings, loaded[0].dialect, arena=arena or recorded, reward=reward, seed=seed)
+        if floor_plan and isinstance(agent, Kohonen):
+            agent.floor_plan = floor_plan.fitted_to(agent.dialect.radius)
         goes_to_places = isinstance(agent, Kohonen) and agent.task.seeks_lamp
         dataset = dataset_of(loaded, agent.task, settings, seed, may_be_dark=goes_to_places)
         agent.metadata = replace(agent.metadata, command="train", calibration=dataset.calibration)
@@ -76,13 +84,35 @@ def train(
     return agent.policy
 
 
+def _train_from(old: FilePath | Policy, logs: Any, out: FilePath | None, settings: Settings) -> Policy:
+    with claiming(out):  # The old policy is read under the lock, since it may be the same file.
+        agent = with_map(load_agent(load_policy(old), settings), "be brought up to date")
+        if out is not None and (stored := _stored_at(out)) and stored != load_policy(old).metadata:
+            _keep_learned(out)
+        # A log that has been taken in would undo what later ones have shown.
+        known = {log.sha256 for log in agent.metadata.logs}
+        loaded = list({digest: log for log in _loaded(logs) if (digest := log.sha256()) not in known}.values())
+        note_arena(agent, _recorded_arena(loaded))
+        agent.metadata = replace(agent.metadata, logs=agent.metadata.logs + references(loaded))
+        policy = updated(agent, loaded)
+        if out is not None:
+            policy.save(out)
+    return policy
+
+
+def _loaded(logs: Any) -> list[Log]:
+    if loaded := [source if isinstance(source, Log) else load_log(source) for source in listed(logs)]:
+        return loaded
+    raise TrainingError("There is no log to train from. Record one with `khepera collect`.")
+
+
 def listed(given: Any) -> list[Any]:
     """Where several logs or policies may be given, one may stand alone."""
     is_one = isinstance(given, str | Log) or not isinstance(given, Iterable) or hasattr(given, "columns")  # or a table
     return [given] if is_one else list(given)
 
 
-def method_for(method: str | type[Agent] | None, settings: Settings, arena: Source | None) -> type[Agent]:
+def method_for(method: str | type[Agent] | None, settings: Settings, arena: Source | Arena | None) -> type[Agent]:
     kind = registry.agent_class(method or settings.method)
     if arena and not kind.own_task:
         raise SettingsError(
@@ -136,6 +166,22 @@ def claiming(out: FilePath | None) -> Iterator[None]:
         with contextlib.suppress(OSError):  # While it is still held, so that nobody else's lock is removed.
             os.remove(lock.lock_file)
         lock.release()
+
+
+def _floor_plan(source: Source | Arena, settings: Settings) -> Arena:
+    plan = load_arena(source)
+    if not settings.places.learn:
+        raise SettingsError("With places.learn = false the policy has no map. Leave out that setting, or the plan.")
+    if not (plan.corners and plan.walled):
+        raise SettingsError(
+            "A plan needs outer walls to be a map. Give it a `size` or an `outline`, and keep it walled."
+        )
+    return replace(plan, posts=[post for post in plan.posts if not post.speed])
+
+
+def _keep_learned(path: FilePath | None) -> None:
+    if path is not None and (old := _stored_at(path)) and old.command == "learn":
+        raise FileError(f"{path} was learned on the robot, and no training can bring it back. Choose another name.")
 
 
 def _keep_map(path: FilePath, new: Policy) -> None:

@@ -35,7 +35,8 @@ def demo(out: str, seed: int, config: tuple[str, ...], model: str | None) -> Non
     type=click.Choice(["sensors", "marks", "both"], case_sensitive=False),
     help="Marks are the keys pressed while recording.  [default: sensors]",
 )
-@options.plan
+@options.arena(help="A floor plan to take as the map; or the route of cq-l, or the maze of rl-lstm.")
+@click.option("--from", "old", type=options.PATH, metavar="POLICY", help="Bring this policy's map up to date.")
 @options.seed
 @options.settings
 @options.as_json
@@ -45,6 +46,7 @@ def train(
     method: str | None,
     reward_from: str | None,
     arena: str | None,
+    old: str | None,
     seed: int,
     config: tuple[str, ...],
     model: str | None,
@@ -53,7 +55,7 @@ def train(
     """Learn a policy from one log or several."""
     overrides = [{"task": {"reward_from": reward_from}}] if reward_from else []
     settings = khepera.load_settings(*config, *overrides, model=model)
-    policy = khepera.train(logs, out, method=method, seed=seed, settings=settings, arena=arena)
+    policy = khepera.train(logs, out, method=method, seed=seed, settings=settings, arena=arena, start=old)
     summary = f"{text.training_summary(policy.metadata.report)}\nThe policy is {out}."
     click.echo(json.dumps(khepera.info(out)) if as_json else summary)
 

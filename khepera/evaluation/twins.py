@@ -34,7 +34,7 @@ def likeliest_model(policy: Policy) -> str:
 
 
 def _twin(policy: Policy, model: RobotModel, given: tuple[str, ...]) -> np.ndarray:
-    """A unit with what a log can reveal: floors, dark levels, dead sensors and swapped motors. Settings come first."""
+    """A unit with what a log can reveal: floors, dark levels, dead sensors and wheels. Settings come first."""
     body = build_unit(model, 0)
     if policy.metadata.report.transitions:
         calibration = policy.metadata.calibration
@@ -51,4 +51,10 @@ def _twin(policy: Policy, model: RobotModel, given: tuple[str, ...]) -> np.ndarr
             if f"robot.{key}" not in given or key == "light.dark":  # The given level is the middle of these.
                 body[key.partition(".")[2]] = value
         body["light_gain"] *= ~dead_light
+    # A policy with a map corrects its odometry for its own robot's wheels, and would be misled by any others.
+    if places := policy.metadata.facts.get("places"):
+        if not {"robot.wheels.base", "robot.wheels.base_error"} & set(given):
+            body["base"] = policy.dialect.wheel_base / places["turn_scale"]
+        if "robot.wheels.mismatch" not in given:
+            body["wheel_size"] = 1 + np.array([-0.5, 0.5]) * places["bend"] * body["base"]
     return body

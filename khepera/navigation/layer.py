@@ -60,14 +60,17 @@ class SessionLayer:
 
     def changes(self) -> list[tuple[str, complex]]:
         """Each thing that differs from the map, "new" or "gone", with its middle. The largest comes first."""
+        return [(kind, complex(self._grid.points[cells].mean())) for kind, cells in self.patches()]
+
+    def patches(self) -> list[tuple[str, np.ndarray]]:
+        """The same with its cells."""
         found, cell = [], self._grid.cell
         for kind, cells in (("new", self.new_walls), ("gone", self.gone_walls & (self._grid.ground == WALL))):
             labels, count = ndimage.label(ndimage.binary_dilation(cells, iterations=round(self._fields.radius / cell)))
             for label in range(1, count + 1):
-                points = self._grid.points[cells & (labels == label)]
-                if len(points) * cell**2 > _SMALLEST_CHANGE * self._fields.radius**2:
-                    found.append((len(points), kind, complex(points.mean())))
-        return [(kind, middle) for _, kind, middle in sorted(found, key=lambda one: -one[0])]
+                if (patch := cells & (labels == label)).sum() * cell**2 > _SMALLEST_CHANGE * self._fields.radius**2:
+                    found.append((kind, patch))
+        return sorted(found, key=lambda one: -one[1].sum())
 
     def _distances(self, walls: np.ndarray) -> np.ndarray:
         return (ndimage.distance_transform_edt(~walls) - 0.5) * self._grid.cell if walls.any() else self._inside

@@ -55,6 +55,7 @@ class ArenaMap:
     ring: Ring
     tips: np.ndarray  # where each sensor looks
     path: np.ndarray  # the steps that were mapped: the log's number, the row in it, x, y and heading
+    evidence: np.ndarray | None = None  # as in `SessionLayer`, from the logs that have brought it up to date
 
     @classmethod
     def of(cls, arrays: dict[str, np.ndarray], stored: dict[str, object], dialect: Dialect) -> "ArenaMap | None":
@@ -71,7 +72,10 @@ class ArenaMap:
         if not grid.room_for(ring.radius).any():
             raise ValueError("the map has no room for the robot")
         tips = stored_array(arrays, "place_tips", np.float32, dialect.ring, 3)
-        return cls(facts, grid, ring, tips, stored_array(arrays, "place_path", np.float32, None, 5))
+        path = stored_array(arrays, "place_path", np.float32, np.size(arrays.get("place_path", ())) // 5, 5)  # or none
+        has_evidence = "place_evidence" in arrays
+        evidence = stored_array(arrays, "place_evidence", np.int8, *ground.shape) if has_evidence else None
+        return cls(facts, grid, ring, tips, path, evidence)
 
     def stored(self) -> tuple[dict[str, np.ndarray], dict[str, object]]:
         """As arrays and facts."""
@@ -82,6 +86,8 @@ class ArenaMap:
             "place_tips": self.tips,
             "place_path": self.path.astype(np.float32),
         }
+        if self.evidence is not None:
+            arrays["place_evidence"] = self.evidence
         return arrays, {_FACTS: msgspec.json.decode(msgspec.json.encode(self.facts))}
 
     def with_places(self, stored: dict[str, Any]) -> dict[str, Any]:

@@ -7,31 +7,31 @@ from dataclasses import dataclass, field
 import numpy as np
 from msgspec.structs import replace
 
-from khepera.logs.reader import Log
-from khepera.navigation.map import ArenaMap, MapFacts, readings_of, senses_of
+from khepera.navigation.comparing import Fit
+from khepera.navigation.lighting import Sightings
+from khepera.navigation.map import ArenaMap, MapFacts, senses_of
+from khepera.navigation.plan_fitting import map_from_plan
+from khepera.navigation.recordings import MAX_STEPS, Recording
 from khepera.navigation.verdict import DISTURBED, USUAL_STEPS, gaps_in, places_named, spans_of, why_no_map
 from khepera.perception.calibration import Calibration
 from khepera.perception.odometry import Gauges, gauge, wired
 from khepera.perception.senses import Cues
+from khepera.settings import Arena
 from khepera.tasks.base import Task
 from khepera.tasks.dataset import Dataset
 from khepera.tasks.experience import MARK_DELAY
 from learning.localisation.tracking import track_path
 from learning.slam.loop_closing import SOUND
 from learning.slam.map_building import build_map
-from learning.slam.readings import Poses, Readings, Wheels
+from learning.slam.readings import Readings, Wheels
 from learning.slam.recovery import recover_path
 
-MAX_STEPS = 18_000  # that are mapped. That is enough for 3 m², and the work grows faster than the steps.
 _LEAD_IN = 300  # steps before a key press, beyond those, over which the robot is found in the map
 _MOST_PRESSES = 100  # that are looked up so
 _ENOUGH = (USUAL_STEPS, 2 * USUAL_STEPS)  # steps that often suffice
 _UNSEEN, _LOST = 0.005, 0.08  # at most, in a whole map: shares of its floor and edge, and of the later steps
 _MOST_ALONE = 3  # logs that are tried by themselves
 _SAMPLE, _ELSEWHERE = 1500, 0.2  # steps that are looked for in the map, and the share that may be unexplained
-_MISFIT = 0.5  # units between the nearest wall that is sensed and the nearest on the map
-_LAMP_STEPS = 60  # the brightest, from which the lamp is placed
-_DIMMEST_LAMP = 0.5  # of the level of arrival. If the robot never came nearer, it does not know the way there.
 _MARK_SPREAD = 3.5  # of the ring's units within which rewards are taken to mean one place
 _ONE_PLACE = 0.6  # the least share of the rewards that must lie there
 NAMED_PLACES = "Named places: "
@@ -49,24 +49,10 @@ class Surveyed:
 
 
 @dataclass(frozen=True)
-class _Recording:
-    number: int
-    log: Log
-    calibration: Calibration
-    cues: Cues
-    wiring: Gauges  # of which only the senses of turning are this log's own
-
-    def readings(self, gauges: Gauges, rows: slice) -> Readings:
-        own = replace(gauges, command_sense=self.wiring.command_sense, counter_sense=self.wiring.counter_sense)
-        log = self.log.first(rows.stop)
-        return readings_of(log, self.cues.closeness[: rows.stop], self.calibration, own)[rows]
-
-
-@dataclass(frozen=True)
 class _Draft:
     """A map from the first so many steps of some logs."""
 
-    steps: dict[int, int]  # by the log's number
+    steps: dict[int, int]  # by the log's number; none if the map is the user's plan
     arena_map: ArenaMap | None
     problem: str = ""
     gaps: Sequence[str] = ()
@@ -78,13 +64,13 @@ class _Draft:
         return bool(self.problem), len(self.gaps) + bool(self.disputed)
 
 
-def survey(dataset: Dataset, task: Task, key_names: list[str]) -> Surveyed:
-    recordings = _recordings(dataset)
-    draft = _best_draft(recordings, task.settings.arrival)
+def survey(dataset: Dataset, task: Task, key_names: list[str], plan: Arena | None = None) -> Surveyed:
+    recordings, arrival = _recordings(dataset), task.settings.arrival
+    draft = _planned(plan, recordings, arrival) if plan else _best_draft(recordings, arrival)
     if not (arena_map := draft.arena_map):
         return Surveyed(shortcomings=[f"{NO_MAP}, {_REFLEXES}: {draft.problem}"], problem=draft.problem)
     result = Surveyed(shortcomings=list(draft.gaps))
-    names = _named_places(arena_map, recordings, key_names, result)
+    names = named_places(arena_map, recordings, key_names, result)
     goal = _goal(arena_map, recordings, task, dataset.calibrations, result)
     result.arena_map = dataclasses.replace(arena_map, facts=replace(arena_map.facts, goal=goal, names=names))
     _describe(result, draft, recordings)
@@ -100,11 +86,11 @@ def map_so_far(dataset: Dataset, arrival: float) -> tuple[ArenaMap | None, list[
     return draft.arena_map, list(filter(None, [_left_out(draft, recordings[0]), *draft.gaps]))
 
 
-def _recordings(dataset: Dataset) -> list[_Recording]:
+def _recordings(dataset: Dataset) -> list[Recording]:
     """The main one first, then the others that explore, and then runs. Of each kind, the latest comes first."""
     main = next(n for n in reversed(range(len(dataset.logs))) if _is_main(dataset, n))
     order = sorted(range(len(dataset.logs)), key=lambda n: (n != main, dataset.logs[n].header.policy is not None, -n))
-    recordings: list[_Recording] = []
+    recordings: list[Recording] = []
     for number in order:
         if len(log := dataset.logs[number]) > 1:
             # One curve of ranges serves all the logs, so their closeness must have one scale.
@@ -112,7 +98,7 @@ def _recordings(dataset: Dataset) -> list[_Recording]:
             cues = Cues(senses_of(log, calibration))
             sample = log.first(MAX_STEPS), cues.closeness[:MAX_STEPS], calibration
             wiring = wired(recordings[0].wiring, *sample) if recordings else gauge(*sample, Wheels())
-            recordings.append(_Recording(number, log, calibration, cues, wiring))
+            recordings.append(Recording(number, log, calibration, cues, wiring))
     return recordings
 
 
@@ -123,7 +109,13 @@ def _is_main(dataset: Dataset, number: int) -> bool:
     return ranks.get(number) == max(ranks.values())
 
 
-def _best_draft(recordings: list[_Recording], arrival: float) -> _Draft:
+def _planned(plan: Arena, recordings: list[Recording], arrival: float) -> _Draft:
+    arena_map, seen = map_from_plan(plan, recordings)
+    lamp = arena_map.facts.lamp or seen.lamp(arrival)
+    return _Draft({}, dataclasses.replace(arena_map, facts=replace(arena_map.facts, lamp=lamp)))
+
+
+def _best_draft(recordings: list[Recording], arrival: float) -> _Draft:
     """Of the logs that explore. If that has flaws, runs are added and logs are tried alone, so that none does harm."""
     exploring = [one for one in recordings if one.log.header.policy is None] or recordings
     choices = [exploring, *([one] for one in exploring[:_MOST_ALONE] if len(exploring) > 1)]
@@ -135,7 +127,7 @@ def _best_draft(recordings: list[_Recording], arrival: float) -> _Draft:
     return min(drafts, key=lambda draft: draft.flaws)
 
 
-def _short_draft(recordings: list[_Recording], gauges: Gauges, arrival: float) -> _Draft:
+def _short_draft(recordings: list[Recording], gauges: Gauges, arrival: float) -> _Draft:
     """A long log is mapped only until its map is whole. More laps would add much work, and more chances of a slip."""
     first = recordings[0]
     for steps in (steps for steps in _ENOUGH if 2 * steps <= len(first.log)):
@@ -146,7 +138,7 @@ def _short_draft(recordings: list[_Recording], gauges: Gauges, arrival: float) -
     return _draft(recordings, MAX_STEPS, gauges, arrival)
 
 
-def _draft(recordings: list[_Recording], steps: int, gauges: Gauges, arrival: float) -> _Draft:
+def _draft(recordings: list[Recording], steps: int, gauges: Gauges, arrival: float) -> _Draft:
     counts = np.diff(np.cumsum([len(one.log) for one in recordings]).clip(max=steps), prepend=0)
     used = [(one, int(count)) for one, count in zip(recordings, counts, strict=True) if count]
     first, taken = recordings[0], {one.number: count for one, count in used}
@@ -166,7 +158,7 @@ def _draft(recordings: list[_Recording], steps: int, gauges: Gauges, arrival: fl
     placed, level = np.isfinite(poses.headings), np.concatenate([one.cues.level[:count] for one, count in used])
     rows = np.concatenate([np.arange(count) for count in counts])
     path = np.column_stack([np.repeat([one.number for one in recordings], counts), rows, poses.as_array()])[placed]
-    lamp = _lamp(poses.at(placed), seen[placed], level[placed], arrival)
+    lamp = Sightings.of(poses, seen, level).lamp(arrival)
     facts = MapFacts(cell=grid.cell, gauges=gauges, **recovery.wheels._asdict(), lamp=lamp)
     arena_map = ArenaMap(facts, grid, ring, tips, path)
     if problem:
@@ -174,52 +166,24 @@ def _draft(recordings: list[_Recording], steps: int, gauges: Gauges, arrival: fl
     return _Draft(taken, arena_map, gaps=gaps_in(grid, ring), disputed=[outlier.place for outlier in outliers])
 
 
-def _tracked(arena_map: ArenaMap, recording: _Recording, rows: slice) -> np.ndarray:
-    """The robot's positions, or NaN where it was not in this arena."""
-    readings = recording.readings(arena_map.facts.gauges, rows).corrected(arena_map.wheels)
-    return track_path(arena_map.pose_filter, readings).positions
+def _unexplained(arena_map: ArenaMap, recording: Recording, rows: slice) -> float:
+    readings = recording.readings_for(arena_map, rows)
+    return Fit.of(arena_map, track_path(arena_map.pose_filter, readings), readings).unexplained_share
 
 
-def _unexplained(arena_map: ArenaMap, recording: _Recording, rows: slice) -> float:
-    """The share of the steps beside a wall in which the robot was lost, or the map has none there."""
-    grid, ring, points = arena_map.grid, arena_map.ring, _tracked(arena_map, recording, rows)
-    sensed = recording.readings(arena_map.facts.gauges, rows).ranges.min(axis=1)
-    mapped = grid.clearance[grid.cells_at(np.nan_to_num(points))]
-    beside = sensed < (ring.nearest + ring.farthest) / 2
-    return float(
-        np.sum(beside & (np.isnan(points) | (abs(sensed - mapped) > _MISFIT * ring.unit))) / max(beside.sum(), 1)
-    )
-
-
-def _lamp(poses: Poses, readings: Readings, level: np.ndarray, arrival: float) -> tuple[float, float] | None:
-    """Where the brightest sightings point, held near to where they were made in case they are all in line."""
-    brightest = np.argsort(level, kind="stable")[-_LAMP_STEPS:]
-    brightest = brightest[level[brightest] > max(_DIMMEST_LAMP * arrival, 0.7 * level.max())]
-    if len(brightest) < 3:
-        return None
-    points = poses.positions[brightest]
-    rays = np.exp(1j * (poses.headings[brightest] + np.angle(readings.light[brightest])))
-    guess = np.median((points + 70 * rays).real) + 1j * np.median((points + 70 * rays).imag)
-    across = np.column_stack([-rays.imag, rays.real])
-    misses = ((points - guess) / rays).imag
-    weights = 1 / (1 + (misses / 50) ** 2)
-    normal = np.einsum("i,ij,ik->jk", weights, across, across) + 0.1 * weights.sum() * np.eye(2)
-    x, y = np.linalg.solve(normal, np.einsum("i,ij->j", weights * misses, across))
-    return float(guess.real + x), float(guess.imag + y)
-
-
-def _position(arena_map: ArenaMap, recording: _Recording, row: int) -> complex:
+def _position(arena_map: ArenaMap, recording: Recording, row: int) -> complex:
     """Where the robot was at a step, or NaN if that was not in this arena."""
     row = min(row + round(arena_map.facts.gauges.delay), len(recording.log) - 1)  # Poses are as late as the ranges.
     mapped = arena_map.path[arena_map.path[:, 0] == recording.number]
     if len(found := mapped[mapped[:, 1] == row]):
         return complex(found[0, 2], found[0, 3])
     first = max(row - _LEAD_IN, 0)
-    return complex(_tracked(arena_map, recording, slice(first, row + _LEAD_IN))[row - first])
+    readings = recording.readings_for(arena_map, slice(first, row + _LEAD_IN))
+    return complex(track_path(arena_map.pose_filter, readings).positions[row - first])
 
 
-def _named_places(
-    arena_map: ArenaMap, recordings: list[_Recording], key_names: list[str], result: Surveyed
+def named_places(
+    arena_map: ArenaMap, recordings: list[Recording], key_names: list[str], result: Surveyed
 ) -> dict[str, tuple[float, float]]:
     """Of two presses of one key, the later counts."""
     presses = {
@@ -236,7 +200,7 @@ def _named_places(
 
 
 def _goal(
-    arena_map: ArenaMap, recordings: list[_Recording], task: Task, calibrations: list[Calibration], result: Surveyed
+    arena_map: ArenaMap, recordings: list[Recording], task: Task, calibrations: list[Calibration], result: Surveyed
 ) -> tuple[float, float] | None:
     if not task.rewards_a_place:
         return None
@@ -261,14 +225,15 @@ def _goal(
     return float(middle.real), float(middle.imag)
 
 
-def _describe(result: Surveyed, draft: _Draft, recordings: list[_Recording]) -> None:
+def _describe(result: Surveyed, draft: _Draft, recordings: list[Recording]) -> None:
     arena_map = result.arena_map
     assert arena_map
     gauges, ring, first = arena_map.facts.gauges, arena_map.ring, recordings[0].log
     base, (bend, scale) = first.dialect.wheel_base, arena_map.wheels
     late = f", {gauges.delay * first.header.period * 1000:.0f} ms late" if gauges.delay else ""
+    source = f"{len(arena_map.path)} steps" if draft.steps else "the plan"
     result.notes += [
-        f"Map: {arena_map.grid.area / 1e6:.2f} m², from {len(arena_map.path)} steps",
+        f"Map: {arena_map.grid.area / 1e6:.2f} m², from {source}",
         f"Wheels: the {'right' if bend > 0 else 'left'} one is {abs(bend) * base:.1%} larger, "
         f"and they are {base / scale:.1f} mm apart",
         f"Ranges: {ring.nearest:.0f} to {ring.farthest:.0f} mm from the centre, to within {ring.noise:.0f} mm{late}"
@@ -279,11 +244,11 @@ def _describe(result: Surveyed, draft: _Draft, recordings: list[_Recording]) -> 
     if arena_map.grid.is_ambiguous:
         result.shortcomings.append(f"`run --to` will not work, since {AMBIGUOUS}")
     for one in recordings:
-        if one.log.header.policy is None and (lack := _left_out(draft, one)):
+        if draft.steps and one.log.header.policy is None and (lack := _left_out(draft, one)):
             result.shortcomings.append(lack)
 
 
-def _left_out(draft: _Draft, one: _Recording) -> str:
+def _left_out(draft: _Draft, one: Recording) -> str:
     """Why steps of this log are not on the map, unless they were just not needed or too few to be placed."""
     arena_map = draft.arena_map
     assert arena_map

@@ -55,7 +55,7 @@ def unseen_widths(grid: OccupancyGrid) -> np.ndarray:
 
 def places_named(points: list[complex]) -> str:
     apart = [point for n, point in enumerate(points) if all(abs(point - other) > _ONE_PLACE for other in points[:n])]
-    return " and ".join(f"{round(point.real, -1):.0f},{round(point.imag, -1):.0f}" for point in apart[:_MOST_NAMED])
+    return " and ".join(f"{round(point.real, -1):z.0f},{round(point.imag, -1):z.0f}" for point in apart[:_MOST_NAMED])
 
 
 def spans_of(rows: np.ndarray) -> list[np.ndarray]:

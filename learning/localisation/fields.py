@@ -22,11 +22,11 @@ class Fields(NamedTuple):
     tips: np.ndarray  # as `sensor_model.fit_tips` gives them
     wall_sites: np.ndarray  # rows of x, y and the normal's two parts: points on the walls
     floor_sites: np.ndarray  # rows of x and y
+    origin: complex
     cell: float
     radius: float
     nearest: float
     farthest: float
-    origin: complex
 
 
 def fields_of(grid: OccupancyGrid, ring: Ring, tips: np.ndarray) -> Fields:
@@ -51,8 +51,8 @@ def fields_of(grid: OccupancyGrid, ring: Ring, tips: np.ndarray) -> Fields:
         np.ascontiguousarray(tips, float),
         wall_sites[_one_each(points[beside], _WALL_SPACING * ring.radius)],
         floor_sites[_one_each(points[room], _FLOOR_SPACING * ring.radius)],
-        *map(float, (grid.cell, ring.radius, ring.nearest, ring.farthest)),
         complex(grid.origin),
+        *map(float, (grid.cell, ring.radius, ring.nearest, ring.farthest)),
     )
 
 

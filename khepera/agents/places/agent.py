@@ -24,6 +24,7 @@ from khepera.navigation.mapping import AMBIGUOUS, Surveyed, survey
 from khepera.navigation.text_plan import TextPlan
 from khepera.navigation.trip import ARRIVED, Trip
 from khepera.perception.senses import Cues
+from khepera.settings import Arena
 from khepera.tasks.adequacy import check_light
 from khepera.tasks.dataset import Dataset
 from khepera.tasks.experience import Experience
@@ -43,11 +44,13 @@ class Kohonen(ReflexAgent):
     name = "kohonen"
     learned = ("q",)
     arena_map: ArenaMap | None = None
+    floor_plan: Arena | None = None  # If there is one, `fit` takes it as the map.
     _goals: Sequence[complex] = ()
     _sent = False  # whether `go_to` chose those, and not the policy
 
     def fit(self, dataset: Dataset) -> TrainingReport:
-        surveyed = survey(dataset, self.task, self.settings.places.names) if self.settings.places.learn else Surveyed()
+        places = self.settings.places
+        surveyed = survey(dataset, self.task, places.names, self.floor_plan) if places.learn else Surveyed()
         if self.task.needs_light and not surveyed.arena_map:
             check_light(dataset.calibrations, surveyed.problem)
         report = super().fit(dataset)

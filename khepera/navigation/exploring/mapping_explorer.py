@@ -13,8 +13,9 @@ from khepera.navigation.exploring.explorer import Explorer
 from khepera.navigation.exploring.growing_map import GrowingMap
 from khepera.navigation.localiser import Start
 from khepera.navigation.map import ArenaMap
-from khepera.navigation.mapping import MAX_STEPS, map_so_far
+from khepera.navigation.mapping import map_so_far
 from khepera.navigation.planner import Route
+from khepera.navigation.recordings import MAX_STEPS
 from khepera.navigation.verdict import USUAL_STEPS
 from khepera.perception.observation import Observation, Speeds
 from khepera.robot.dialects import Dialect
