@@ -77,6 +77,10 @@ class LampTrip(Trip):
 
     _is_vague = _heads_for_goal = False
 
+    @property
+    def _is_lost(self) -> bool:
+        return super()._is_lost if self._was_misled else self.here.margin < -2
+
     def _steer(self) -> None:
         here = self.here
         if self.by_light:

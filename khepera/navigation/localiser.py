@@ -15,7 +15,7 @@ Start = tuple[float, float, float]  # x and y in mm, and the heading in radians
 
 # Lengths are in radii of the body.
 _JUMP = 1.0  # A leader that moves by more is another hypothesis.
-_VISITED = 1.2
+_VISITED, _FELT = 0.55, 1.3  # round the robot, on open floor and by a wall
 _HINDSIGHT = 1200  # steps that a new leader's layer is drawn from
 _KEEP_EVERY = 10  # steps
 
@@ -38,6 +38,8 @@ class Localiser:
         # The last step: its travel in radii, its turn, the two as one length, and what was sensed.
         self.travel = self.turn = self.motion = 0.0
         self.light, self.ranges = 0j, np.full(len(arena_map.tips), arena_map.ring.farthest)
+        self.wall: complex | None = None  # the nearest point of the wall that was last in view, in its own frame
+        self._facings = np.exp(1j * arena_map.ring.bearings).tolist()
         self.revision = 0  # It grows whenever a plan may be out of date.
         self._read(self.belief.estimate)
         self.forget_changes()
@@ -68,6 +70,7 @@ class Localiser:
         self.travel, self.turn = row[TRAVEL] / self.radius, row[TURN]
         self.motion = abs(self.travel) + abs(self.turn) / 2
         self.light, self.ranges = complex(row[LIGHT_AHEAD], row[LIGHT_ASIDE]), steps[0, RANGES:]
+        self._find_wall(row[RANGES:], row[TRAVEL])
         heading = self.heading + self.turn
         expected = self.position + cmath.rect(row[TRAVEL], heading)
         self._read(self.map.pose_filter.update(self.belief, steps)[0])
@@ -79,6 +82,15 @@ class Localiser:
         if was_sure != self.is_sure:
             self.visited &= self.is_sure
             self.revision += 1
+
+    def _find_wall(self, ranges: list[float], travel: float) -> None:
+        farthest, nearest = self.map.ring.farthest, min(ranges)
+        if nearest < farthest - 1:
+            towards = sum((farthest - seen) * facing for seen, facing in zip(ranges, self._facings, strict=True))
+            self.wall = cmath.rect(nearest, cmath.phase(towards))
+        elif self.wall is not None:
+            self.wall = (self.wall - travel) * cmath.exp(-1j * self.turn)
+            self.wall = self.wall if abs(self.wall) < farthest + 2 * self.radius else None
 
     def bearing_of(self, point: complex) -> float:
         return math.remainder(cmath.phase(point - self.position) - self.heading, math.tau)
@@ -97,7 +109,9 @@ class Localiser:
             self.revision += 1
         self.revision += self.layer.add(poses, belief.steps[first : belief.length]) > 0
         self._drawn_until = belief.length
-        self.map.planner.mark(self.visited, poses.positions, _VISITED * self.radius)
+        ring = self.map.ring
+        by_wall = belief.steps[first : belief.length, RANGES:].min(axis=1) < (ring.nearest + 2 * ring.farthest) / 3
+        self.map.planner.mark(self.visited, poses.positions, np.where(by_wall, _FELT, _VISITED) * self.radius)
         if belief.length > self._kept_until + _KEEP_EVERY and belief.is_confirmed:
             self._keep()
 

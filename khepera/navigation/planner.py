@@ -76,7 +76,7 @@ class Planner:
     def nearest(self, point: complex) -> complex:
         return complex(self.spots[np.abs(self.spots - point).argmin()])
 
-    def mark(self, spots: np.ndarray, points: np.ndarray, within: float) -> None:
+    def mark(self, spots: np.ndarray, points: np.ndarray, within: np.ndarray) -> None:
         """Set those of the `spots` that are so near to any of the points."""
         _mark(spots, (points - self.points[0, 0]) / self.spacing, within / self.spacing)
 
@@ -120,8 +120,9 @@ def _iterate(route: Route, costs: np.ndarray) -> None:
 
 
 @kernel
-def _mark(spots: np.ndarray, points: np.ndarray, within: float) -> None:
-    for point in points:
+def _mark(spots: np.ndarray, points: np.ndarray, reaches: np.ndarray) -> None:
+    for index in range(len(points)):
+        point, within = points[index], reaches[index]
         for i in range(max(math.ceil(point.real - within), 0), min(int(point.real + within) + 1, spots.shape[0])):
             for j in range(max(math.ceil(point.imag - within), 0), min(int(point.imag + within) + 1, spots.shape[1])):
                 spots[i, j] |= abs(complex(i, j) - point) < within

@@ -29,7 +29,7 @@ ARRIVED, BLOCKED, LOST = "arrived", "blocked", "lost"
 # Lengths are in radii of the body. In a motion, a turn of one radian counts as half of one.
 _THERE, _NEAR_ENOUGH, _LINGERING = 0.5, 1.3, 12.0  # from the point; the second counts after so much motion near it
 _IN_SIGHT = 2.5  # from which it heads straight for the point
-_VAGUE, _TOO_VAGUE = 0.75, 1.2  # deviations of the position: it is fixed on a wall first; it is no arrival
+_VAGUE, _TOO_VAGUE = 1.0, 1.5  # deviations of the position: it is fixed on a wall first; it is no arrival
 _MOST_FIXES, _NEARING = 2, 5.0  # of a vague position, once the robot is so near to the point
 _WORTHY = 0.4  # of the most that any spot tells
 _SOONEST, _REPLAN = 0.5, 2.0  # motion between plans: when something has changed, and while it verifies or searches
@@ -42,6 +42,8 @@ _SAME_SPOT, _STALLED, _DETOUR = (
     5.0,
 )  # It stays within the first for the second, and then leaves by the third.
 _PATIENCE, _USUAL_AREA = 520.0, 600.0  # the motion that a trip may take, in an arena of up to so many square radii
+_WORTH_A_SEARCH = 1.0  # nats of lead. Feeling along walls refutes rivals too.
+_LEADS, _LEADS_NO_MORE, _TURNS_AT, _FEELING, _HUG, _STIFF = 8.0, 3.0, 120.0, 70.0, 0.1, 1.5
 LIKELY = 4.5  # nats: the lead that must do where nothing in the arena could add to it
 
 
@@ -65,7 +67,7 @@ class Trip:
         self.bearing = 0.0  # the way to go, in radians to the left
         self.route: Route | None = None
         self.distance = math.inf  # from the goal, in radii as the crow flies
-        self.motion = 0.0
+        self.motion, self._side = 0.0, 0
         self._planner, self._radius = here.map.planner, here.radius
         self._patience = _PATIENCE * max(here.map.grid.area / here.radius**2 / _USUAL_AREA, 1)
         self._plan_at, self._planned_at, self._revision = 0.0, -math.inf, -1
@@ -123,9 +125,10 @@ class Trip:
 
     def _steer(self) -> None:
         here = self.here
-        if here.margin < -2:
-            self.state, self.bearing, self._plan_at = State.LOCALISING, 0.0, 0.0
+        if self._is_lost:
+            self.state, self.bearing, self._plan_at = State.LOCALISING, self._along_wall(), 0.0
             return
+        self._side = 0
         here.draw()
         is_stale = here.revision != self._revision and self.motion > self._planned_at + _SOONEST
         if is_stale or self.motion >= self._plan_at:
@@ -138,6 +141,22 @@ class Trip:
             self._plan_at = min(self._plan_at, self._planned_at + _SOONEST)
 
     @property
+    def _is_lost(self) -> bool:
+        """Going round one block for ever would show nothing, so after a while the robot tries its leader anyway."""
+        lead = _LEADS if self.state == State.LOCALISING else _LEADS_NO_MORE
+        return self.here.margin < (lead if self.motion % _TURNS_AT < _FEELING else -2)
+
+    def _along_wall(self) -> float:
+        """The bearing along the wall that was last in view, and round its end; straight on if there was none."""
+        wall, ring = self.here.wall, self.here.map.ring
+        if wall is None:
+            self._side = 0
+            return 0.0
+        self._side = self._side or (1 if wall.imag > 0 else -1)
+        too_far = (abs(wall) - (ring.nearest + ring.farthest) / 2) / self._radius + _HUG
+        return math.remainder(cmath.phase(wall) - self._side * (math.pi / 2 - math.atan(_STIFF * too_far)), math.tau)
+
+    @property
     def _heads_for_goal(self) -> bool:
         return self.state == State.FOLLOWING and self.distance < _IN_SIGHT
 
@@ -147,7 +166,8 @@ class Trip:
         costs = self._planner.costs_of(here.layer.clearance())
         onward, is_vague = self._route_to_goal(costs), self._is_vague
         self._fixes += self.state == State.VERIFYING and here.is_sure and not is_vague
-        if self._has_rivals or is_vague:
+        has_way = onward.aim_from(here.position) is not None
+        if (self._has_rivals or is_vague) and not (self._is_shut and has_way and here.margin > _WORTH_A_SEARCH):
             check = self._route_to_check(costs, onward, is_vague)
             if check.aim_from(here.position) is not None:
                 self.state, self.route = State.VERIFYING, check
@@ -156,7 +176,7 @@ class Trip:
         if self._is_shut and not self._was_shut and here.is_sure:
             self._was_shut, self.news = True, f"The way to {self.label} is shut, so the robot looks for another."
         self.state, self.route = State.SEARCHING if self._is_shut else State.FOLLOWING, onward
-        if self._has_rivals or onward.aim_from(here.position) is None:
+        if not has_way or (self._has_rivals and self.state == State.FOLLOWING and self.distance < _IN_SIGHT):
             self._look_again()
 
     def _ends(self) -> np.ndarray:
@@ -176,13 +196,13 @@ class Trip:
     def _route_to_check(self, costs: np.ndarray, onward: Route, is_vague: bool) -> Route:
         """To the spot that refutes the most rivals for the least detour."""
         here, points = self.here, self._planner.points
-        shares = telling_spots(here.belief, here.map.pose_filter.fields, points, is_vague) * ~here.visited
-        around = np.minimum(shares, 2 * ndimage.uniform_filter(shares, 5))  # A sliver is likely the map's own error.
+        shares = telling_spots(here.belief, here.map.pose_filter.fields, points, is_vague) * (~here.visited & np.isfinite(costs))
+        around = np.minimum(shares, 3 * ndimage.uniform_filter(shares, 5))  # A sliver is likely the map's own error.
         turns = np.abs(np.angle((points - here.position) * cmath.exp(-1j * here.heading)))
         ends = self._radius * (_WORTH * (1 - around) + _TURNING * turns)
         ends += 0 if self._is_shut else _ONWARD * onward.lengths
         return self._planner.route(
-            np.where(around > max(0.1, _WORTHY * around.max()), ends, np.inf), costs * (1 - _ON_THE_WAY * shares)
+            np.where(around > max(0.1, _WORTHY * around.max()), ends, np.inf), np.where(shares > _WORTHY, 1 - _ON_THE_WAY * shares, costs)
         )
 
     def _recover(self) -> None:

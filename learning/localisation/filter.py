@@ -28,7 +28,7 @@ from learning.localisation.hypotheses import (
 )
 from learning.localisation.light_model import CHANGED_LIGHT, CLEAR_LIGHT, DAYLIGHT, seems_held, weigh_light
 from learning.localisation.motion_model import begin, predict
-from learning.localisation.range_model import correct
+from learning.localisation.range_model import correct, patch_of
 from learning.slam.occupancy_grid import OccupancyGrid
 from learning.slam.readings import Poses, Readings, Ring
 
@@ -40,10 +40,11 @@ _PAUSED = 2.0  # of having been carried in a pause
 _WRONG_START = MARGIN - 3.0
 _SLIPPED = 4.0  # of having been pushed a little way
 _NEW_WALL, _MORE_WALL = 7.0, 4.0  # of a wall that is not on the map, and of each further stretch of it
+_CHANGE, _MOST_DOUBT = 4.0, 8.0  # that the leader may be charged by mere error, and the most that rivals are let off
 _LOYALTY = 1.5  # by which a rival must lead to take over
 # Lengths are in radii of the body, and a turn of one radian counts as one.
 _FRESH_WAY = 0.3  # after which the readings are news
-_WALL_STRETCH = 2.5
+_WALL_STRETCH = 2.8
 _SAME_PLACE, _SAME_HEADING = 0.6, 0.25  # within which two hypotheses are one
 _ELSEWHERE, _OTHER_HEADING = 3.0, 0.9  # beyond which they are rivals in full; within half of that, not at all
 _HINDSIGHT = 60  # steps of open floor on which a new hypothesis is tried
@@ -57,6 +58,8 @@ ESTIMATE = np.dtype(
         ("share", "f8"),  # of the probability that is at this pose
         ("elsewhere", "f8"),  # the cost of the hypothesis without a pose
         ("surprise", "f8"),  # what the leader has lately been charged for walls
+        ("doubt", "f8"),  # what rivals are let off, since the leader too needs the arena to have changed
+        ("origin", "f8"),  # what `elsewhere` was before it was charged for walls
         ("until_birth", "f8"),
         *((name, "i8") for name in ("count", "leader", "since", "last_wall", "moved_at")),
         ("tried_light", "?"),
@@ -71,6 +74,7 @@ class Belief:
 
     estimates: np.ndarray  # just one, as an array for the kernels
     slots: np.ndarray  # the hypotheses, and room for more
+    borne_out: np.ndarray  # for each patch of floor, the last step at which a wall there fitted
     steps: np.ndarray  # all that were taken in, and room for more
     length: int = 0
 
@@ -84,7 +88,7 @@ class Belief:
 
     @property
     def costs(self) -> np.ndarray:
-        return self.hypotheses["wall_cost"] + self.hypotheses["light_cost"]
+        return self.hypotheses["wall_cost"] + self.hypotheses["light_cost"] + self.hypotheses["strain"]
 
     @property
     def leader(self) -> np.void:
@@ -128,7 +132,7 @@ class PoseFilter:
         slots = np.empty(_ROOM * (len(fields.wall_sites) + len(fields.floor_sites)) + 1, HYPOTHESIS)
         if start:
             _start_at(estimates, slots, float(start[0]), float(start[1]), float(start[2]), fields.radius)
-        return Belief(estimates, slots, np.empty((256, RANGES + len(fields.tips))))
+        return Belief(estimates, slots, np.zeros((PATCHES, PATCHES), int), np.empty((256, RANGES + len(fields.tips))))
 
     def update(self, belief: Belief, steps: np.ndarray) -> np.ndarray:
         """Take in rows of `steps_of`, and return the estimate after each."""
@@ -137,7 +141,7 @@ class PoseFilter:
             belief.steps = np.resize(belief.steps, (2 * belief.length, steps.shape[1]))
         belief.steps[first : belief.length] = steps
         history = np.empty(len(steps), ESTIMATE)
-        _update(belief.estimates, belief.slots, belief.steps[: belief.length], self.fields, history)
+        _update(belief.estimates, belief.slots, belief.borne_out, belief.steps[: belief.length], self.fields, history)
         return history
 
     def retrace(self, belief: Belief, first: int) -> Poses:
@@ -158,7 +162,7 @@ def _start_at(estimates: np.ndarray, slots: np.ndarray, x: float, y: float, head
 
 
 @kernel
-def _update(estimates: np.ndarray, slots: np.ndarray, steps: np.ndarray, fields: Fields, history: np.ndarray) -> None:
+def _update(estimates: np.ndarray, slots: np.ndarray, borne_out: np.ndarray, steps: np.ndarray, fields: Fields, history: np.ndarray) -> None:
     state, gain, path = estimates[0], np.empty(6), np.empty((_HINDSIGHT + 1, HEADING + 1))
     table, spare = np.empty(len(slots), np.int32), slots[-1:]
     first = len(steps) - len(history)
@@ -169,6 +173,7 @@ def _update(estimates: np.ndarray, slots: np.ndarray, steps: np.ndarray, fields:
             step[CARRIED] or (state.margin > _SLIPPED and seems_held(slots[state.leader], recent, fields))
         ):
             state.elsewhere = min(state.elsewhere, _cost(slots[state.leader]) + _PAUSED)
+            state.origin = state.elsewhere
             state.since, state.moved_at, state.until_birth, state.tried_light = now, now, 0.0, False
         weight = _weight(step, fields.radius)
         for index in range(state.count if weight else 0):
@@ -188,7 +193,8 @@ def _update(estimates: np.ndarray, slots: np.ndarray, steps: np.ndarray, fields:
             cost, has_missed_light = state.elsewhere, state.tried_light and state.last_wall > state.since
             if sees_wall and state.until_birth <= 0:
                 _sow_by_walls(state, slots[:-1], distance, bearing, fields)
-                state.elsewhere += _MORE_WALL if state.last_wall == now - 1 else _NEW_WALL
+                if not born or _bears_out(state, slots[state.leader], borne_out, now, fields.radius):
+                    state.elsewhere += _MORE_WALL if state.last_wall == now - 1 else _NEW_WALL
                 state.until_birth = _WALL_STRETCH
             elif not state.tried_light and math.hypot(step[LIGHT_AHEAD], step[LIGHT_ASIDE]) > CLEAR_LIGHT:
                 _sow_by_light(state, slots[:-1], step, fields)
@@ -196,6 +202,7 @@ def _update(estimates: np.ndarray, slots: np.ndarray, steps: np.ndarray, fields:
             recent = steps[max(state.since, state.last_wall, now - _HINDSIGHT) : now + 1]
             for index in range(born, state.count):
                 _clear(slots[index], _cost_of_birth(state, slots, index, born, cost, fields.radius))
+                slots[index].settled_cost = state.origin
                 slots[index].light_cost = CHANGED_LIGHT * has_missed_light
                 spare[0] = slots[index]
                 _go_back(spare[0], recent, fields, gain, path)
@@ -230,7 +237,7 @@ def _weight(step: np.ndarray, radius: float) -> float:
 
 @inner
 def _cost(hypothesis: Any) -> float:
-    return hypothesis.wall_cost + hypothesis.light_cost
+    return hypothesis.wall_cost + hypothesis.light_cost + hypothesis.strain
 
 
 @inner
@@ -270,6 +277,16 @@ def _sow_by_light(state: Any, slots: np.ndarray, step: np.ndarray, fields: Any) 
 
 
 @inner
+def _bears_out(state: Any, leader: Any, borne_out: np.ndarray, now: int, radius: float) -> bool:
+    """Only a wall that fits speaks for the map, and only once. Otherwise laps of another arena would add up."""
+    i, j = patch_of(leader.mean[X], leader.mean[Y], radius)
+    if state.surprise > _SURPRISE / 2 or leader.paid[i, j] > 100 or borne_out[i, j] > state.since:
+        return False
+    borne_out[i, j] = now
+    return True
+
+
+@inner
 def _cost_of_birth(state: Any, slots: np.ndarray, index: int, older: int, cost: float, radius: float) -> float:
     """When the leader has just been surprised, a slip is likelier than a carry."""
     if not older or state.surprise < 0.7 * _SURPRISE:
@@ -281,6 +298,7 @@ def _cost_of_birth(state: Any, slots: np.ndarray, index: int, older: int, cost: 
 
 @inner
 def _clear(hypothesis: Any, cost: float) -> None:
+    hypothesis.settled_cost = hypothesis.strain = 0.0
     hypothesis.wall_cost, hypothesis.light_cost, hypothesis.daylight_variance = cost, 0.0, DAYLIGHT**2
     hypothesis.daylight[0] = hypothesis.daylight[1] = 0.0
     for i in range(PATCHES):
@@ -303,12 +321,13 @@ def _prune(state: Any, slots: np.ndarray, table: np.ndarray, now: int, radius: f
         best = min(best, _cost(slots[index]))
     if state.elsewhere >= best + _CARRIED:
         state.elsewhere, state.since, state.tried_light = best + _CARRIED, now, False
+        state.origin = state.elsewhere
     size, kept = min(4 * state.count, len(table)), 0
     for key in range(size):
         table[key] = -1
     for index in range(state.count):
         mean, cost = slots[index].mean, _cost(slots[index])
-        if cost < best + _CARRIED + _SURPRISE:
+        if cost < best + _CARRIED + _SURPRISE + state.doubt:
             key = int(mean[X] / (_SAME_PLACE * radius)) * 7919 + int(mean[Y] / (_SAME_PLACE * radius)) * 104_729
             key = (key + int(mean[HEADING] % (2 * math.pi) / _SAME_HEADING) * 31) % size
             if table[key] >= 0:
@@ -335,12 +354,14 @@ def _summarise(state: Any, slots: np.ndarray, step: np.ndarray, radius: float) -
         return
     leader = slots[state.leader]
     state.margin = state.elsewhere + CHANGED_LIGHT * state.tried_light - _cost(leader)
+    state.doubt = min(max(_cost(leader) - leader.strain - leader.settled_cost - _CHANGE, 0.0), _MOST_DOUBT)
     here = x = y = squares = 0.0
     there = math.exp(-state.margin)
     for index in range(state.count):
         apart, turned = _apart(slots[index], leader.mean[X], leader.mean[Y], leader.mean[HEADING])
         behind, rivalry = _cost(slots[index]) - _cost(leader), _rivalry(apart, turned, radius)
         odds = math.exp(-behind)
+        behind *= MARGIN / (MARGIN + state.doubt)
         slots[index].behind = behind + MARGIN * max(1 - rivalry, 0.0) / 0.75 if rivalry > 0.25 else math.inf
         state.margin = min(state.margin, slots[index].behind)
         if rivalry < 0.5:
@@ -348,6 +369,8 @@ def _summarise(state: Any, slots: np.ndarray, step: np.ndarray, radius: float) -
             x, y = x + odds * slots[index].mean[X], y + odds * slots[index].mean[Y]
         else:
             there += odds
+    if state.margin >= _CARRIED - 1:
+        leader.settled_cost = _cost(leader) - leader.strain
     state.x, state.y, state.heading, state.share = x / here, y / here, leader.mean[HEADING], here / (here + there)
     scatter = squares / here - (state.x - leader.mean[X]) ** 2 - (state.y - leader.mean[Y]) ** 2
     xx, xy, yy = leader.covariance[X, X], leader.covariance[X, Y], leader.covariance[Y, Y]

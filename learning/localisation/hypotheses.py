@@ -16,6 +16,8 @@ HYPOTHESIS = np.dtype(
         ("covariance", "f8", (SIZE, SIZE)),
         ("wall_cost", "f8"),  # of walls that are new or gone, and of having been moved
         ("light_cost", "f8"),  # of the light's having changed
+        ("strain", "f8"),  # of the corrections that it has needed; it fades, since every hypothesis needs some
+        ("settled_cost", "f8"),  # the part of both that is not for changes which are still in question
         ("behind", "f8"),  # the leader, as a rival; one that is nearly at the same pose is hardly a rival
         ("daylight", "f8", 2),  # what seems to have been added to the map's light, everywhere alike
         ("daylight_variance", "f8"),

@@ -26,13 +26,13 @@ from learning.localisation.kalman import spread_of, take_in
 
 NEW_SHADOW, CHANGED_LIGHT = 6.0, 10.0  # nats: for darkness where the map has light, and for any other change
 CLEAR_LIGHT = 4.0  # Light is in deviations of its noise.
-DAYLIGHT = 2.0  # the deviation of its change since the map was made
+DAYLIGHT = 1.5  # the deviation of its change since the map was made
 _DAYLIGHT_DRIFT = 0.03  # in a step
-_TOLERANCE = 0.3  # of the light's strength, for the sensors' gains and the lamp's power
+_TOLERANCE = 0.22  # of the light's strength, for the sensors' gains and the lamp's power
 _CORRELATION = 6.0  # readings that share one error
 _USUAL_MISFIT, _WORST_MISFIT, _MISFIT_COST = 3.0, 10.0, 0.08  # squared deviations, and nats for each
 _FITTING = 1.5  # nats, up to which a misfit is only noise
-_BEARING_NOISE, _STRENGTH_NOISE, _FIX_CORRELATION = 0.1, 0.2, 12.0  # radians, a share, and readings
+_BEARING_NOISE, _STRENGTH_NOISE, _FIX_CORRELATION = 0.16, 0.13, 8.0  # radians, a share, and readings
 _STILL, _MISSED, _SHORTEST_HOLD = 3.0, 25.0, 12  # squared deviations in a step and in all, and steps
 
 
@@ -94,18 +94,18 @@ def seems_held(hypothesis: Any, steps: np.ndarray, fields: Any) -> bool:
         cos, sin = math.cos(heading), math.sin(heading)
         seen = complex(step[LIGHT_AHEAD], step[LIGHT_ASIDE])
         expected = complex(cells[i, j, LIGHT_X], cells[i, j, LIGHT_Y]) * complex(cos, -sin)
-        seen_sum, seen_moment, seen_power = seen_sum + seen, seen_moment + count * seen, seen_power + _power(seen)
+        seen_sum, seen_moment, seen_power = seen_sum + seen, seen_moment + count * seen, seen_power + power(seen)
         expected_sum, expected_moment = expected_sum + expected, expected_moment + count * expected
         steady = seen_sum / count
-        is_patchy = cells[i, j, DAZZLED] or cells[i, j, LIGHT_VARIANCE] > 2 + 0.05 * _power(expected)
-        if is_patchy or seen_power - count * _power(steady) > _STILL * (count + 3) or abs(steady) < 0.7 * CLEAR_LIGHT:
+        is_patchy = cells[i, j, DAZZLED] or cells[i, j, LIGHT_VARIANCE] > 2 + 0.05 * power(expected)
+        if is_patchy or seen_power - count * power(steady) > _STILL * (count + 3) or abs(steady) < 0.7 * CLEAR_LIGHT:
             return False
         # The least-squares change over these steps, whose variance by noise is 12 / count.
         scale = 12 / (count * (count + 1))
         seen_change = scale * (seen_moment - (count + 1) / 2 * seen_sum)
         expected_change = scale * (expected_moment - (count + 1) / 2 * expected_sum)
-        is_still = _power(seen_change) * count / 12 < 2 * _STILL and abs(seen_change) < abs(expected_change) / 3
-        is_missed = _power(expected_change) * count / 12 > _MISSED and abs(expected_change) > 0.25 * abs(steady)
+        is_still = power(seen_change) * count / 12 < 2 * _STILL and abs(seen_change) < abs(expected_change) / 3
+        is_missed = power(expected_change) * count / 12 > _MISSED and abs(expected_change) > 0.25 * abs(steady)
         if count >= _SHORTEST_HOLD and is_still and is_missed and abs(expected - steady) < 2 + _TOLERANCE * abs(steady):
             return True
         x, y, heading = x - step[TRAVEL] * cos, y - step[TRAVEL] * sin, heading - step[TURN]
@@ -113,5 +113,5 @@ def seems_held(hypothesis: Any, steps: np.ndarray, fields: Any) -> bool:
 
 
 @inner
-def _power(light: complex) -> float:
+def power(light: complex) -> float:
     return light.real**2 + light.imag**2

@@ -16,13 +16,15 @@ from learning.localisation.kalman import spread_of, take_in
 
 # Lengths are in radii of the body.
 _NOISE, _NOISE_GROWTH = 0.18, 0.2  # the deviation of the nearest range, and its growth with the range
-_END_NOISE = 0.35  # more at the end of a wall, which fills only part of a beam
-_CORRELATION = 4.0  # readings that share one error, of the sensor's gain or of the map
+_END_NOISE = 0.5  # more at the end of a wall, which fills only part of a beam
+# Readings that share one error, of the sensor's gain or of the map. Faint echoes and missing ones share it for longer.
+_CORRELATION, _FAINT_CORRELATION = 4.0, 14.0
 _GATE, _LARGEST_CORRECTION = 9.0, 1.5  # squared deviations, and a length. Beyond either it is another wall.
 _USUAL_MISFIT, _MISFIT_COST = 3.0, 0.25  # squared deviations in a step that are free, and nats for each one more
-_PATCH, _FULL = 1.5, 255
-_CHANGE_COST, _LARGER_CHANGE_COST = 5.0, 2.0  # nats: for a patch, and for one beside another
-_OUTSIDE_COST = 1.5  # nats for each step beyond the outer walls
+_PATCH, FULL = 2.0, 255
+_CHANGE_COST, _ADJOINING = 5.5, 0.3  # nats for a patch, and the share of that for each changed one beside it
+_EASING = 0.004  # of the strain, in each step
+_OUTSIDE_COST = 1.5  # nats for each step beyond the outer walls, and a quarter for each sensor that misses one
 
 
 @inner
@@ -32,6 +34,9 @@ def correct(hypothesis: Any, step: np.ndarray, weight: float, fields: Any, gain:
     i, j = cell_at(fields, mean[X], mean[Y])
     if cells[i, j, INSIDE] < 0:
         hypothesis.wall_cost += weight * _OUTSIDE_COST
+    column, row = patch_of(mean[X], mean[Y], fields.radius)
+    trust = weight * (hypothesis.paid[column, row] < FULL)  # Where the walls have changed, the map can fix no pose.
+    hypothesis.strain *= 1 - weight * _EASING
     could_see = cells[i, j, CLEARANCE] < farthest + 0.5 * fields.radius
     cos, sin, misfit = math.cos(mean[HEADING]), math.sin(mean[HEADING]), 0.0
     for sensor in range(len(fields.tips)):
@@ -45,17 +50,23 @@ def correct(hypothesis: Any, step: np.ndarray, weight: float, fields: Any, gain:
             beyond = (mean[X] + x - middle.real) * away_x + (mean[Y] + y - middle.imag) * away_y
             expected = fields.tips[sensor, 2] + cells[k, m, CLEARANCE] + beyond
             if min(seen, expected) < farthest and max(seen, expected) > fields.nearest:
-                noise = _NOISE * fields.radius + _NOISE_GROWTH * max(min(seen, expected) - fields.nearest, 0.0)
+                further = max(min(seen, expected) - fields.nearest, 0.0)
+                noise = _NOISE * fields.radius + _NOISE_GROWTH * further
                 variance = noise**2 + (_END_NOISE * fields.radius * cells[k, m, CONVEX]) ** 2
                 predicted = spread_of(hypothesis, (away_x, away_y, x * away_y - y * away_x), gain)
                 squared = (seen - expected) ** 2 / (predicted + variance)
                 if squared < _GATE and abs(seen - expected) < _LARGEST_CORRECTION * fields.radius:
-                    take_in(hypothesis, seen - expected, weight / (weight * predicted + _CORRELATION * variance), gain)
+                    shared = _CORRELATION + _FAINT_CORRELATION * further / (farthest - fields.nearest)
+                    precision = trust / (trust * predicted + shared * variance)
+                    take_in(hypothesis, seen - expected, precision, gain)
+                    hypothesis.strain += precision * max((seen - expected) ** 2 - variance, 0.0) / 2
                     misfit += squared
                 else:
                     misfit += _GATE
+                    if seen > expected and cells[k, m, INSIDE] < cells[k, m, CLEARANCE] + 0.3 * fields.radius:
+                        hypothesis.wall_cost += weight * _OUTSIDE_COST / 4
     if misfit > _USUAL_MISFIT:
-        _charge(hypothesis, weight * _MISFIT_COST * (misfit - _USUAL_MISFIT), _PATCH * fields.radius)
+        _charge(hypothesis, weight * _MISFIT_COST * (misfit - _USUAL_MISFIT), column, row)
 
 
 @inner
@@ -70,14 +81,22 @@ def _cell_of_tip(fields: Any, centre_x: float, centre_y: float, x: float, y: flo
 
 
 @inner
-def _charge(hypothesis: Any, cost: float, side: float) -> None:
-    paid = hypothesis.paid
-    i, j = int(hypothesis.mean[X] // side) % PATCHES, int(hypothesis.mean[Y] // side) % PATCHES
-    beside = 0
+def patch_of(x: float, y: float, radius: float) -> tuple[int, int]:
+    return int(x // (_PATCH * radius)) % PATCHES, int(y // (_PATCH * radius)) % PATCHES
+
+
+@inner
+def price_of(hypothesis: Any, i: int, j: int) -> float:
+    """What a change in this patch costs, as a share of one that stands alone."""
+    beside = -int(hypothesis.paid[i, j])
     for right in range(-1, 2):
         for up in range(-1, 2):
-            beside = max(beside, int(paid[(i + right) % PATCHES, (j + up) % PATCHES]) * (right != 0 or up != 0))
-    whole = _CHANGE_COST + (_LARGER_CHANGE_COST - _CHANGE_COST) * beside / _FULL
-    part = min(int(_FULL * cost / _CHANGE_COST + 0.5), _FULL - int(paid[i, j]))
-    paid[i, j] += part
-    hypothesis.wall_cost += whole * part / _FULL
+            beside += int(hypothesis.paid[(i + right) % PATCHES, (j + up) % PATCHES])
+    return _ADJOINING ** min(beside / FULL, 2.0)
+
+
+@inner
+def _charge(hypothesis: Any, cost: float, i: int, j: int) -> None:
+    part = min(int(FULL * cost / _CHANGE_COST + 0.5), FULL - int(hypothesis.paid[i, j]))
+    hypothesis.wall_cost += _CHANGE_COST * price_of(hypothesis, i, j) * part / FULL
+    hypothesis.paid[i, j] += part
