@@ -13,7 +13,7 @@ from khepera.navigation.localiser import Localiser
 from khepera.navigation.planner import STRIDE, Route
 from khepera.navigation.trip import ARRIVED, BLOCKED, LIKELY, State, Trip, text_of
 from khepera.perception.senses import AHEAD, ARRIVED as SEEMS_THERE, ASIDE, LEVEL, Cues
-from learning.localisation.light_model import CLEAR_LIGHT, NEW_SHADOW
+from learning.localisation.light_model import CHANGED_LIGHT, CLEAR_LIGHT
 
 # Lengths are in radii of the body.
 _WIDE, _NEAR = 2.5, 6.0  # from the lamp: where its route ends, and where its light should be bright
@@ -68,7 +68,7 @@ class LampTrip(Trip):
 
     @property
     def _light_fits(self) -> bool:
-        return self.here.has_pose and self.here.belief.leader["light_cost"] < NEW_SHADOW - 1
+        return self.here.has_pose and self.here.belief.leader["light_cost"] < CHANGED_LIGHT / 2
 
     @property
     def _has_rivals(self) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from khepera.navigation.layer import SessionLayer
 from khepera.navigation.map import ArenaMap
-from learning.localisation.filter import MARGIN
+from learning.localisation.belief import MARGIN
 from learning.localisation.hypotheses import LIGHT_AHEAD, LIGHT_ASIDE, RANGES, TRAVEL, TURN
 from learning.slam.readings import Poses
 
@@ -112,7 +112,7 @@ class Localiser:
         ring = self.map.ring
         by_wall = belief.steps[first : belief.length, RANGES:].min(axis=1) < (ring.nearest + 2 * ring.farthest) / 3
         self.map.planner.mark(self.visited, poses.positions, np.where(by_wall, _FELT, _VISITED) * self.radius)
-        if belief.length > self._kept_until + _KEEP_EVERY and belief.is_confirmed:
+        if belief.length > self._kept_until + _KEEP_EVERY and self.margin > MARGIN + 1:
             self._keep()
 
     def forget_changes(self) -> None:

@@ -21,7 +21,7 @@ from khepera.navigation.map import ArenaMap
 from khepera.navigation.planner import Route
 from khepera.navigation.rivals import telling_spots
 from khepera.perception.senses import Cues
-from learning.localisation.filter import MARGIN
+from learning.localisation.belief import MARGIN
 from learning.localisation.hypotheses import RANGES
 
 ARRIVED, BLOCKED, LOST = "arrived", "blocked", "lost"
@@ -44,7 +44,7 @@ _SAME_SPOT, _STALLED, _DETOUR = (
 _PATIENCE, _USUAL_AREA = 520.0, 600.0  # the motion that a trip may take, in an arena of up to so many square radii
 _WORTH_A_SEARCH = 1.0  # nats of lead. Feeling along walls refutes rivals too.
 _LEADS, _LEADS_NO_MORE, _TURNS_AT, _FEELING, _HUG, _STIFF = 8.0, 3.0, 120.0, 70.0, 0.1, 1.5
-LIKELY = 4.5  # nats: the lead that must do where nothing in the arena could add to it
+LIKELY, _ENOUGH = 4.5, 7.0  # nats: a lead worth showing, and one that must do where nothing could add to it
 
 
 class State(StrEnum):
@@ -116,7 +116,7 @@ class Trip:
 
     @property
     def _has_rivals(self) -> bool:
-        return self.here.margin < self._margin and not (self._is_settled and self.here.margin > LIKELY)
+        return self.here.margin < self._margin and not (self._is_settled and self.here.margin > _ENOUGH)
 
     @property
     def _is_vague(self) -> bool:

@@ -23,6 +23,7 @@ class Fields(NamedTuple):
     wall_sites: np.ndarray  # rows of x, y and the normal's two parts: points on the walls
     floor_sites: np.ndarray  # rows of x and y
     origin: complex
+    lamp: complex  # the middle of the brightest light; NaN in a dark arena
     cell: float
     radius: float
     nearest: float
@@ -40,7 +41,7 @@ def fields_of(grid: OccupancyGrid, ring: Ring, tips: np.ndarray) -> Fields:
     slopes = np.array(np.gradient(smooth, grid.cell)) * smooth.conj() / (np.abs(smooth) ** 2 + 1)
     walls = grid.clearance, normals.real, normals.imag, convex, _inside(grid)
     layers = *walls, light.real, light.imag, grid.light_variance, grid.dazzled, *slopes.imag, *slopes.real
-    points = grid.points
+    points: np.ndarray = grid.points
     beside = room & (np.abs(grid.clearance - 1.3 * ring.radius) < grid.cell / 2) & (np.abs(normals) > 0.5)
     away = normals[beside] / np.abs(normals[beside])
     on_walls = points[beside] - away * grid.clearance[beside]
@@ -52,6 +53,7 @@ def fields_of(grid: OccupancyGrid, ring: Ring, tips: np.ndarray) -> Fields:
         wall_sites[_one_each(points[beside], _WALL_SPACING * ring.radius)],
         floor_sites[_one_each(points[room], _FLOOR_SPACING * ring.radius)],
         complex(grid.origin),
+        complex(points[grid.dazzled].mean() if grid.dazzled.any() else np.nan),
         *map(float, (grid.cell, ring.radius, ring.nearest, ring.farthest)),
     )
 

@@ -1,9 +1,10 @@
-"""How well the light fits a hypothesis. It never moves one, since a lamp is more easily moved than a wall.
+"""How well the light fits a hypothesis, and what it says of the pose while it does.
 
-Daylight is an unknown that each hypothesis estimates. Any other change of the light has one price, which is less than
-it takes to refute a hypothesis: the light suggests, and only walls decide.
+Daylight is an unknown that each hypothesis estimates. Any other change of the light has one price, however long it
+lasts, which is less than it takes to refute a hypothesis: the light suggests, and only walls decide.
 """
 
+import cmath
 import math
 from typing import Any
 
@@ -24,59 +25,56 @@ from learning.localisation.fields import (
 from learning.localisation.hypotheses import HEADING, LIGHT_AHEAD, LIGHT_ASIDE, TRAVEL, TURN, X, Y
 from learning.localisation.kalman import spread_of, take_in
 
-NEW_SHADOW, CHANGED_LIGHT = 6.0, 10.0  # nats: for darkness where the map has light, and for any other change
+NEW_SHADOW, CHANGED_LIGHT = 6.0, 10.0  # nats: for a shadow that has come or gone, and for a lamp that has moved
 CLEAR_LIGHT = 4.0  # Light is in deviations of its noise.
-DAYLIGHT = 1.5  # the deviation of its change since the map was made
-_DAYLIGHT_DRIFT = 0.03  # in a step
+DAYLIGHT, _DAYLIGHT_DRIFT = 1.5, 0.03  # deviations of its change: since the map was made, and in a step
 _TOLERANCE = 0.22  # of the light's strength, for the sensors' gains and the lamp's power
 _CORRELATION = 6.0  # readings that share one error
 _USUAL_MISFIT, _WORST_MISFIT, _MISFIT_COST = 3.0, 10.0, 0.08  # squared deviations, and nats for each
 _FITTING = 1.5  # nats, up to which a misfit is only noise
+_SHADE, _FROM_LAMP = 0.25, 0.45  # of the light's power, in a shadow; radians within which light comes from the lamp
 _BEARING_NOISE, _STRENGTH_NOISE, _FIX_CORRELATION = 0.16, 0.13, 8.0  # radians, a share, and readings
 _STILL, _MISSED, _SHORTEST_HOLD = 3.0, 25.0, 12  # squared deviations in a step and in all, and steps
 
 
 @inner
 def weigh_light(hypothesis: Any, step: np.ndarray, weight: float, fields: Any, gain: np.ndarray) -> None:
-    mean, daylight, cells = hypothesis.mean, hypothesis.daylight, fields.cells
+    mean, cells = hypothesis.mean, fields.cells
     i, j = cell_at(fields, mean[X], mean[Y])
-    ahead, aside = step[LIGHT_AHEAD], step[LIGHT_ASIDE]
-    cos, sin = math.cos(mean[HEADING]), math.sin(mean[HEADING])
-    east = cos * ahead - sin * aside - cells[i, j, LIGHT_X] - daylight[0]
-    north = sin * ahead + cos * aside - cells[i, j, LIGHT_Y] - daylight[1]
-    seen, expected = ahead**2 + aside**2, cells[i, j, LIGHT_X] ** 2 + cells[i, j, LIGHT_Y] ** 2
-    tolerance = _TOLERANCE**2 + hypothesis.covariance[HEADING, HEADING]
-    variance = 0.5 + cells[i, j, LIGHT_VARIANCE] + tolerance * min(seen, expected) + cells[i, j, DAZZLED] * expected
+    facing = complex(math.cos(mean[HEADING]), math.sin(mean[HEADING]))
+    seen = complex(step[LIGHT_AHEAD], step[LIGHT_ASIDE]) * facing - hypothesis.daylight
+    expected = complex(cells[i, j, LIGHT_X], cells[i, j, LIGHT_Y])
+    weaker, stronger = min(power(seen), power(expected)), max(power(seen), power(expected))
+    variance = 0.5 + cells[i, j, LIGHT_VARIANCE] + cells[i, j, DAZZLED] * power(expected)
+    variance += (_TOLERANCE**2 + hypothesis.covariance[HEADING, HEADING]) * weaker
     unknown = hypothesis.daylight_variance + weight * _DAYLIGHT_DRIFT**2
-    misfit = min((east**2 + north**2) / (variance + unknown), _WORST_MISFIT)
+    misfit = min(power(seen - expected) / (variance + unknown), _WORST_MISFIT)
     share = weight * unknown / (weight * unknown + _CORRELATION * variance) * (misfit < _WORST_MISFIT)
-    daylight[0] += share * east
-    daylight[1] += share * north
+    hypothesis.daylight += share * (seen - expected)
     hypothesis.daylight_variance = (1 - share) * unknown
-    # The edge of a shadow is never quite where the map has it, so clear light that fits wins some cost back.
-    excess = misfit - _USUAL_MISFIT
-    if excess > 0 or hypothesis.light_cost < _FITTING or min(seen, expected) > CLEAR_LIGHT**2:
-        most = CHANGED_LIGHT if seen > CLEAR_LIGHT**2 else max(NEW_SHADOW, hypothesis.light_cost)
-        hypothesis.light_cost = min(max(hypothesis.light_cost + weight * _MISFIT_COST * excess, 0.0), most)
-    if (
-        excess < 0
-        and hypothesis.light_cost < _FITTING
-        and min(seen, expected) > CLEAR_LIGHT**2
-        and not cells[i, j, DAZZLED]
-    ):
-        error = complex(east, north) / complex(cells[i, j, LIGHT_X], cells[i, j, LIGHT_Y])
-        noise = (cells[i, j, LIGHT_VARIANCE] + unknown) / expected
-        predicted = spread_of(hypothesis, (float(cells[i, j, SWING_X]), float(cells[i, j, SWING_Y]), -1.0), gain)
-        take_in(
-            hypothesis, error.imag, weight / (weight * predicted + _FIX_CORRELATION * (_BEARING_NOISE**2 + noise)), gain
-        )
-        predicted = spread_of(hypothesis, (float(cells[i, j, GROWTH_X]), float(cells[i, j, GROWTH_Y]), 0.0), gain)
-        take_in(
-            hypothesis,
-            error.real,
-            weight / (weight * predicted + _FIX_CORRELATION * (_STRENGTH_NOISE**2 + noise)),
-            gain,
-        )
+
+    cost = weight * _MISFIT_COST * (misfit - _USUAL_MISFIT)
+    if cost > 0:
+        from_lamp = abs(cmath.phase(seen * (fields.lamp - complex(mean[X], mean[Y])).conjugate())) < _FROM_LAMP
+        is_dark = power(seen) < CLEAR_LIGHT**2 and power(seen) < power(expected)
+        if is_dark or (from_lamp and weaker < _SHADE * stronger and power(expected) < CLEAR_LIGHT**2 + 2 * variance):
+            hypothesis.shadow_cost = min(hypothesis.shadow_cost + cost, NEW_SHADOW)
+        else:
+            hypothesis.light_cost = min(hypothesis.light_cost + cost, CHANGED_LIGHT)
+        return
+    # The edge of a shadow is never quite where the map has it, so light that fits wins some cost back.
+    is_clear = weaker > CLEAR_LIGHT**2
+    if is_clear or hypothesis.light_cost < _FITTING:
+        hypothesis.light_cost = max(hypothesis.light_cost + cost, 0.0)
+    if hypothesis.shadow_cost < 2 * _FITTING:
+        hypothesis.shadow_cost = max(hypothesis.shadow_cost + cost, 0.0)
+    if is_clear and hypothesis.light_cost < _FITTING and not cells[i, j, DAZZLED]:
+        error, noise = (seen - expected) / expected, (cells[i, j, LIGHT_VARIANCE] + unknown) / power(expected)
+        swing = float(cells[i, j, SWING_X]), float(cells[i, j, SWING_Y]), -1.0
+        growth = float(cells[i, j, GROWTH_X]), float(cells[i, j, GROWTH_Y]), 0.0
+        for part, slopes, own in ((error.imag, swing, _BEARING_NOISE), (error.real, growth, _STRENGTH_NOISE)):
+            predicted = spread_of(hypothesis, slopes, gain)
+            take_in(hypothesis, part, weight / (weight * predicted + _FIX_CORRELATION * (own**2 + noise)), gain)
 
 
 @inner

@@ -21,21 +21,25 @@ from learning.localisation.hypotheses import (
 )
 
 # Deviations of what calibration has left, or wear has added: radians for each radius of travel, and two shares.
-_BEND_ERROR, _TURN_ERROR, _TRAVEL_ERROR = 0.003, 0.02, 0.02
+_BEND_ERROR, _TURN_ERROR, _TRAVEL_ERROR = 0.0025, 0.022, 0.016
 _MAP_ERROR, _MAP_TWIST = 0.06, 0.005  # radii and radians, over one radius of travel: the map is slightly warped
 
 
 @inner
-def begin(hypothesis: Any, x: float, y: float, heading: float, spread: float, twist: float, radius: float) -> None:
-    """Put it at a pose with these deviations, in mm and radians."""
+def begin(
+    hypothesis: Any, pose: tuple[float, float, float], spread: float, twist: float, wear: float, radius: float
+) -> None:
+    """Put it at a pose with these deviations, in mm and radians. `wear` multiplies those of the wheels."""
     mean, covariance = hypothesis.mean, hypothesis.covariance
     for row in range(SIZE):
         for column in range(SIZE):
             covariance[row, column] = 0.0
-    mean[X], mean[Y], mean[HEADING], mean[BEND], mean[TURN_SCALE], mean[TRAVEL_SCALE] = x, y, heading, 0.0, 1.0, 1.0
+    mean[X], mean[Y], mean[HEADING] = pose
+    mean[BEND], mean[TURN_SCALE], mean[TRAVEL_SCALE] = 0.0, 1.0, 1.0
     covariance[X, X] = covariance[Y, Y] = spread**2
-    covariance[HEADING, HEADING], covariance[BEND, BEND] = twist**2, (_BEND_ERROR / radius) ** 2
-    covariance[TURN_SCALE, TURN_SCALE], covariance[TRAVEL_SCALE, TRAVEL_SCALE] = _TURN_ERROR**2, _TRAVEL_ERROR**2
+    covariance[HEADING, HEADING], covariance[BEND, BEND] = twist**2, (wear * _BEND_ERROR / radius) ** 2
+    covariance[TURN_SCALE, TURN_SCALE] = (wear * _TURN_ERROR) ** 2
+    covariance[TRAVEL_SCALE, TRAVEL_SCALE] = (wear * _TRAVEL_ERROR) ** 2
 
 
 @inner

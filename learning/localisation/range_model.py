@@ -22,21 +22,25 @@ _CORRELATION, _FAINT_CORRELATION = 4.0, 14.0
 _GATE, _LARGEST_CORRECTION = 9.0, 1.5  # squared deviations, and a length. Beyond either it is another wall.
 _USUAL_MISFIT, _MISFIT_COST = 3.0, 0.25  # squared deviations in a step that are free, and nats for each one more
 _PATCH, FULL = 2.0, 255
-_CHANGE_COST, _ADJOINING = 5.5, 0.3  # nats for a patch, and the share of that for each changed one beside it
-_EASING = 0.004  # of the strain, in each step
+_CHANGE_COST, _ADJOINING = 5.5, 0.42  # nats for a patch, and the share of that for each changed one beside it
+_EASING, _HARD_PULL = 0.004, 0.2  # in a step: the share of the strain that fades, and nats
 _OUTSIDE_COST = 1.5  # nats for each step beyond the outer walls, and a quarter for each sensor that misses one
 
 
 @inner
-def correct(hypothesis: Any, step: np.ndarray, weight: float, fields: Any, gain: np.ndarray) -> None:
-    """`weight` is the share of the step's readings that is news, and `gain` is room for the Kalman gain."""
+def correct(hypothesis: Any, step: np.ndarray, weight: float, fields: Any, gain: np.ndarray) -> bool:
+    """Returns whether the ranges pull hard on the pose, which a wall that has changed would do as well.
+
+    `weight` is the share of the step's readings that is news, and `gain` is room for the Kalman gain.
+    """
     mean, cells, farthest = hypothesis.mean, fields.cells, fields.farthest
     i, j = cell_at(fields, mean[X], mean[Y])
     if cells[i, j, INSIDE] < 0:
-        hypothesis.wall_cost += weight * _OUTSIDE_COST
+        hypothesis.base_cost += weight * _OUTSIDE_COST
     column, row = patch_of(mean[X], mean[Y], fields.radius)
     trust = weight * (hypothesis.paid[column, row] < FULL)  # Where the walls have changed, the map can fix no pose.
     hypothesis.strain *= 1 - weight * _EASING
+    strained = hypothesis.strain
     could_see = cells[i, j, CLEARANCE] < farthest + 0.5 * fields.radius
     cos, sin, misfit = math.cos(mean[HEADING]), math.sin(mean[HEADING]), 0.0
     for sensor in range(len(fields.tips)):
@@ -64,9 +68,10 @@ def correct(hypothesis: Any, step: np.ndarray, weight: float, fields: Any, gain:
                 else:
                     misfit += _GATE
                     if seen > expected and cells[k, m, INSIDE] < cells[k, m, CLEARANCE] + 0.3 * fields.radius:
-                        hypothesis.wall_cost += weight * _OUTSIDE_COST / 4
+                        hypothesis.base_cost += weight * _OUTSIDE_COST / 4
     if misfit > _USUAL_MISFIT:
         _charge(hypothesis, weight * _MISFIT_COST * (misfit - _USUAL_MISFIT), column, row)
+    return bool(trust and (hypothesis.strain - strained > _HARD_PULL or misfit > _GATE))
 
 
 @inner
@@ -96,7 +101,19 @@ def price_of(hypothesis: Any, i: int, j: int) -> float:
 
 
 @inner
+def take_for_changed(hypothesis: Any, radius: float) -> None:
+    column, row = patch_of(hypothesis.mean[X], hypothesis.mean[Y], radius)
+    _charge(hypothesis, _CHANGE_COST, column, row)
+
+
+@inner
+def is_on_changed_floor(hypothesis: Any, radius: float) -> bool:
+    column, row = patch_of(hypothesis.mean[X], hypothesis.mean[Y], radius)
+    return bool(hypothesis.paid[column, row] == FULL)
+
+
+@inner
 def _charge(hypothesis: Any, cost: float, i: int, j: int) -> None:
     part = min(int(FULL * cost / _CHANGE_COST + 0.5), FULL - int(hypothesis.paid[i, j]))
-    hypothesis.wall_cost += _CHANGE_COST * price_of(hypothesis, i, j) * part / FULL
+    hypothesis.changes += _CHANGE_COST * price_of(hypothesis, i, j) * part / FULL
     hypothesis.paid[i, j] += part

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from learning.localisation.filter import MARGIN, PoseFilter, steps_of
+from learning.localisation.belief import MARGIN
+from learning.localisation.filter import PoseFilter, steps_of
 from learning.localisation.hypotheses import CARRIED, LIGHT_AHEAD, TURN
 from learning.localisation.light_model import CHANGED_LIGHT
 from learning.slam.readings import Poses, Readings, wrapped

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from khepera.navigation.planner import Planner
-from learning.localisation.filter import MARGIN, PoseFilter, steps_of
+from learning.localisation.belief import MARGIN
+from learning.localisation.filter import PoseFilter, steps_of
 from learning.localisation.tracking import track_path
 from learning.slam.loop_closing import SOUND, close_loops
 from learning.slam.map_building import build_map

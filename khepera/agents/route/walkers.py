@@ -9,7 +9,7 @@ from khepera.agents.places.fleet import Fleet
 from khepera.agents.route.cells import NOWHERE, Cells
 from khepera.navigation.localiser import Localiser
 from khepera.navigation.trip import ARRIVED, LIKELY, State, Trip
-from learning.localisation.filter import MARGIN
+from learning.localisation.belief import MARGIN
 
 # Lengths are in radii of the body.
 _LONGEST_MOVE = 12.0  # A move that takes more motion has failed.
