@@ -85,7 +85,12 @@ class LampTrip(Trip):
         here = self.here
         if self.by_light:
             return
-        if here.has_pose and here.share < _LEADING and self.motion < _VOTING and not self._was_misled:
+        if (
+            here.has_pose
+            and here.share < _LEADING
+            and self.motion < _VOTING
+            and not (self._was_misled or here.map.facts.keep_out)
+        ):
             self.state, self._plan_at = State.LOCALISING, 0.0
             self.bearing = self._planner.route_to(self.goal).vote(*here.belief.likeliest(_VOTERS), self.bearing)
         else:

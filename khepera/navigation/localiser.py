@@ -86,7 +86,8 @@ class Localiser:
     def _find_wall(self, ranges: list[float], travel: float) -> None:
         farthest, nearest = self.map.ring.farthest, min(ranges)
         if nearest < farthest - 1:
-            towards = sum((farthest - seen) * facing for seen, facing in zip(ranges, self._facings, strict=True))
+            pairs, ahead = zip(ranges, self._facings, strict=True), self._facings[ranges.index(nearest)].conjugate()
+            towards = sum((farthest - seen) * facing for seen, facing in pairs if (facing * ahead).real > -0.2)
             self.wall = cmath.rect(nearest, cmath.phase(towards))
         elif self.wall is not None:
             self.wall = (self.wall - travel) * cmath.exp(-1j * self.turn)

@@ -16,7 +16,8 @@ from khepera.navigation.recordings import MAX_STEPS, Recording
 from khepera.navigation.verdict import places_named
 from khepera.perception.odometry import Gauges, gauge
 from khepera.settings import Arena
-from learning.localisation.filter import Belief, steps_of
+from learning.localisation.belief import Belief
+from learning.localisation.filter import steps_of
 from learning.localisation.hypotheses import BEND, TURN_SCALE
 from learning.localisation.light_model import CLEAR_LIGHT
 from learning.localisation.tracking import confirmed_path, track_path
@@ -124,7 +125,7 @@ def _belief(arena_map: ArenaMap, readings: Readings) -> Belief:
 
 
 def _cost(arena_map: ArenaMap, readings: Readings) -> float:
-    return float(_belief(arena_map, readings).costs.min(initial=np.inf))
+    return float(_belief(arena_map, readings).hypotheses["cost"].min(initial=np.inf))
 
 
 def _moved(readings: Readings, wheels: Wheels, stretch: float) -> Readings:

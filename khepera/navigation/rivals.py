@@ -6,8 +6,8 @@ import math
 import numpy as np
 
 from learning.jit import kernel
-from learning.localisation.fields import CLEARANCE, DAZZLED, INSIDE, LIGHT_VARIANCE, LIGHT_X, LIGHT_Y, Fields, cell_at
 from learning.localisation.belief import MARGIN, Belief
+from learning.localisation.fields import CLEARANCE, DAZZLED, INSIDE, LIGHT_VARIANCE, LIGHT_X, LIGHT_Y, Fields, cell_at
 from learning.localisation.hypotheses import HEADING, X, Y
 from learning.localisation.light_model import CHANGED_LIGHT, CLEAR_LIGHT, NEW_SHADOW, power
 from learning.localisation.range_model import FULL, patch_of, price_of
@@ -63,13 +63,22 @@ def _tell(
             there = points[spot] * turn + shift
             k, m = cell_at(fields, there.real, there.imag)
             theirs = cells[k, m, CLEARANCE]
-            nearer = theirs - max(own, fields.nearest) if own < min(theirs, in_view) else min(own, fields.farthest) - theirs
+            nearer = (
+                theirs - max(own, fields.nearest) if own < min(theirs, in_view) else min(own, fields.farthest) - theirs
+            )
             told = min((nearer - slack) / (_DIFFERENT * fields.radius), 1.0)
             if told > 0 and cells[k, m, INSIDE] > 0.5 * fields.radius:
                 column, row = patch_of(there.real, there.imag, fields.radius)
                 told *= math.sqrt(price_of(other, column, row)) * (1 - other.paid[column, row] / FULL)
-            light, expected = complex(cells[i, j, LIGHT_X], cells[i, j, LIGHT_Y]), complex(cells[k, m, LIGHT_X], cells[k, m, LIGHT_Y])
-            if heeds_light and not cells[i, j, DAZZLED] and (other.shadow_cost < NEW_SHADOW or power(light) > CLEAR_LIGHT**2):
+            light, expected = (
+                complex(cells[i, j, LIGHT_X], cells[i, j, LIGHT_Y]),
+                complex(cells[k, m, LIGHT_X], cells[k, m, LIGHT_Y]),
+            )
+            if (
+                heeds_light
+                and not cells[i, j, DAZZLED]
+                and (other.shadow_cost < NEW_SHADOW or power(light) > CLEAR_LIGHT**2)
+            ):
                 unsure = cells[i, j, LIGHT_VARIANCE] + cells[k, m, LIGHT_VARIANCE] + 0.1 * power(light)
                 told = max(told, 0.8 * (power(light * turn - expected) > CLEAR_LIGHT**2 + 5 * unsure))
             shares[spot] += weights[rival] * max(told, 0.0)

@@ -1,6 +1,6 @@
 """One trip to a point: which way to go at each step, and truly how it ended.
 
-    localising   No pose leads yet, so it drives on until it meets a wall.
+    localising   No pose leads clearly, so it drives on until it meets a wall, and follows that.
     following    It takes the short way for the leading pose, round all that it has found changed.
     verifying    Rivals are left, so it first goes where they would expect to sense something else.
     searching    The way is shut, so it feels along the inner walls for a new opening.
@@ -26,25 +26,25 @@ from learning.localisation.hypotheses import RANGES
 
 ARRIVED, BLOCKED, LOST = "arrived", "blocked", "lost"
 
+# Leads over the best rival, in nats.
+LIKELY = 4.5  # from which a pose is worth showing
+_LEADS, _LEADS_NO_MORE, _ASTRAY = 8.0, 3.0, -2.0  # from which, and until which, it plans; below which it has no pose
+_WORTH_A_SEARCH = 1.0  # Feeling along the walls for an opening refutes rivals too.
+_ENOUGH, _PER_CHANGE = 7.0, 0.35  # where nothing could add to it; more for each nat of change that the leader needs
+
 # Lengths are in radii of the body. In a motion, a turn of one radian counts as half of one.
-_THERE, _NEAR_ENOUGH, _LINGERING = 0.5, 1.3, 12.0  # from the point; the second counts after so much motion near it
+_THERE, _NEAR_ENOUGH, _LINGERING = 0.45, 1.3, 12.0  # from the point; the second counts after so much motion near it
 _IN_SIGHT = 2.5  # from which it heads straight for the point
-_VAGUE, _TOO_VAGUE = 1.0, 1.5  # deviations of the position: it is fixed on a wall first; it is no arrival
-_MOST_FIXES, _NEARING = 2, 5.0  # of a vague position, once the robot is so near to the point
-_WORTHY = 0.4  # of the most that any spot tells
-_SOONEST, _REPLAN = 0.5, 2.0  # motion between plans: when something has changed, and while it verifies or searches
-_WORTH, _ONWARD = 16.0, 1.0  # the detour for a spot that tells all rivals, and the weight of the way on from it
-_TURNING, _ON_THE_WAY = 1.5, 0.6  # for each radian to a spot; the share that a telling spot takes off a way
-_HOPE_COST = 12.0  # for each mm through a wall of the map that may have gone
-_SAME_SPOT, _STALLED, _DETOUR = (
-    2.0,
-    14.0,
-    5.0,
-)  # It stays within the first for the second, and then leaves by the third.
-_PATIENCE, _USUAL_AREA = 520.0, 600.0  # the motion that a trip may take, in an arena of up to so many square radii
-_WORTH_A_SEARCH = 1.0  # nats of lead. Feeling along walls refutes rivals too.
-_LEADS, _LEADS_NO_MORE, _TURNS_AT, _FEELING, _HUG, _STIFF = 8.0, 3.0, 120.0, 70.0, 0.1, 1.5
-LIKELY, _ENOUGH = 4.5, 7.0  # nats: a lead worth showing, and one that must do where nothing could add to it
+_VAGUE, _TOO_VAGUE = 0.9, 1.5  # deviations of the position: it is fixed on a wall first; it is no arrival
+_MOST_FIXES, _NEARING = 3, 5.0  # of a vague position, once the robot is so near to the point
+_FEELING, _TAKING_TURNS = 70.0, 120.0  # of motion: along walls, in each so much
+_HUG, _STIFFNESS = 0.1, 1.5  # nearer to a wall than the middle of the sensors' range; radians for each radius off that
+_SOONEST, _REPLAN = 0.5, 2.0  # motion between plans: when something has changed, and otherwise
+_WORTH, _TURNING = 16.0, 1.5  # the detour for a spot that tells all rivals, and for each radian to a spot
+_WORTHY, _ON_THE_WAY = 0.4, 0.6  # shares: of the most that any spot tells; that a telling spot takes off a way
+_HOPE_COST, _TRESPASS_COST = 12.0, 20.0  # for each mm through a wall that may have gone, and out of a keep-out zone
+_SAME_SPOT, _STALLED, _DETOUR = 2.0, 14.0, 5.0  # After the second within the first, it leaves by the third.
+_PATIENCE, _USUAL_AREA = 500.0, 600.0  # the motion that a trip may take, in an arena of up to so many square radii
 
 
 class State(StrEnum):
@@ -116,7 +116,8 @@ class Trip:
 
     @property
     def _has_rivals(self) -> bool:
-        return self.here.margin < self._margin and not (self._is_settled and self.here.margin > _ENOUGH)
+        enough = _ENOUGH + _PER_CHANGE * self.here.belief.leader["changes"] if self._is_settled else math.inf
+        return self.here.margin < min(self._margin, enough)
 
     @property
     def _is_vague(self) -> bool:
@@ -144,7 +145,8 @@ class Trip:
     def _is_lost(self) -> bool:
         """Going round one block for ever would show nothing, so after a while the robot tries its leader anyway."""
         lead = _LEADS if self.state == State.LOCALISING else _LEADS_NO_MORE
-        return self.here.margin < (lead if self.motion % _TURNS_AT < _FEELING else -2)
+        lead = min(_LEADS_NO_MORE if self.here.map.facts.keep_out else lead, self._margin)
+        return self.here.margin < (lead if self.motion % _TAKING_TURNS < _FEELING else _ASTRAY)
 
     def _along_wall(self) -> float:
         """The bearing along the wall that was last in view, and round its end; straight on if there was none."""
@@ -152,9 +154,12 @@ class Trip:
         if wall is None:
             self._side = 0
             return 0.0
-        self._side = self._side or (1 if wall.imag > 0 else -1)
+        if not self._side or self._side * cmath.phase(wall) < -1:  # In a passage, either wall will do.
+            self._side = 1 if wall.imag > 0 else -1
         too_far = (abs(wall) - (ring.nearest + ring.farthest) / 2) / self._radius + _HUG
-        return math.remainder(cmath.phase(wall) - self._side * (math.pi / 2 - math.atan(_STIFF * too_far)), math.tau)
+        return math.remainder(
+            cmath.phase(wall) - self._side * (math.pi / 2 - math.atan(_STIFFNESS * too_far)), math.tau
+        )
 
     @property
     def _heads_for_goal(self) -> bool:
@@ -163,7 +168,7 @@ class Trip:
     def _plan(self) -> None:
         here = self.here
         self._planned_at, self._plan_at, self._revision = self.motion, self.motion + _REPLAN, here.revision
-        costs = self._planner.costs_of(here.layer.clearance())
+        costs = self._costs_of(here.layer.clearance())
         onward, is_vague = self._route_to_goal(costs), self._is_vague
         self._fixes += self.state == State.VERIFYING and here.is_sure and not is_vague
         has_way = onward.aim_from(here.position) is not None
@@ -179,6 +184,16 @@ class Trip:
         if not has_way or (self._has_rivals and self.state == State.FOLLOWING and self.distance < _IN_SIGHT):
             self._look_again()
 
+    def _costs_of(self, clearance: np.ndarray) -> np.ndarray:
+        """A keep-out zone is like a wall, except to a robot that finds itself in one."""
+        costs, points = self._planner.costs_of(clearance), np.append(self._planner.points, self.here.position)
+        for x1, y1, x2, y2 in self.here.map.facts.keep_out:
+            gaps = np.abs(points - (points.real.clip(x1, x2) + 1j * points.imag.clip(y1, y2))) / self._radius
+            costs += np.where(gaps < 1, _TRESPASS_COST if gaps[-1] < 1 else np.inf, (2 - gaps).clip(0))[:-1].reshape(
+                costs.shape
+            )
+        return costs
+
     def _ends(self) -> np.ndarray:
         return self._planner.ends_near(self.goal, _NEAR_ENOUGH * self._radius)
 
@@ -190,19 +205,22 @@ class Trip:
         self._is_shut = self._onward[1].aim_from(self.here.position) is None
         if not self._is_shut:
             return self._onward[1]
-        hopeful = self._planner.costs_of(layer.hopeful_clearance()) + _HOPE_COST
+        hopeful = self._costs_of(layer.hopeful_clearance()) + _HOPE_COST
         return self._planner.route(self._ends(), np.where(np.isfinite(costs), costs, hopeful))
 
     def _route_to_check(self, costs: np.ndarray, onward: Route, is_vague: bool) -> Route:
         """To the spot that refutes the most rivals for the least detour."""
         here, points = self.here, self._planner.points
-        shares = telling_spots(here.belief, here.map.pose_filter.fields, points, is_vague) * (~here.visited & np.isfinite(costs))
+        shares = telling_spots(here.belief, here.map.pose_filter.fields, points, is_vague) * (
+            ~here.visited & np.isfinite(costs)
+        )
         around = np.minimum(shares, 3 * ndimage.uniform_filter(shares, 5))  # A sliver is likely the map's own error.
         turns = np.abs(np.angle((points - here.position) * cmath.exp(-1j * here.heading)))
         ends = self._radius * (_WORTH * (1 - around) + _TURNING * turns)
-        ends += 0 if self._is_shut else _ONWARD * onward.lengths
+        ends += 0 if self._is_shut else onward.lengths
         return self._planner.route(
-            np.where(around > max(0.1, _WORTHY * around.max()), ends, np.inf), np.where(shares > _WORTHY, 1 - _ON_THE_WAY * shares, costs)
+            np.where(around > max(0.1, _WORTHY * around.max()), ends, np.inf),
+            np.where(shares > _WORTHY, 1 - _ON_THE_WAY * shares, costs),
         )
 
     def _recover(self) -> None:
@@ -223,15 +241,15 @@ class Trip:
         here = self.here
         found = [f"{_WORDS[kind]} {text_of(point)}" for kind, point in here.layer.changes()[:3]]
         finds = f" It found {', and '.join(found)}." if found else ""
-        if here.margin > LIKELY or (self._is_shut and here.margin > -2):
+        if (self._is_shut and here.margin > _ASTRAY) or here.is_sure:
             where = f"{'at' if here.is_sure else 'probably at'} {text_of(here.position)}"
-            self.outcome = BLOCKED
+            self.outcome, zones = BLOCKED, " outside the keep-out zones" * bool(here.map.facts.keep_out)
             self.reason = (
-                f"The robot is {where}, and found no way to {self.label}.{finds} Clear the way, and try again."
+                f"The robot is {where}, and found no way to {self.label}{zones}.{finds} Clear the way, and try again."
             )
         else:
             poses = [here.position, *here.belief.rivals(1)["mean"][:, :2] @ [1, 1j]]
-            could_be = f": it could be at {' or at '.join(map(text_of, poses))}" if here.margin > -2 else ""
+            could_be = f": it could be at {' or at '.join(map(text_of, poses))}" if here.margin > _ASTRAY else ""
             self.outcome = LOST
             self.reason = (
                 f"The robot cannot tell where it is{could_be}.{finds} If the arena has been rebuilt, record and train "
@@ -247,7 +265,12 @@ def rehearse(arena_map: ArenaMap) -> None:
         here.update(np.array([[0.0] * RANGES + [ring.farthest] * len(ring.bearings)]))
     here.draw()
     route = arena_map.planner.route(np.zeros(arena_map.planner.points.shape))
-    route.aim_from(spot), route.lengths_at(np.array([spot])), route.vote(*here.belief.likeliest(1), 0.0)
+    (
+        route.aim_from(spot),
+        route.way_from(spot),
+        route.lengths_at(np.array([spot])),
+        route.vote(*here.belief.likeliest(1), 0.0),
+    )
     telling_spots(here.belief, arena_map.pose_filter.fields, np.array([spot]), is_vague=True)
 
 

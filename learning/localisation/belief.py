@@ -101,7 +101,11 @@ def prune(state: Any, slots: np.ndarray, table: np.ndarray, now: int, radius: fl
         mean, cost = slots[index].mean, slots[index].cost
         if cost < best + _KEPT:
             key = int(mean[X] / (_SAME_PLACE * radius)) * 7919 + int(mean[Y] / (_SAME_PLACE * radius)) * 104_729
-            key = (key + int(mean[HEADING] % (2 * math.pi) / _SAME_HEADING) * 31 + is_on_changed_floor(slots[index], radius)) % size
+            key = (
+                key
+                + int(mean[HEADING] % (2 * math.pi) / _SAME_HEADING) * 31
+                + is_on_changed_floor(slots[index], radius)
+            ) % size
             if table[key] >= 0:
                 distance, turned = apart(slots[table[key]], mean[X], mean[Y], mean[HEADING])
                 if distance < 1.5 * _SAME_PLACE * radius and turned < _SAME_HEADING:
@@ -143,7 +147,12 @@ def summarise(state: Any, slots: np.ndarray, radius: float) -> None:
         state.margin = min(state.margin, other.behind)
         if rivalry < 0.5:
             x, y = other.mean[X] - leader.mean[X], other.mean[Y] - leader.mean[Y]
-            here, east, north, squares = here + odds, east + odds * x, north + odds * y, squares + odds * (x * x + y * y)
+            here, east, north, squares = (
+                here + odds,
+                east + odds * x,
+                north + odds * y,
+                squares + odds * (x * x + y * y),
+            )
         else:
             there += odds
     state.x, state.y, state.heading = leader.mean[X] + east / here, leader.mean[Y] + north / here, leader.mean[HEADING]
@@ -151,7 +160,9 @@ def summarise(state: Any, slots: np.ndarray, radius: float) -> None:
     xx, xy, yy = leader.covariance[X, X], leader.covariance[X, Y], leader.covariance[Y, Y]
     state.spread = math.sqrt((xx + yy) / 2 + math.hypot((xx - yy) / 2, xy) + scatter)
     state.share = here / (here + there)
-    if state.margin > CARRY_COST - 1:  # What it has found changed is now part of the arena, and the next change is news.
+    if (
+        state.margin > CARRY_COST - 1
+    ):  # What it has found changed is now part of the arena, and the next change is news.
         leader.base_cost, leader.changes = leader.base_cost + rebuilding_cost(leader.changes), 0.0
 
 

@@ -103,7 +103,7 @@ def seems_held(hypothesis: Any, steps: np.ndarray, fields: Any) -> bool:
         seen_change = scale * (seen_moment - (count + 1) / 2 * seen_sum)
         expected_change = scale * (expected_moment - (count + 1) / 2 * expected_sum)
         is_still = power(seen_change) * count / 12 < 2 * _STILL and abs(seen_change) < abs(expected_change) / 3
-        is_missed = power(expected_change) * count / 12 > _MISSED and abs(expected_change) > 0.25 * abs(steady)
+        is_missed = power(expected_change) * count / 12 > _MISSED and abs(expected_change) > 0.4 * abs(steady)
         if count >= _SHORTEST_HOLD and is_still and is_missed and abs(expected - steady) < 2 + _TOLERANCE * abs(steady):
             return True
         x, y, heading = x - step[TRAVEL] * cos, y - step[TRAVEL] * sin, heading - step[TURN]
