@@ -145,7 +145,12 @@ class RlLstm(Agent):
         return len(self.task.plan.maze.branches) - 1
 
     def fit(self, dataset: Dataset) -> None:
-        recordings = [self._recording(log, *trial) for log in dataset.logs for trial in trials_in(log)]
+        recordings = [
+            self._recording(log, rows, mark)
+            for log in dataset.logs
+            for rows, mark in trials_in(log)
+            if not log.overrides[rows].any()
+        ]
         if (paid := sum(recording.paid for recording in recordings)) in (0, len(recordings)):
             raise TrainingError(
                 f"The log shows {len(recordings)} trials of a maze, of which {paid} paid, and it takes some that paid "

@@ -28,7 +28,7 @@ def trials_in(log: Log) -> Iterator[tuple[slice, int]]:
     for steps, following in itertools.pairwise(drives):
         rows = slice(steps[0], steps[-1] + 2)
         turned = has_turned(log.speeds[rows])
-        if turned[-1] and not turned[0] and not log.overrides[rows].any():
+        if turned[-1] and not turned[0]:
             yield rows, int(log.marks[steps[0] : following[0]].sum())
 
 
