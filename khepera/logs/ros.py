@@ -94,7 +94,7 @@ class _Messages:
         self._log, self._estimates = log, estimates
         x, y, heading = estimates.poses.T
         self._columns = mcap_columns(log) | {"x": x, "y": y, "heading": heading}
-        kinds = {"f": "float64", "O": "string"}
+        kinds = {np.dtype(float).kind: "float64", np.dtype(object).kind: "string"}
         fields = (f"{kinds.get(values.dtype.kind, 'int64')} {name}" for name, values in self._columns.items())
         self.types: Any = get_typestore(Stores.ROS2_HUMBLE)
         self.types.register(get_types_from_msg("\n".join(fields), _STEP))
