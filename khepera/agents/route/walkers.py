@@ -15,6 +15,7 @@ from learning.localisation.belief import MARGIN
 _LONGEST_MOVE = 12.0  # A move that takes more motion has failed.
 # Of motion without a likely pose, beyond that with one: it looks for itself afresh, and it doubts its map.
 _START_AFRESH, _DOUBT_MAP = 80.0, 200.0
+_ONE_CHANGE = 8.0  # nats that a shut door or a moved block costs
 _LEEWAY = 1.25  # A visit may be so many times less exact than other trips.
 
 
@@ -74,8 +75,13 @@ class Walkers:
     def _watch_for_loss(self) -> None:
         """A flaw in the map can leave the right pose level with a rival for good, and a new belief is free of that."""
         before = self._lost_for
-        change = [math.copysign(robot.motion, LIKELY - robot.margin) for robot in self._fleet.robots]
+        change = [math.copysign(robot.motion, LIKELY - _lead_of(robot)) for robot in self._fleet.robots]
         self._lost_for = (before + change).clip(0)
         for robot in np.flatnonzero((before < _START_AFRESH) & (self._lost_for >= _START_AFRESH)).tolist():
             self._fleet.robots[robot] = Localiser(self._cells.arena_map)
             self.go(robot, self._targets[robot], self.is_visit[robot])
+
+
+def _lead_of(robot: Localiser) -> float:
+    """In another arena some pose leads too, but only by taking one wall after another for changed."""
+    return robot.margin - (max(robot.belief.leader["changes"] - _ONE_CHANGE, 0.0) if robot.has_pose else 0.0)
