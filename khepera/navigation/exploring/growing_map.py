@@ -81,7 +81,7 @@ class GrowingMap:
     def cross_off(self, points: np.ndarray) -> None:
         for spots, within in ((self._floor, self.map.ring.farthest), (self._walls, _IN_SIGHT * self._radius)):
             near = np.zeros(spots.shape, bool)
-            self.map.planner.mark(near, points, within)
+            self.map.planner.mark(near, points, np.full(len(points), within))
             spots &= ~near
 
     def lane_end(self) -> complex | None:
