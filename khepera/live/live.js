@@ -148,6 +148,7 @@ function showControls() {
     finish: mayDrive && (isExploring || tourWaits),
     progress: isExploring || activity === "training",
     legend: hasMap,
+    updating: hasMap && hasLog,
     simulation: state.pace !== null,
     "table-card": Boolean(state.table) && byId("show-truth").checked,
   };
@@ -217,7 +218,7 @@ byId("pace").onchange = ({ target }) => send("pace", { times: Number(target.valu
 
 const FORMS = {
   explore: () => ({ log: byId("log").value }),
-  train: () => ({ policy: byId("policy").value, logs: tickedLogs() }),
+  train: () => ({ policy: byId("policy").value, logs: tickedLogs(), update: byId("update").checked }),
   go: () => ({ place: byId("goal").value }),
 };
 addEventListener("submit", (event) => {

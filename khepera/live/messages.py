@@ -68,6 +68,7 @@ class Explore(Message, frozen=True):
 class Train(Message, frozen=True):
     logs: Annotated[list[Name], Meta(min_length=1)]
     policy: Name
+    update: bool = False  # the present map, whose frame and places then stay
 
 
 class Edit(Message, frozen=True):

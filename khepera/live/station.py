@@ -198,8 +198,9 @@ class Station:
                 self._edit(self.policy_file, chore)
             case messages.Explore(log):
                 self._explore(self._folder.file(log, ".log"))
-            case messages.Train(logs, policy):
-                self._train([self._folder.file(log, ".log") for log in logs], self._folder.file(policy, ".policy"))
+            case messages.Train(logs, policy, update):
+                files = [self._folder.file(log, ".log") for log in logs]
+                self._train(files, self._folder.file(policy, ".policy"), self.policy_file if update else None)
 
     def _edit(self, file: Path, edit: messages.Edit) -> None:
         self._navigator.policy = policy = places(file, **msgspec.structs.asdict(edit)).policy
@@ -229,9 +230,9 @@ class Station:
         agenda.pace, self.files, self._rests_after = usual_pace, self._folder.listing(), log
         self._navigate(None if agenda.arena_map else self.track.start)
 
-    def _train(self, logs: list[Path], out: Path) -> None:
+    def _train(self, logs: list[Path], out: Path, start: Path | None) -> None:
         self._begin(Activity.TRAINING, "This takes some seconds, and longer the first time.")
-        agent = load_agent(train(logs, out, settings=self._settings))
+        agent = load_agent(train(logs, out, settings=self._settings, start=start))
         self.files, has_map = self._folder.listing(), map_of(agent) is not None
         if has_map:
             agent.policy.check_fits(self._robot.dialect)

@@ -241,7 +241,10 @@ def mapped(policy, tmp_path_factory):
         return round(point.real), round(point.imag)
 
     own = shutil.copy(policy, folder)
-    with on_pty() as robot, serving(folder, own, "--port", robot.port, "--unpaced") as address:
+    with (
+        on_pty({"robot": {"wheels": {"slip": 0}}}) as robot,
+        serving(folder, own, "--port", robot.port, "--unpaced") as address,
+    ):
         yield SimpleNamespace(address=address, emulator=robot.emulator, policy=own, on_map=on_map)
 
 
@@ -289,6 +292,7 @@ def test_places_zones_and_a_tour_are_drawn_on_the_map_and_saved(chromium, mapped
         tab.until("!state.tour.length")
         way = np.array(emulator.poses)[:, :2]
         assert np.hypot(*(way - (55, 55)).T).min() < 50 and np.hypot(*(way[-1] - (545, 55))) < 50
+        assert not (np.abs(way - 300) < (50, 70)).all(axis=1).any()
 
         tab.use("zone", on_map(300, 300))
         browser.click("#places [name=delete]")
