@@ -62,13 +62,15 @@ def _result(misses: list[float]) -> Result:
 
 
 def plans(case: Case) -> dict[str, Result]:
-    """A refused plan counts as trips that failed."""
+    """A refused plan counts as trips that failed. A dark arena that looks the same when turned round is left out."""
     results, random = {}, np.random.default_rng(case.number)
     for label, one in {"lit": case, "dark": dataclasses.replace(case, lamp=False)}.items():
         arena, factor = one.arena(), float(random.choice([0.99, 1.01]))
         goals = _spots(random, 2 * case.settings().robot.radius, arena)[:_TRIPS].tolist()
         try:
             policy = khepera.train(one.record(900).log, arena=scaled(arena, factor))
+            if khepera.load_agent(policy).arena_map.grid.is_ambiguous:
+                continue
             misses = [_miss(one, policy, arena, (to.real, to.imag), to, n, None) for n, to in enumerate(goals)]
         except MismatchError:
             misses = [np.inf]

@@ -13,7 +13,7 @@ from learning.slam.readings import Poses, Readings, dead_reckoning
 
 _MISFIT = 0.5  # units between the nearest wall that is sensed and the nearest on the map
 _STRIDE = 40  # steps over which lengths are compared
-_THROUGH = 0.3  # radii from the robot's centre
+_THROUGH = 0.55  # radii from the robot's centre
 
 
 class Fit(NamedTuple):

@@ -21,7 +21,6 @@ from learning.localisation.filter import steps_of
 from learning.localisation.hypotheses import BEND, TURN_SCALE
 from learning.localisation.light_model import CLEAR_LIGHT
 from learning.localisation.tracking import confirmed_path, track_path
-from learning.slam.occupancy_grid import OccupancyGrid
 from learning.slam.readings import Poses, Readings, Wheels, xy
 from learning.slam.sensor_model import fit_tips
 
@@ -42,14 +41,17 @@ def map_from_plan(plan: Arena, recordings: list[Recording]) -> tuple[ArenaMap, S
     counts = np.diff(np.cumsum([len(one.log) for one in recordings]).clip(max=MAX_STEPS), prepend=0)
     used = [(one, slice(count)) for one, count in zip(recordings, counts.tolist(), strict=True) if count]
     parts = [one.readings_for(arena_map, rows) for one, rows in used]
-    paths = [track_path(arena_map.pose_filter, _as_beacon(part, plan)) for part in parts]
+    paths = [track_path(arena_map.pose_filter, part.in_the_dark()) for part in parts]
     # In a plan that looks alike from two sides, either will do to compare the walls.
-    trial = confirmed_path(arena_map.pose_filter, _as_beacon(parts[0], plan), margin=_ANY_LEAD)
-    if is_placed := np.mean(np.abs(paths[0].positions - trial.positions) < arena_map.ring.unit) > _LEAST_PLACED:
-        trial = paths[0] = Poses(*map(np.where, [np.isfinite(trial.headings)] * 2, trial, paths[0]))
+    trial = confirmed_path(arena_map.pose_filter, parts[0].in_the_dark(), margin=_ANY_LEAD)
+    trial = Poses(*map(np.where, [np.isfinite(trial.headings)] * 2, trial, paths[0]))
     _check_walls(arena_map, trial, parts[0], main)
+    if plan.lamp:
+        lamp_at = complex(plan.lamp.x, plan.lamp.y)
+        paths = [_by_bearings(arena_map, lamp_at, part, path) for part, path in zip(parts, paths, strict=True)]
 
     poses, readings = Poses(*map(np.concatenate, zip(*paths, strict=True))), Readings.joined(parts)
+    is_placed = np.isfinite(paths[0].headings).mean() > _LEAST_PLACED
     if not is_placed and Sightings.of(trial, parts[0], main.cues.level[: len(parts[0])]).show_light:
         raise MismatchError(
             f"{main.log.path} fits the plan in more than one way, so its light cannot be put on the map. "
@@ -71,12 +73,12 @@ def _calibrated(plan: Arena, main: Recording) -> ArenaMap:
     """With the wheels and sensors by which the log fits the plan best."""
     log, rows = main.log, slice(_CALIBRATING)
     arena_map = _bare_map(plan, main.wiring, main)
-    readings = _as_beacon(main.readings(main.wiring, rows), plan)
+    readings = main.readings(main.wiring, rows).in_the_dark()
     tried = [Wheels(bend / log.dialect.wheel_base) for bend in sorted(_BENDS.tolist(), key=abs)]
     wheels = min(tried, key=lambda one: _cost(arena_map, _moved(readings, one, 1)))
     stretch = min(_STRETCHES, key=lambda one: _cost(arena_map, _moved(readings, wheels, one)))
     gauges = gauge(log.first(MAX_STEPS), main.cues.closeness[:MAX_STEPS], main.calibration, wheels)
-    arena_map, readings = _bare_map(plan, gauges, main), _as_beacon(main.readings(gauges, rows), plan)
+    arena_map, readings = _bare_map(plan, gauges, main), main.readings(gauges, rows).in_the_dark()
     for _ in range(_ROUNDS):
         moved = _moved(readings, wheels, stretch)
         belief, poses = _belief(arena_map, moved), confirmed_path(arena_map.pose_filter, moved, margin=_ANY_LEAD)
@@ -100,23 +102,22 @@ def _bare_map(plan: Arena, gauges: Gauges, main: Recording) -> ArenaMap:
         raise MismatchError("The plan has no room for the robot. Its lengths must be in millimetres.")
     facts = MapFacts(cell=grid.cell, origin=(-shift.real, -shift.imag), gauges=gauges, bend=0, turn_scale=1)
     tips = np.column_stack([xy(ring.probe * np.exp(1j * ring.bearings)), np.full(len(ring.bearings), ring.probe)])
-    grid = _with_beacon(dataclasses.replace(grid, origin=-shift), plan)
+    grid = dataclasses.replace(grid, origin=-shift)
     return ArenaMap(facts, grid, ring, tips.astype(np.float32), np.empty((0, 5)))
 
 
-def _with_beacon(grid: OccupancyGrid, plan: Arena) -> OccupancyGrid:
-    """Light from the wrong side counts against a pose, but darkness does not."""
-    if not plan.lamp:
-        return grid
-    light = _BEACON * np.exp(1j * np.angle(complex(plan.lamp.x, plan.lamp.y) - grid.points))
-    return dataclasses.replace(grid, light=light, light_variance=np.full(light.shape, _BEACON**2 / 3))
-
-
-def _as_beacon(readings: Readings, plan: Arena) -> Readings:
-    strength = np.abs(readings.light)
-    clear = strength > 1.5 * CLEAR_LIGHT
-    bright = clear & (strength >= np.median(strength[clear])) if plan.lamp and clear.any() else False
-    return dataclasses.replace(readings, light=bright * _BEACON * np.exp(1j * np.angle(readings.light)))
+def _by_bearings(arena_map: ArenaMap, lamp: complex, readings: Readings, by_walls: Poses) -> Poses:
+    """The path, with the lamp's help. Light from the wrong side counts against a pose, and darkness does not."""
+    strength, grid = np.abs(readings.light), arena_map.grid
+    if not (clear := strength > 1.5 * CLEAR_LIGHT).any():
+        return by_walls
+    light = _BEACON * np.exp(1j * np.angle(lamp - grid.points))
+    grid = dataclasses.replace(grid, light=light, light_variance=np.full(light.shape, _BEACON**2 / 3))
+    seen = _BEACON * np.exp(1j * np.angle(readings.light)) * (strength >= np.median(strength[clear]))
+    poses = track_path(dataclasses.replace(arena_map, grid=grid).pose_filter, dataclasses.replace(readings, light=seen))
+    # The walls alone are more exact, but may favour the wrong one of two sides that are nearly alike.
+    is_same = np.isnan(poses.headings) | (np.abs(poses.positions - by_walls.positions) < 2 * arena_map.ring.unit)
+    return Poses(*map(np.where, [is_same] * 2, by_walls, poses))
 
 
 def _belief(arena_map: ArenaMap, readings: Readings) -> Belief:

@@ -24,7 +24,7 @@ CHANGES = "Changes: "
 _INERTIA, _NEW_INERTIA = 3.0, 0.3  # of the map's light, and of the model of a lamp that has moved
 _LEAST_PLACED = 0.2  # of a log's moves. Fewer may fit another arena by chance.
 _ENOUGH_WALLS = 150  # steps beside one, within which a robot finds itself
-_GAP, _SPECK = 0.5, 0.15  # radii: half a gap between two echoes of one wall; square radii of wall that cannot stand
+_GAP, _SPECK = 0.5, 0.7  # radii: half a gap between two echoes of one wall; square radii that are left of a gone one
 
 
 def revised(old: ArenaMap, recordings: Sequence[Recording], key_names: list[str], arrival: float) -> Surveyed:
@@ -68,7 +68,7 @@ def _path_of(arena_map: ArenaMap, readings: Readings, told: tuple[float, float, 
     if _placed_share(poses, readings) > 1 - _LEAST_PLACED:
         return poses
     unlit_map = dataclasses.replace(arena_map, grid=unlit(arena_map.grid))
-    by_walls = confirmed_path(unlit_map.pose_filter, dataclasses.replace(readings, light=0 * readings.light), start)
+    by_walls = confirmed_path(unlit_map.pose_filter, readings.in_the_dark(), start)
     return max(poses, by_walls, key=lambda path: _placed_share(path, readings))
 
 
@@ -91,8 +91,9 @@ def _redrawn(grid: OccupancyGrid, layer: SessionLayer, changes: list[Change], ra
     ground[np.isin(pockets, opened)] = GUESSED
     pieces = ndimage.label(ground == WALL, np.ones((3, 3)))[0]
     specks = (np.bincount(pieces.ravel()) < _SPECK * radius**2)[pieces] & (ground == WALL)
-    ground[specks & within(freed, radius)] = GUESSED
-    new |= (layer.evidence > 0) & within(freed, radius)  # What is left of a wall may have been drawn a little out.
+    ground[specks & np.isin(pieces, pieces[within(freed, radius)])] = GUESSED
+    # What is left of a wall may have been drawn a little out.
+    new |= (layer.evidence > 0) & within(freed, radius) & within(ground == WALL, _GAP * radius)
     # Echoes come from spots on a wall, which are joined to each other and to the walls that they end on.
     closed = ~within(~within(new, _GAP * radius), _GAP * radius - 1)
     closed |= ~within(~within(new | (ground == WALL), _GAP * radius), _GAP * radius)

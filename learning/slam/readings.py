@@ -58,6 +58,9 @@ class Readings:
     def corrected(self, wheels: "Wheels") -> "Readings":
         return replace(self, turn=wheels.turn_scale * self.turn + wheels.bend * self.travel)
 
+    def in_the_dark(self) -> "Readings":
+        return replace(self, light=0 * self.light)
+
     @classmethod
     def joined(cls, parts: list["Readings"]) -> "Readings":
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
