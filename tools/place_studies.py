@@ -56,9 +56,10 @@ class Case:
     swapped: bool = False
     lamp: bool = True
     scale: float = 1.0
+    model: str = ""
 
     def settings(self, *more: Any) -> Settings:
-        model = MODELS[0 if self.tables else self.number % 2]
+        model = self.model or MODELS[0 if self.tables else self.number % 2]
         return khepera.load_settings(
             {"robot": {"wheels": _WORN_WHEELS | {"swapped": self.swapped}}}, *more, model=model
         )

@@ -1,7 +1,7 @@
 """A trip to the lamp. The map leads to where the lamp was, and the light has the last word.
 
 Bright light may be a patch of sun or a faulty sensor. So an arrival counts only if the light grew on the way there as
-a lamp's does, or else if the map bears it out.
+a lamp's does, or else if walls leave no doubt that the robot is where the map has the lamp.
 """
 
 import cmath
@@ -11,19 +11,20 @@ import numpy as np
 
 from khepera.navigation.localiser import Localiser
 from khepera.navigation.planner import STRIDE, Route
-from khepera.navigation.trip import ARRIVED, BLOCKED, LIKELY, State, Trip, text_of
+from khepera.navigation.trip import ARRIVED, ASTRAY, BLOCKED, LIKELY, State, Trip, text_of
 from khepera.perception.senses import AHEAD, ARRIVED as SEEMS_THERE, ASIDE, LEVEL, Cues
 from learning.localisation.light_model import CHANGED_LIGHT, CLEAR_LIGHT
 
 # Lengths are in radii of the body.
 _WIDE, _NEAR = 2.5, 6.0  # from the lamp: where its route ends, and where its light should be bright
 _STRETCH, _STRETCHES = 1.3, 3  # over which the light is compared, and how many in a row. A sun patch's edge takes two.
-_GROWTH = (1.05, 2.0)  # of a lamp's light over one stretch
+_GROWTH = (1.04, 1.8)  # of a lamp's light over one stretch
 _HOMING, _DISTRUST = 14.0, 25.0  # of motion: by the light alone, and without it after it has misled
-_VOTING, _VOTERS, _LEADING = 40.0, 64, 0.6  # At first the poses vote, until one has this share of the probability.
+_VOTING, _VOTERS = 40.0, 400  # At first the poses vote on the way: for so much motion, and so many of them,
+_LEADING = 0.6  # or until one has this share of the probability.
 _TAKING_TURNS = 60.0  # of motion, by a light that does not fit the map and by the map
-_BRIGHT, _SOME_LIGHT = 0.3, 0.5  # the light's level, and the length of its averaged direction
-_SAME_WAY, _RAY = 0.55, 0.25  # radians: between the light and the route; and round a sighting
+_BRIGHT, _FULL, _SOME_LIGHT = 0.3, 0.7, 0.5  # two levels of the light, and the length of its averaged direction
+_SAME_WAY, _RAY = 0.7, 0.25  # radians: between the light and the route; and round a sighting
 _UNSEEN_FLOOR = 40.0  # the detour that a sighting is worth, against looking where it has not been
 
 
@@ -44,15 +45,13 @@ class LampTrip(Trip):
         self._direction, is_bright = complex(row[AHEAD], row[ASIDE]), row[LEVEL] > _BRIGHT
         self._approach.take_in(here.light, here.travel, here.motion, is_bright)
         is_near = here.has_pose and self.distance < _NEAR
-        is_borne_out = is_near and here.margin > LIKELY and self._light_fits
+        is_borne_out = is_near and here.is_sure and self._light_fits
         if row[SEEMS_THERE] and (self._approach.is_seen or is_borne_out):
             self.outcome = ARRIVED
         elif row[SEEMS_THERE] and self.motion >= self._distrust_until:
             self._was_misled, self._homing_until, self._distrust_until = True, 0.0, self.motion + _DISTRUST
             self._plan_at = 0.0
-        elif is_bright and (
-            is_borne_out or self._approach.is_seen or (is_near and self.motion >= self._distrust_until)
-        ):
+        elif is_bright and self._may_home(row[LEVEL], is_borne_out):
             # The rules of arrival count on a robot that stays with the light, even when it vanishes overhead.
             self._homing_until = self.motion + _HOMING
         elif self.state == State.FOLLOWING and self.route and self.motion >= self._homing_until:
@@ -65,6 +64,15 @@ class LampTrip(Trip):
         self.by_light = self.motion < self._homing_until
         if self.by_light:
             self._spot_at = self.motion
+
+    def _may_home(self, level: float, is_borne_out: bool) -> bool:
+        """A lamp may shine brightly over a low wall, so short of full light the way to it must be short too."""
+        if self.motion < self._distrust_until and not (is_borne_out or self._approach.is_seen):
+            return False
+        if level > _FULL or not self.here.has_pose:
+            return True
+        way = self._planner.route_to(self.goal).lengths_at(np.array([self.here.position]))[0]
+        return bool(way < _NEAR * self._radius or (self._approach.is_seen and not self._light_fits))
 
     @property
     def _light_fits(self) -> bool:
@@ -79,7 +87,7 @@ class LampTrip(Trip):
 
     @property
     def _is_lost(self) -> bool:
-        return super()._is_lost if self._was_misled else self.here.margin < -2
+        return super()._is_lost if self._was_misled else self.here.margin < ASTRAY
 
     def _steer(self) -> None:
         here = self.here

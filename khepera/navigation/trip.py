@@ -28,7 +28,7 @@ ARRIVED, BLOCKED, LOST = "arrived", "blocked", "lost"
 
 # Leads over the best rival, in nats.
 LIKELY = 4.5  # from which a pose is worth showing
-_LEADS, _LEADS_NO_MORE, _ASTRAY = 8.0, 3.0, -2.0  # from which, and until which, it plans; below which it has no pose
+_LEADS, _LEADS_NO_MORE, ASTRAY = 8.0, 3.0, -2.0  # from which, and until which, it plans; below which it has no pose
 _WORTH_A_SEARCH = 1.0  # Feeling along the walls for an opening refutes rivals too.
 _ENOUGH, _PER_CHANGE = 7.0, 0.35  # where nothing could add to it; more for each nat of change that the leader needs
 
@@ -146,7 +146,7 @@ class Trip:
         """Going round one block for ever would show nothing, so after a while the robot tries its leader anyway."""
         lead = _LEADS if self.state == State.LOCALISING else _LEADS_NO_MORE
         lead = min(_LEADS_NO_MORE if self.here.map.facts.keep_out else lead, self._margin)
-        return self.here.margin < (lead if self.motion % _TAKING_TURNS < _FEELING else _ASTRAY)
+        return self.here.margin < (lead if self.motion % _TAKING_TURNS < _FEELING else ASTRAY)
 
     def _along_wall(self) -> float:
         """The bearing along the wall that was last in view, and round its end; straight on if there was none."""
@@ -241,7 +241,7 @@ class Trip:
         here = self.here
         found = [f"{_WORDS[kind]} {text_of(point)}" for kind, point in here.layer.changes()[:3]]
         finds = f" It found {', and '.join(found)}." if found else ""
-        if (self._is_shut and here.margin > _ASTRAY) or here.is_sure:
+        if (self._is_shut and here.margin > ASTRAY) or here.is_sure:
             where = f"{'at' if here.is_sure else 'probably at'} {text_of(here.position)}"
             self.outcome, zones = BLOCKED, " outside the keep-out zones" * bool(here.map.facts.keep_out)
             self.reason = (
@@ -249,7 +249,7 @@ class Trip:
             )
         else:
             poses = [here.position, *here.belief.rivals(1)["mean"][:, :2] @ [1, 1j]]
-            could_be = f": it could be at {' or at '.join(map(text_of, poses))}" if here.margin > _ASTRAY else ""
+            could_be = f": it could be at {' or at '.join(map(text_of, poses))}" if here.margin > ASTRAY else ""
             self.outcome = LOST
             self.reason = (
                 f"The robot cannot tell where it is{could_be}.{finds} If the arena has been rebuilt, record and train "

@@ -13,6 +13,7 @@ from learning.jit import in_order, inner, kernel
 
 CLEAR_CONTRAST = 0.08  # of the range from dark to saturated; noise alone spreads a ring over about 0.03
 _POLARITY_EVIDENCE = 0.3  # of that range, summed over steps; a few steps in clear light give it
+_WAVERING = 12  # counts; a stuck sensor still wavers by a few
 _LONE_SENSOR = 4  # A lamp gives the second sensor at least a quarter of what it gives the first.
 
 
@@ -33,10 +34,10 @@ def light_level(state: Any, light: np.ndarray) -> tuple[float, float]:
     dimmest, brightest, second = -math.inf, math.inf, math.inf
     for sensor in range(len(light)):
         reading = light[sensor]
-        if not state.light_varies[sensor]:  # A sensor that has only ever given one reading may be stuck at bright.
+        if not state.light_varies[sensor]:  # A sensor that has only ever read bright, and alike, may be stuck.
             if state.first_light[sensor] < 0:
                 state.first_light[sensor] = reading
-            state.light_varies[sensor] = reading != state.first_light[sensor]
+            state.light_varies[sensor] = abs(reading - state.first_light[sensor]) > _WAVERING or reading > state.brightest + state.light_range / 4
         if state.light_works[sensor] and state.light_varies[sensor]:
             if reading > dimmest:
                 dimmest = reading

@@ -15,6 +15,7 @@ from learning.localisation.range_model import is_on_changed_floor
 MARGIN = 14.0  # by which a rival must trail to be refuted. That is more than a moved door or a moved lamp costs.
 CARRY_COST = MARGIN + 4.0  # of having been carried off without notice
 _KEPT = CARRY_COST + 3.0  # behind the best
+_GUESSING = 5.0  # the weight of the latest light in a guess
 _LOYALTY = 1.5  # by which a rival must lead to take over
 _ONE_KIND = 0.6  # of the leader's cost for walls, that a rival which needs the light changed too cannot count on
 # Lengths are in radii of the body.
@@ -69,7 +70,7 @@ class Belief:
 
     def likeliest(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Rows of x, y and heading for up to so many hypotheses, and their odds against the best."""
-        costs = self.hypotheses["cost"]
+        costs = self.hypotheses["cost"] + _GUESSING * self.hypotheses["unlikeness"]
         order = np.argsort(costs, kind="stable")[:count]
         return self.hypotheses["mean"][order, : HEADING + 1], np.exp(costs.min(initial=np.inf) - costs[order])
 

@@ -149,6 +149,7 @@ def _update(
             _retrace(slots[-1:], recent, fields, gain, path)
             slots[index].base_cost, slots[index].changes = slots[-1].base_cost, slots[-1].changes
             slots[index].light_cost, slots[index].shadow_cost = slots[-1].light_cost, slots[-1].shadow_cost
+            slots[index].unlikeness = slots[-1].unlikeness
             add_up(slots[index])
         prune(state, slots, table, now, fields.radius)
         choose_leader(state, slots, step[TURN], fields.radius)

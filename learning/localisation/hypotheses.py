@@ -28,6 +28,7 @@ HYPOTHESIS = np.dtype(
         ("strain", "f8"),  # of the corrections that it has needed; it fades, since every hypothesis needs some
         ("cost", "f8"),  # of all those
         ("behind", "f8"),  # the leader, as a rival
+        ("unlikeness", "f8"),  # of the last few readings of the light; too fickle to refute, but good for a guess
         ("daylight", "c16"),  # what seems to have been added to the map's light, everywhere alike
         ("daylight_variance", "f8"),
         ("paid", "u1", (PATCHES, PATCHES)),  # how much of the cost of a change each patch of floor has been charged
