@@ -28,7 +28,6 @@ STUDIES = {
     "course": (studies.course, 1 / 4),
     "changes": (studies.changes, 1 / 2),
     "carried": (studies.carried_off, 1 / 2),
-    "to": (studies.going_to, 1 / 2),
     "logs": (studies.awkward_logs, 1 / 4),
     "rewards": (studies.rewards, 1 / 4),
     "plans": (lasting_studies.plans, 1 / 2),

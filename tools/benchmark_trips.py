@@ -165,7 +165,9 @@ def _driven(agent: khepera.Agent, world: World, goals: list[complex], seconds: l
                 right, false = (50, 100) if goals else (200, 200)
                 verdict = "false" if miss > false else "wide" if miss > right or leg["touched"] else "right"
                 if verdict == "false" or not going[robot]:
-                    found.append(Trip(verdict, min(leg["best"] / (leg["took"] or leg["steps"]), 1) * (verdict == "right")))
+                    found.append(
+                        Trip(verdict, min(leg["best"] / (leg["took"] or leg["steps"]), 1) * (verdict == "right"))
+                    )
                 if going[robot]:
                     leg |= {"leg": 1, "steps": 0, "best": shortest(goals[1])[robot], "touched": False}
             elif not going[robot]:

@@ -16,7 +16,6 @@ from teacher import Teacher
 import khepera
 from khepera.agents.loading import hand_written_beside
 from khepera.agents.runner import Runner
-from khepera.errors import SettingsError
 from khepera.evaluation.judges import MAX_STEPS_AMONG_WALLS
 from khepera.evaluation.results import score_of
 from khepera.evaluation.trials import run_trials
@@ -31,7 +30,6 @@ LOG_FOLDER = "KHEPERA_BENCHMARK_LOGS"
 TRIALS = 50
 _WORN_WHEELS = {"mismatch": 0.05, "base_error": 0.05}
 _NO_MAP = {"places": {"learn": False}}
-_NEAR_ENOUGH = 50.0  # mm from the centre to a point that the robot was sent to
 
 
 class Result(NamedTuple):
@@ -255,39 +253,3 @@ def carried_off(case: Case) -> dict[str, Result]:
 
     _drive(khepera.load_agent(khepera.train(case.record().log)), world, each_step)
     return {"carried off without notice": Result(np.isfinite(taken).mean(), np.mean((shortest / taken).clip(max=1)))}
-
-
-def _sent_to_points(case: Case) -> Result | None:
-    """None for an arena that `run --to` refuses, since it is dark and looks the same when turned round."""
-    recording, misses = case.record(), []
-    policy = khepera.train(recording.log)
-    turn, shift, error = frame_of(policy, recording)
-    if error < np.inf and khepera.load_agent(policy).arena_map.grid.is_ambiguous:
-        return None
-    for seed in range(5 if error < np.inf else 0):
-        world = case.world()
-        world.restart(seed)
-        world.scatter(0)
-        target = complex(*world.positions[world.clearances().argsort()[TRIALS // 4 + 8 * seed]])
-        world.keep(np.arange(TRIALS // 5))
-        agent, point = khepera.load_agent(policy), (target - shift) / turn
-        try:
-            agent.go_to([(point.real, point.imag)])
-        except SettingsError:  # On its map the point is too near a wall.
-            misses.extend([np.inf] * len(world.bodies))
-            continue
-
-        def each_step(
-            step: int, runner: Runner, done: np.ndarray, world: World = world, to: complex = target
-        ) -> np.ndarray:
-            failed = world.bodies["touched"] | (step == MAX_STEPS_AMONG_WALLS)
-            misses.extend(np.where(failed, np.inf, np.abs(world.positions @ [1, 1j] - to))[done | failed])
-            return done | failed
-
-        _drive(agent, world, each_step)
-    return Result(np.mean(np.array(misses or [np.inf]) < _NEAR_ENOUGH), error=np.median(misses or np.inf))
-
-
-def going_to(case: Case) -> dict[str, Result]:
-    cases = {"with a lamp": case, "with no lamp": dataclasses.replace(case, lamp=False)}
-    return {label: result for label, one in cases.items() if (result := _sent_to_points(one))}

@@ -19,6 +19,7 @@ from learning.localisation.light_model import CHANGED_LIGHT, CLEAR_LIGHT
 _WIDE, _NEAR = 2.5, 6.0  # from the lamp: where its route ends, and where its light should be bright
 _STRETCH, _STRETCHES = 1.3, 3  # over which the light is compared, and how many in a row. A sun patch's edge takes two.
 _GROWTH = (1.04, 1.8)  # of a lamp's light over one stretch
+_FURTHER_IN = 3.5
 _HOMING, _DISTRUST = 14.0, 25.0  # of motion: by the light alone, and without it after it has misled
 _VOTING, _VOTERS = 40.0, 400  # At first the poses vote on the way: for so much motion, and so many of them,
 _LEADING = 0.6  # or until one has this share of the probability.
@@ -36,7 +37,8 @@ class LampTrip(Trip):
         if isinstance(last, LampTrip) and last.outcome == ARRIVED:
             self._approach.renew()
         self._homing_until = self._distrust_until = 0.0
-        self._was_misled = self._is_gone = False
+        self._was_misled = self._was_dazzled = self._is_gone = False
+        self._arrives_at = math.inf
         self._sighting: tuple[complex, complex] | None = None  # where the light was brightest, and its direction
         self._brightest = CLEAR_LIGHT
 
@@ -46,8 +48,12 @@ class LampTrip(Trip):
         self._approach.take_in(here.light, here.travel, here.motion, is_bright)
         is_near = here.has_pose and self.distance < _NEAR
         is_borne_out = is_near and here.is_sure and self._light_fits
-        if row[SEEMS_THERE] and (self._approach.is_seen or is_borne_out):
-            self.outcome = ARRIVED
+        is_lamp = self._approach.is_seen or is_borne_out
+        self._was_dazzled |= row[LEVEL] > _FULL and not is_lamp
+        if row[SEEMS_THERE] and is_lamp:  # Other bright light has run up the cues' measure of the way in.
+            self._arrives_at = min(self._arrives_at, self.motion + _FURTHER_IN * self._was_dazzled)
+        if self._arrives_at < math.inf:
+            self._homing_until, self.outcome = math.inf, ARRIVED * (self.motion >= self._arrives_at)
         elif row[SEEMS_THERE] and self.motion >= self._distrust_until:
             self._was_misled, self._homing_until, self._distrust_until = True, 0.0, self.motion + _DISTRUST
             self._plan_at = 0.0

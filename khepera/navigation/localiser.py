@@ -8,7 +8,8 @@ import numpy as np
 from khepera.navigation.layer import SessionLayer
 from khepera.navigation.map import ArenaMap
 from learning.localisation.belief import MARGIN
-from learning.localisation.hypotheses import LIGHT_AHEAD, LIGHT_ASIDE, RANGES, TRAVEL, TURN
+from learning.localisation.hypotheses import CARRIED, LIGHT_AHEAD, LIGHT_ASIDE, RANGES, TRAVEL, TURN
+from learning.localisation.light_model import CLEAR_LIGHT
 from learning.slam.readings import Poses
 
 Start = tuple[float, float, float]  # x and y in mm, and the heading in radians
@@ -17,6 +18,7 @@ Start = tuple[float, float, float]  # x and y in mm, and the heading in radians
 _JUMP = 1.0  # A leader that moves by more is another hypothesis.
 _VISITED, _FELT = 0.55, 1.3  # round the robot, on open floor and by a wall
 _HINDSIGHT = 1200  # steps that a new leader's layer is drawn from
+_SAME_LIGHT, _PIVOT = 0.1, 0.8  # a share of the light, and radians
 _KEEP_EVERY = 10  # steps
 
 
@@ -40,6 +42,8 @@ class Localiser:
         self.light, self.ranges = 0j, np.full(len(arena_map.tips), arena_map.ring.farthest)
         self.wall: complex | None = None  # the nearest point of the wall that was last in view, in its own frame
         self._facings = np.exp(1j * arena_map.ring.bearings).tolist()
+        self.unproven = 0.0  # the motion in clear light since that last changed; the wheels may have slipped
+        self._steady_light, self._pivoted = 0j, 0.0
         self.revision = 0  # It grows whenever a plan may be out of date.
         self._read(self.belief.estimate)
         self.forget_changes()
@@ -71,6 +75,7 @@ class Localiser:
         self.motion = abs(self.travel) + abs(self.turn) / 2
         self.light, self.ranges = complex(row[LIGHT_AHEAD], row[LIGHT_ASIDE]), steps[0, RANGES:]
         self._find_wall(row[RANGES:], row[TRAVEL])
+        steps[0, CARRIED] += self._is_held()
         heading = self.heading + self.turn
         expected = self.position + cmath.rect(row[TRAVEL], heading)
         self._read(self.map.pose_filter.update(self.belief, steps)[0])
@@ -82,6 +87,17 @@ class Localiser:
         if was_sure != self.is_sure:
             self.visited &= self.is_sure
             self.revision += 1
+
+    def _is_held(self) -> bool:
+        """Whether the robot has turned on the spot in clear light, and the light has not swung."""
+        strength = abs(self._steady_light)
+        if strength < CLEAR_LIGHT or abs(self.light - self._steady_light) > CLEAR_LIGHT + _SAME_LIGHT * strength:
+            self._steady_light, self.unproven, self._pivoted = self.light, 0.0, 0.0
+            return False
+        self._steady_light += (self.light - self._steady_light) / (2 + 8 * self.unproven**2)  # It averages the noise.
+        self.unproven += self.motion
+        self._pivoted += self.turn * (abs(self.turn) > abs(self.travel))
+        return abs(self._pivoted) > _PIVOT + 2 * CLEAR_LIGHT / strength
 
     def _find_wall(self, ranges: list[float], travel: float) -> None:
         farthest, nearest = self.map.ring.farthest, min(ranges)

@@ -33,10 +33,11 @@ _WORTH_A_SEARCH = 1.0  # Feeling along the walls for an opening refutes rivals t
 _ENOUGH, _PER_CHANGE = 7.0, 0.35  # where nothing could add to it; more for each nat of change that the leader needs
 
 # Lengths are in radii of the body. In a motion, a turn of one radian counts as half of one.
-_THERE, _NEAR_ENOUGH, _LINGERING = 0.45, 1.3, 12.0  # from the point; the second counts after so much motion near it
+_THERE, _NEAR_ENOUGH, _LINGERING = 0.45, 1.3, 20.0  # from the point; the second counts after so much motion near it
 _IN_SIGHT = 2.5  # from which it heads straight for the point
 _VAGUE, _TOO_VAGUE = 0.9, 1.5  # deviations of the position: it is fixed on a wall first; it is no arrival
 _MOST_FIXES, _NEARING = 3, 5.0  # of a vague position, once the robot is so near to the point
+_UNPROVEN = 3.0  # of motion that the light has not borne out
 _FEELING, _TAKING_TURNS = 70.0, 120.0  # of motion: along walls, in each so much
 _HUG, _STIFFNESS = 0.1, 1.5  # nearer to a wall than the middle of the sensors' range; radians for each radius off that
 _SOONEST, _REPLAN = 0.5, 2.0  # motion between plans: when something has changed, and otherwise
@@ -109,6 +110,9 @@ class Trip:
             return
         if self._has_rivals or self._is_vague:
             self._plan_at = 0.0
+        elif self.here.unproven > _UNPROVEN:
+            self.state, self.bearing = State.RECOVERING, math.pi / 2  # It turns, to see that nobody holds it.
+            self._plan_at = self.motion + _SOONEST / 2
         elif self.here.spread > _TOO_VAGUE * self._leeway * self._radius:
             self.outcome, self.reason = LOST, f"No wall is near enough to {self.label} to be sure of the spot."
         else:

@@ -37,7 +37,10 @@ def light_level(state: Any, light: np.ndarray) -> tuple[float, float]:
         if not state.light_varies[sensor]:  # A sensor that has only ever read bright, and alike, may be stuck.
             if state.first_light[sensor] < 0:
                 state.first_light[sensor] = reading
-            state.light_varies[sensor] = abs(reading - state.first_light[sensor]) > _WAVERING or reading > state.brightest + state.light_range / 4
+            state.light_varies[sensor] = (
+                abs(reading - state.first_light[sensor]) > _WAVERING
+                or reading > state.brightest + state.light_range / 4
+            )
         if state.light_works[sensor] and state.light_varies[sensor]:
             if reading > dimmest:
                 dimmest = reading
