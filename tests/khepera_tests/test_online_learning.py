@@ -115,7 +115,7 @@ def test_ctrl_c_loses_nothing_and_learning_goes_on_from_there(server, tmp_path):
 @pytest.mark.parametrize(
     ("method", "rule"),
     [
-        ("fuzzy", "if the light is to the left, (spin|turn) left"),
+        ("fuzzy", r"(?s)if the light is to the right, \w+ right.*if the light is to the left, \w+ left"),
         ("mataric", "clear ahead and light aside, home"),
         ("maes-brooks", r"(?s)home if not something.*flee never.*avoid if (something|blocked)"),
     ],
