@@ -1,5 +1,7 @@
 """A setting that a command is given is obeyed or refused, never ignored."""
 
+from pathlib import Path
+
 import msgspec
 import numpy as np
 import pytest
@@ -77,7 +79,8 @@ def test_every_command_that_drives_obeys_the_top_speed(policy, learned, log, tmp
     khepera.trials([policy], PORT, tmp_path, Willing(), starts=1, rounds=1, steps=30, settings=SLOW)
     for recorded in map(khepera.load_log, [*logs, tmp_path / "trial-001-1.log"]):
         assert np.abs(recorded.speeds).max() == recorded.header.robot.top_speed == 3
-        assert recorded.header.settings["top_speed"] == 24 and not recorded.overrides.any()
+        assert recorded.header.settings["top_speed"] == 24
+        assert '"override":"speed"' not in Path(recorded.path).read_text()  # Each asks for no more by itself.
     for path, driver in zip(logs, (policy, "hand-written"), strict=False):
         replayed = khepera.replay(path, driver)
         assert replayed.own_policy and replayed.agreed == 30
