@@ -19,6 +19,7 @@ from learning.slam.readings import xy
 Arrays = dict[str, np.ndarray]
 
 _LIGHT, _LIGHT_VARIANCE = 25.0, 20.0  # of a lamp whose power is unknown: its direction is good to some 10 degrees
+_UNMEASURED_WHEELS = 2.5  # times the errors of calibrated ones
 
 
 def migrate(about: dict[str, Any], arrays: Arrays) -> None:
@@ -77,7 +78,7 @@ def _map_the_box(about: dict[str, Any], arrays: Arrays) -> None:
     swing = _LIGHT**2 / (1 + (np.abs(rays) / (3 * ring.radius)) ** 4)  # Beside the lamp, a step turns the light far.
     grid = dataclasses.replace(grid, light=_LIGHT * np.exp(1j * np.angle(rays)), light_variance=_LIGHT_VARIANCE + swing)
     tips = np.column_stack([xy(ring.probe * np.exp(1j * ring.bearings)), np.full(dialect.ring, ring.probe)])
-    facts = MapFacts(cell=grid.cell, gauges=gauges, bend=0, turn_scale=1)
+    facts = MapFacts(cell=grid.cell, gauges=gauges, bend=0, turn_scale=1, wear=_UNMEASURED_WHEELS)
     stored, about["facts"] = ArenaMap(facts, grid, ring, tips, np.zeros((1, 5))).stored()
 
     places = {place.name: complex(place.x, place.y) for place in box.route.places}

@@ -42,6 +42,7 @@ class MapFacts(Struct, frozen=True, kw_only=True):
     gauges: Gauges
     bend: Annotated[float, Meta(ge=-1, le=1)]  # radians for each mm
     turn_scale: Annotated[float, Meta(gt=0, le=10)]
+    wear: Annotated[float, Meta(ge=1, le=10)] = 1.0  # the pose filter's; above 1 where those two were never measured
     lamp: Point | None = None
     goal: Point | None = None  # where the task's reward was found; None leaves the task to the reflexes
     names: dict[str, Point] = {}
@@ -148,7 +149,7 @@ class ArenaMap:
 
     @cached_property
     def pose_filter(self) -> PoseFilter:
-        return PoseFilter(self.grid, self.ring, self.tips)
+        return PoseFilter(self.grid, self.ring, self.tips, self.facts.wear)
 
     @cached_property
     def planner(self) -> Planner:

@@ -47,12 +47,12 @@ def sow_by_light(state: Any, slots: np.ndarray, step: np.ndarray, fields: Any) -
         east, north = fields.cells[i, j, LIGHT_X], fields.cells[i, j, LIGHT_Y]
         if seen / _LIGHT_RATIO < math.hypot(east, north) < _LIGHT_RATIO * seen:
             heading = math.atan2(north, east) - math.atan2(step[LIGHT_ASIDE], step[LIGHT_AHEAD])
-            _sow(state, slots, (sites[site, 0], sites[site, 1], heading), _BY_LIGHT, 1.0, fields.radius)
+            _sow(state, slots, (sites[site, 0], sites[site, 1], heading), _BY_LIGHT, fields.wear, fields.radius)
 
 
 @inner
-def sow_as_told(state: Any, slots: np.ndarray, pose: tuple[float, float, float], radius: float) -> None:
-    _sow(state, slots, pose, _AS_TOLD, 1.0, radius)
+def sow_as_told(state: Any, slots: np.ndarray, pose: tuple[float, float, float], fields: Any) -> None:
+    _sow(state, slots, pose, _AS_TOLD, fields.wear, fields.radius)
 
 
 @inner

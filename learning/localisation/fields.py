@@ -28,9 +28,10 @@ class Fields(NamedTuple):
     radius: float
     nearest: float
     farthest: float
+    wear: float  # how many times less than calibrated ones the wheels are trusted
 
 
-def fields_of(grid: OccupancyGrid, ring: Ring, tips: np.ndarray) -> Fields:
+def fields_of(grid: OccupancyGrid, ring: Ring, tips: np.ndarray, wear: float) -> Fields:
     room = grid.room_for(0.8 * ring.radius)
     if not room.any():
         raise ValueError("the map has no room for the robot")
@@ -54,7 +55,7 @@ def fields_of(grid: OccupancyGrid, ring: Ring, tips: np.ndarray) -> Fields:
         floor_sites[_one_each(points[room], _FLOOR_SPACING * ring.radius)],
         complex(grid.origin),
         complex(points[grid.dazzled].mean() if grid.dazzled.any() else np.nan),
-        *map(float, (grid.cell, ring.radius, ring.nearest, ring.farthest)),
+        *map(float, (grid.cell, ring.radius, ring.nearest, ring.farthest, wear)),
     )
 
 

@@ -66,8 +66,8 @@ def steps_of(readings: Readings) -> np.ndarray:
 
 
 class PoseFilter:
-    def __init__(self, grid: OccupancyGrid, ring: Ring, tips: np.ndarray) -> None:
-        self.ring, self.fields = ring, fields_of(grid, ring, tips)
+    def __init__(self, grid: OccupancyGrid, ring: Ring, tips: np.ndarray, wear: float = 1.0) -> None:
+        self.ring, self.fields = ring, fields_of(grid, ring, tips, wear)
 
     def belief(self, start: tuple[float, float, float] | None = None) -> Belief:
         """A `start` is x, y and heading. It leads from the outset, but must be borne out like any other pose."""
@@ -75,7 +75,7 @@ class PoseFilter:
         estimates["margin"] = -np.inf
         slots = np.empty(_ROOM * (len(fields.wall_sites) + len(fields.floor_sites)) + 1, HYPOTHESIS)
         if start:
-            _start_at(estimates, slots, (float(start[0]), float(start[1]), float(start[2])), fields.radius)
+            _start_at(estimates, slots, (float(start[0]), float(start[1]), float(start[2])), fields)
         return Belief(estimates, slots, np.zeros((PATCHES, PATCHES), int), np.empty((256, RANGES + len(fields.tips))))
 
     def update(self, belief: Belief, steps: np.ndarray) -> np.ndarray:
@@ -97,11 +97,11 @@ class PoseFilter:
 
 
 @kernel
-def _start_at(estimates: np.ndarray, slots: np.ndarray, pose: tuple[float, float, float], radius: float) -> None:
+def _start_at(estimates: np.ndarray, slots: np.ndarray, pose: tuple[float, float, float], fields: Fields) -> None:
     state = estimates[0]
-    births.sow_as_told(state, slots, pose, radius)
+    births.sow_as_told(state, slots, pose, fields)
     state.unplaced_cost = _WRONG_START
-    summarise(state, slots, radius)
+    summarise(state, slots, fields.radius)
 
 
 @kernel
@@ -203,7 +203,7 @@ def _hand_out(state: Any, slots: np.ndarray, borne_out: np.ndarray, step: np.nda
     sees_wall = distance < (2 * fields.farthest + fields.nearest) / 3
     if is_first or unplaced_cost(state) < leader.cost + CARRY_COST - _SURPRISE:
         if sees_wall and state.until_birth <= 0:
-            wear = _WORN if not is_first and leader.changes > _NOTHING_FITS else 1.0
+            wear = _WORN if not is_first and leader.changes > _NOTHING_FITS else fields.wear
             births.sow_by_walls(state, slots, distance, bearing, wear, fields)
             if is_first or _bears_out(state, leader, borne_out, now, fields.radius):
                 state.unplaced_changes += _MORE_WALL if state.last_wall == now - 1 else _NEW_WALL
