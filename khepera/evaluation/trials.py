@@ -14,7 +14,7 @@ from khepera.settings import Arena
 from khepera.sim.maze import TendedMaze, world_of
 from khepera.sim.world import World
 
-_AT_ONCE = 400  # trials. Each may hold thousands of particles.
+_AT_ONCE = 400  # trials. Each may hold a thousand hypotheses.
 Judging = Callable[[World], Judge]
 
 

@@ -73,6 +73,7 @@ class Trip:
         self._patience = _PATIENCE * max(here.map.grid.area / here.radius**2 / _USUAL_AREA, 1)
         self._plan_at, self._planned_at, self._revision = 0.0, -math.inf, -1
         self._onward: tuple[np.ndarray, Route] | None = None  # the clearance, and the route to the goal for it
+        self._seeks_wall = False  # to fix a vague position on. Only one that is really in view will do.
         self._is_shut = self._was_shut = self._is_settled = self._looked_again = False
         self._spot, self._spot_at, self._lingered, self._fixes = 0j, 0.0, 0.0, 0
 
@@ -90,6 +91,7 @@ class Trip:
         self._spot = (self._spot - here.travel) * cmath.exp(-1j * here.turn)
         if abs(self._spot) > _SAME_SPOT:
             self._spot, self._spot_at = 0j, self.motion
+        self._seeks_wall = self._seeks_wall and here.ranges.min() > here.map.ring.farthest - 1
         self._watch(cues, self.distance < before)
         if self.outcome or (self.state == State.RECOVERING and self.motion < self._plan_at):
             return
@@ -126,7 +128,8 @@ class Trip:
     @property
     def _is_vague(self) -> bool:
         is_near = self.distance < _NEARING or self.state == State.VERIFYING
-        return self.here.spread > _VAGUE * self._leeway * self._radius and is_near and self._fixes < _MOST_FIXES
+        is_vague = self._seeks_wall or (self.here.spread > _VAGUE * self._leeway * self._radius and is_near)
+        return is_vague and self._fixes < _MOST_FIXES
 
     def _steer(self) -> None:
         here = self.here
@@ -135,6 +138,9 @@ class Trip:
             return
         self._side = 0
         here.draw()
+        if self._seeks_wall and (wall := here.expected_wall()) is not None:
+            self.bearing = here.bearing_of(wall)
+            return
         is_stale = here.revision != self._revision and self.motion > self._planned_at + _SOONEST
         if is_stale or self.motion >= self._plan_at:
             self._plan()
@@ -179,7 +185,7 @@ class Trip:
         if (self._has_rivals or is_vague) and not (self._is_shut and has_way and here.margin > _WORTH_A_SEARCH):
             check = self._route_to_check(costs, onward, is_vague)
             if check.aim_from(here.position) is not None:
-                self.state, self.route = State.VERIFYING, check
+                self.state, self.route, self._seeks_wall = State.VERIFYING, check, is_vague
                 return
             self._is_settled, self._fixes = True, self._fixes + is_vague
         if self._is_shut and not self._was_shut and here.is_sure:
