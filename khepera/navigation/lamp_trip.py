@@ -1,7 +1,8 @@
 """A trip to the lamp. The map leads to where the lamp was, and the light has the last word.
 
 Bright light may be a patch of sun or a faulty sensor. So an arrival counts only if the light grew on the way there as
-a lamp's does, or else if walls leave no doubt that the robot is where the map has the lamp.
+a lamp's does, or else if walls leave no doubt that the robot is where the map has the lamp. Walls that look
+alike from several sides can never do that, so among them the light is believed.
 """
 
 import cmath
@@ -48,7 +49,7 @@ class LampTrip(Trip):
         self._approach.take_in(here.light, here.travel, here.motion, is_bright)
         is_near = here.has_pose and self.distance < _NEAR
         is_borne_out = is_near and here.is_sure and self._light_fits
-        is_lamp = self._approach.is_seen or is_borne_out
+        is_lamp = self._approach.is_seen or is_borne_out or here.map.grid.is_symmetric
         self._was_dazzled |= row[LEVEL] > _FULL and not is_lamp
         if row[SEEMS_THERE] and is_lamp:  # Other bright light has run up the cues' measure of the way in.
             self._arrives_at = min(self._arrives_at, self.motion + _FURTHER_IN * self._was_dazzled)
