@@ -173,7 +173,9 @@ def _evaluations(agents: dict[str, Agent], arena: Source | Arena | None, setting
     scores = {}
     for name, agent in agents.items():
         given = arena if name in suited or not suited else None
-        scores[name] = evaluate(agent, given or (None if own_arena(agent) else _USUAL_ARENA), settings=settings)
+        own = own_arena(agent)
+        serves = own and (own[0].lamps or not agent.task.needs_light)
+        scores[name] = evaluate(agent, given or (None if serves else _USUAL_ARENA), settings=settings)
     return scores
 
 
