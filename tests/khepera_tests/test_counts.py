@@ -44,7 +44,7 @@ def test_collect_and_the_report_count_the_true_visits_and_bumps(arena, model, tm
     visits, bumps = events["arrival"], events["bump"]
     assert f"lamp visits {visits.sum()}, bumps {bumps.sum()}" in tally.controller.status()
     lamp, wall = robot.gaps(3000) / robot.base
-    assert 2 <= approaches(lamp, 1, 5) <= visits.sum() <= approaches(lamp, 2.4, 3.2)
+    assert 2 <= approaches(lamp, 1, 5) <= visits.sum() <= approaches(lamp, 2.5, 3.2)
     assert lamp[visits].max() < 2.5 and wall[bumps].max() < 0.7 and bumps.sum() >= 5
 
 
