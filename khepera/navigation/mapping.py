@@ -20,6 +20,7 @@ from khepera.settings import Arena
 from khepera.tasks.base import Task
 from khepera.tasks.dataset import Dataset
 from khepera.tasks.experience import MARK_DELAY
+from learning.localisation.filter import steps_of
 from learning.localisation.tracking import track_path
 from learning.slam.loop_closing import SOUND
 from learning.slam.map_building import build_map
@@ -167,8 +168,12 @@ def _draft(recordings: list[Recording], steps: int, gauges: Gauges, arrival: flo
 
 
 def _unexplained(arena_map: ArenaMap, recording: Recording, rows: slice) -> float:
-    readings = recording.readings_for(arena_map, rows)
-    return Fit.of(arena_map, track_path(arena_map.pose_filter, readings), readings).unexplained_share
+    """A short log may leave rivals, so it is judged by its best path, however small that one's lead."""
+    readings, pose_filter = recording.readings_for(arena_map, rows), arena_map.pose_filter
+    pose_filter.update(belief := pose_filter.belief(), steps_of(readings))
+    if not belief.estimate["count"]:  # It met neither a wall nor the light.
+        return 0.0
+    return Fit.of(arena_map, pose_filter.retrace(belief, 0), readings).unexplained_share
 
 
 def _position(arena_map: ArenaMap, recording: Recording, row: int) -> complex:
