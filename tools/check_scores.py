@@ -57,7 +57,7 @@ ROWS = [
     Row("rl-lstm", "learn", 0.97, 3, "t-maze", steps=5000),
     Row("rl-lstm", "learn", 0.96, 4, "double-t-maze"),
     Row("cq-l", "learn", 0.95, 4, "waypoints"),
-    Row("cq-l", "train", 0.95, 3, "waypoints"),
+    Row("cq-l", "train", 0.95, 3, "waypoints", steps=4500),
 ]
 
 

@@ -57,6 +57,7 @@ class CompositionalQ(Agent):
     name = "cq-l"
     Options = schema.CqL
     own_task = Route
+    wanted_steps = 4500
     learned = ("q", "gate", "bias")
     task: Route
     floor: cells.Cells | None = None
