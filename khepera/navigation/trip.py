@@ -156,8 +156,7 @@ class Trip:
         """Going round one block for ever would show nothing, so after a while the robot tries its leader anyway."""
         lead = _LEADS if self.state == State.LOCALISING else _LEADS_NO_MORE
         lead = min(_LEADS_NO_MORE if self.here.map.facts.keep_out else lead, self._margin)
-        walls_tell = self.motion % _TAKING_TURNS < _FEELING and not self.here.map.grid.is_symmetric
-        return self.here.margin < (lead if walls_tell else ASTRAY)
+        return self.here.margin < (lead if self.motion % _TAKING_TURNS < _FEELING else ASTRAY)
 
     def _along_wall(self) -> float:
         """The bearing along the wall that was last in view, and round its end; straight on if there was none."""
