@@ -1,5 +1,7 @@
 """The default method learns from its log: change the robot, the task or the teacher, and the behaviour follows."""
 
+import contextlib
+
 import msgspec
 import numpy as np
 import pytest
@@ -82,8 +84,8 @@ def test_no_arrival_with_the_lamp_off(policy, stuck):
     with on_tcp(arena=arena(0, 300)) as server:
         if stuck:  # One sensor reads as bright as can be.
             server.emulator.tamper = lambda line, reply: b"o,0," + reply.split(b",", 2)[2] if line == b"O" else reply
-        with pytest.raises(GotNowhere):
-            khepera.run(policy, unpaced(server.port))
+        with contextlib.suppress(GotNowhere):  # The trip gives up, unless the watch on its progress does so first.
+            assert khepera.run(policy, unpaced(server.port)).outcome in ("blocked", "lost")
 
 
 def test_the_logs_of_runs_do_no_harm(log, policy, tmp_path):
