@@ -27,7 +27,7 @@ from scenarios import HELD_OUT
 
 import khepera
 from khepera.agents.runner import Runner
-from khepera.errors import MismatchError, SettingsError
+from khepera.errors import MismatchError, SettingsError, TrainingError
 from khepera.sim.geometry import Geometry
 from khepera.sim.world import ARRIVAL_GAP, World, build_unit
 from khepera.tables import percent
@@ -118,7 +118,10 @@ def _trained(case: studies.Case) -> tuple[khepera.Policy, complex, complex]:
 def trips(case: studies.Case, study: Study, seconds: list[float]) -> list[Trip]:
     """Empty where the robot refuses the arena as symmetric, or where a shut door shuts nothing in."""
     case, found = dataclasses.replace(case, lamp=study.lit), []
-    policy, turn, shift = _trained(case)
+    try:
+        policy, turn, shift = _trained(case)
+    except TrainingError:
+        return [Trip("no map")] * _ROBOTS * _POINTS
     random, unit = np.random.default_rng(case.number), build_unit(case.settings().robot, case.number)
     tables = (msgspec.to_builtins(case.arena(moved), enc_hook=float) for moved in (False, True))
     arena = khepera.load_arena(study.change(*tables, random))
@@ -129,7 +132,9 @@ def trips(case: studies.Case, study: Study, seconds: list[float]) -> list[Trip]:
             continue
         world.scatter(0)
         spots = random.uniform(world.geometry.low, world.geometry.high, (200, 2))
-        room = np.minimum(world.geometry.clearances(spots), Geometry(case.arena()).clearances(spots)) - world.radius
+        room = (
+            np.minimum(world.geometry.clearances(spots), Geometry(case.arena(False)).clearances(spots)) - world.radius
+        )
         spots = [spot for spot in spots[room > _ROOM][:12] if np.isinf(world.ways_to(spot, 0)).all() == study.shut_in]
         goals = [complex(*spot) for spot in spots[: 1 + study.later_leg]]
         try:

@@ -26,8 +26,8 @@ class SessionLayer:
         self._grid, self._fields, self._bearings = grid, fields, np.asarray(bearings, float)
         self.evidence = np.zeros(grid.ground.shape, np.int8)  # for a wall in each cell; negative for open floor
         self._inside = fields.cells[..., INSIDE]
-        self._inner = (grid.clearance < 0) & (self._inside > _TOLERANCE * fields.radius)
-        self._changed, self._clearance = np.zeros_like(self._inner), grid.clearance
+        self.inner_walls = (grid.clearance < 0) & (self._inside > _TOLERANCE * fields.radius)
+        self._changed, self._clearance = np.zeros_like(self.inner_walls), grid.clearance
 
     def copy(self) -> Self:
         other = copy.copy(self)
@@ -45,7 +45,7 @@ class SessionLayer:
 
     @property
     def gone_walls(self) -> np.ndarray:
-        return (self.evidence <= -_SURE) & self._inner
+        return (self.evidence <= -_SURE) & self.inner_walls
 
     def clearance(self) -> np.ndarray:
         """Of each cell, in the arena as it now seems to be."""

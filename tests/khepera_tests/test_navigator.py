@@ -74,7 +74,7 @@ def replays_exactly(log, policy):
 
 
 def test_a_mission_stays_localised_and_replays(policy, frame, places, tmp_path):
-    table, seen = Table(frame, seed=3), []
+    table, seen = Table(frame), []
     with khepera.Navigator(policy, table.port, log=tmp_path / "log") as robot:
         assert robot.pose.radius == math.inf and np.ptp(robot.belief, axis=0).min() > 200
         for place in places:
