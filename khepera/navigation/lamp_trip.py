@@ -20,7 +20,6 @@ from learning.localisation.light_model import CHANGED_LIGHT, CLEAR_LIGHT
 _WIDE, _NEAR = 2.5, 6.0  # from the lamp: where its route ends, and where its light should be bright
 _STRETCH, _STRETCHES = 1.3, 3  # over which the light is compared, and how many in a row. A sun patch's edge takes two.
 _GROWTH = (1.04, 1.8)  # of a lamp's light over one stretch
-_LEAP = 2.5  # of other light
 _FURTHER_IN = 3.5  # of motion, for a robot that other light has dazzled
 _HOMING, _DISTRUST = 14.0, 25.0  # of motion: by the light alone, and without it after it has misled
 _VOTING, _VOTERS = 40.0, 400  # At first the poses vote on the way: for so much motion, and so many of them,
@@ -50,7 +49,7 @@ class LampTrip(Trip):
         self._approach.take_in(here.light, here.travel, here.motion, is_bright)
         is_near = here.has_pose and self.distance < _NEAR
         is_borne_out = is_near and here.is_sure and self._light_fits
-        is_lamp = self._approach.is_seen or is_borne_out or (here.map.grid.is_symmetric and not self._approach.leapt)
+        is_lamp = self._approach.is_seen or is_borne_out or here.map.grid.is_symmetric
         self._was_dazzled |= row[LEVEL] > _FULL and not is_lamp
         if row[SEEMS_THERE] and is_lamp:  # Other bright light has run up the cues' measure of the way in.
             self._arrives_at = min(self._arrives_at, self.motion + _FURTHER_IN * self._was_dazzled)
@@ -156,7 +155,7 @@ class _Approach:
 
     def __init__(self) -> None:
         self.strength = self._earlier = self._nearer = self._valid_for = 0.0
-        self._rises, self.leapt = 0, False  # to bright, as at the edge of a patch of sun
+        self._rises = 0
 
     @property
     def is_seen(self) -> bool:
@@ -169,7 +168,6 @@ class _Approach:
         if abs(self._nearer) > _STRETCH:
             grew = self._earlier > CLEAR_LIGHT and _GROWTH[0] < self.strength / self._earlier < _GROWTH[1]
             self._rises = self._rises + 1 if grew and self._nearer > 0 else 0
-            self.leapt = is_bright and (self.leapt or self.strength > _LEAP * self._earlier > 0)
             self._earlier, self._nearer = self.strength, 0.0
             if self._rises >= _STRETCHES and is_bright:
                 self.renew()
