@@ -1,7 +1,6 @@
 """A pySerial port whose other end is in this process."""
 
 import time
-from typing import Any
 
 import serial
 
@@ -9,15 +8,9 @@ _NAP = 0.0002  # seconds; under a byte's time at 38400 baud
 
 
 class MemoryPort(serial.SerialBase):
-    """The baud rate and the other line settings have no effect."""
+    """A subclass has `write`, and adds the answers to `_incoming`. The line's settings have no effect."""
 
     _incoming = b""
-
-    def _send(self, data: bytes) -> None:
-        raise NotImplementedError
-
-    def _collect(self) -> None:
-        """Add to `_incoming` what has arrived since the last look."""
 
     def open(self) -> None:
         self.is_open = True
@@ -25,26 +18,24 @@ class MemoryPort(serial.SerialBase):
     def close(self) -> None:
         self.is_open = False
 
+    def read_all(self) -> bytes:
+        data, self._incoming = self._incoming, b""
+        return data
+
     @property
     def in_waiting(self) -> int:
-        self._collect()
+        self._incoming = self.read_all()
         return len(self._incoming)
 
     def read(self, size: int = 1) -> bytes:
-        if self.timeout and not self._incoming and not self.in_waiting:
+        if self.timeout and not self.in_waiting:
             time.sleep(min(self.timeout, _NAP))  # A read may come back short; waiting longer would delay a reply.
-            self._collect()
-        data, self._incoming = self._incoming[:size], self._incoming[size:]
-        return data
-
-    def write(self, data: Any) -> int:
-        if not self.is_open:
-            raise serial.PortNotOpenError()
-        self._send(bytes(data))
-        return len(data)
+        data = self.read_all()
+        self._incoming = data[size:]
+        return data[:size]
 
     def reset_input_buffer(self) -> None:
-        self._incoming = b""
+        self.read_all()
 
     def reset_output_buffer(self) -> None:
         pass

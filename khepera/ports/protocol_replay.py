@@ -1,10 +1,12 @@
 """replay://LOG: answers with the bytes that the robot sent when the log was recorded."""
 
+from typing import Any
+
 from khepera.errors import EndOfReplay
 from khepera.logs.reader import read_header, read_records
 from khepera.logs.records import Step
 from khepera.ports.memory import MemoryPort
-from khepera.robot.dialects import Request, dialect_named
+from khepera.robot.dialects import dialect_named
 from khepera.robot.dialects.base import UNKNOWN_COMMAND
 
 
@@ -34,8 +36,8 @@ class Serial(MemoryPort):
             self._steps.close()
         super().close()
 
-    def _send(self, data: bytes) -> None:
-        key = Request.key_of(data)
+    def write(self, data: Any) -> int:
+        key = chr(data[0])
         if key == self._drive and self._was_read:
             self._step, self._was_read = next(self._steps, None), False
         if key in self._standing:
@@ -46,3 +48,4 @@ class Serial(MemoryPort):
             self._was_read |= key == self._last_reading
             reply = self._step.raw.get(key, UNKNOWN_COMMAND)
         self._incoming += reply.encode("latin-1", "replace")
+        return len(data)

@@ -1,6 +1,7 @@
 """sim://ARENA[?model=NAME&seed=N]: an emulated robot in this process."""
 
 import time
+from typing import Any
 
 import serial
 
@@ -25,16 +26,15 @@ class Serial(MemoryPort):
             self.wire = Wire(
                 Emulator(load_arena(address.arena), settings, address.seed, clock), settings.line, address.seed
             )
-        self._check_adapter()
         super().open()
+        self.write(b"")
 
-    def _send(self, data: bytes) -> None:
-        self._check_adapter()
-        self.wire.write(data)
+    def write(self, data: Any) -> int:
+        if self.wire.unplugged or not self.is_open:
+            self.close()
+            raise serial.SerialException("the simulated adapter is unplugged, or its port is closed")
+        self.wire.write(bytes(data))
+        return len(data)
 
-    def _collect(self) -> None:
-        self._incoming += self.wire.read()
-
-    def _check_adapter(self) -> None:
-        if self.wire.unplugged:
-            raise serial.SerialException("the simulated adapter is unplugged")
+    def read_all(self) -> bytes:
+        return super().read_all() + self.wire.read() if self._incoming else self.wire.read()

@@ -27,23 +27,31 @@ class Conversation:
         self.link = link
         self._marker = dialect.versions
         self._markers_owed = 0
-        self._last_exchange = b"", b""
-        self._discarded = b""
+        self._last_key = ""
+        self._last_reply = self._discarded = b""
 
     def ask(self, request: Request, parse: Callable[[bytes], Values], urgent: bool = False) -> Values:
         """One attempt. An urgent command goes out at once, before any time is spent on getting back in step."""
+        link, was_in_step = self.link, self.in_step
+        self.in_step = False  # Stays so if anything, Ctrl-C included, cuts this exchange short.
         try:
-            if self._discard(self.link.drain()) and self.in_step and not urgent:
+            if (unasked := link.drain()) and self._discard(unasked) and was_in_step and not urgent:
                 # Either these bytes or the last reply are not what they seemed.
-                self.in_step = False
                 raise ReplyError("The robot sent something that was not asked for.")
-            if not self.in_step:
+            if not was_in_step:
                 if urgent:
-                    self.link.send(request.line)
+                    link.send(request.line)
                     self._skip_to(request)
                 self._get_in_step()
-            self.in_step = False  # Stays so if anything, Ctrl-C included, cuts this exchange short.
-            line = self._exchange(request)
+            link.send(request.line)
+            line = link.read_line(deadline := time.perf_counter() + self.timeout)
+            while not (text := line.strip()) or text == request.line[:-1]:  # a blank line, or an echo
+                if time.perf_counter() >= deadline:
+                    raise ReplyError(f"No reply to {request} within {self.timeout * 1000:.0f} ms.")
+                line = link.read_line(deadline)
+            # A Khepera III may answer N and O with the same letter, so only its content betrays a doubled reply.
+            if text == self._last_reply and request.key != self._last_key:
+                raise ReplyError(f"The reply to {request} was the last reply over again.")
             try:
                 values = parse(line)
             except ReplyError:
@@ -52,24 +60,9 @@ class Conversation:
         except ReplyError:
             self.faults += 1
             raise
-        self.in_step = True
+        self.in_step, self._last_key, self._last_reply = True, request.key, text
         self.replies[request.key] = line.decode("latin-1")
         return values
-
-    def _exchange(self, request: Request) -> bytes:
-        self.link.send(request.line)
-        deadline = time.perf_counter() + self.timeout
-        line = self.link.read_line(deadline)
-        while line.endswith(b"\n") and line.strip() in (request.line[:-1], b"") and time.perf_counter() < deadline:
-            line = self.link.read_line(deadline)  # That was an echo, or a blank line.
-        if not line.strip():
-            raise ReplyError(f"No reply to {request} within {self.timeout * 1000:.0f} ms.")
-        # A Khepera III may answer N and O with the same letter, so only its content betrays a doubled reply.
-        last_command, last_line = self._last_exchange
-        if line.strip() == last_line.strip() and request.line[0] != last_command[0]:
-            raise ReplyError(f"The reply to {request} was the last reply over again.")
-        self._last_exchange = request.line, line
-        return line
 
     def _get_in_step(self) -> None:
         """Replies keep their order, so all that comes before the answer to a new question is stale."""
@@ -80,8 +73,7 @@ class Conversation:
             deadline = time.perf_counter() + self.timeout
             while time.perf_counter() < deadline:
                 self._discard(self.link.read_line(deadline))
-        self._markers_owed = 0
-        self._last_exchange = b"", b""
+        self._markers_owed, self._last_reply = 0, b""
 
     def _skip_to(self, request: Request) -> None:
         """Wait longer while stale lines keep coming, since a backlog takes time on the wire."""

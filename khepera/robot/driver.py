@@ -1,5 +1,8 @@
 """The robot as a small library: `with Khepera(port) as robot:`."""
 
+import functools
+from collections.abc import Callable
+
 from khepera.errors import ForeignReply, ForeignRobot, ReplyError
 from khepera.robot.conversation import TIMEOUT as TIMEOUT
 from khepera.robot.dialects import Request
@@ -35,7 +38,7 @@ class Khepera(GuardedConnection):
 
     def set_speeds(self, left: int, right: int) -> None:
         """Drive until told otherwise. Positive is forward; a unit is `dialect.mm_per_second`, 8 on a I or II."""
-        self._drive(self.dialect.set_speeds(left, right))
+        self._drive(self._speed_command(left, right))
 
     def speeds(self) -> tuple[int, ...]:
         """The measured (left, right) speeds."""
@@ -75,6 +78,10 @@ class Khepera(GuardedConnection):
         if self.dialect.reset_motors:
             self._integers(self.dialect.reset_motors)
 
+    @functools.cached_property
+    def _speed_command(self) -> Callable[[int, int], Request]:
+        return functools.lru_cache(maxsize=1024)(self.dialect.set_speeds)  # A run repeats a few speeds.
+
     def _check_model(self) -> None:
         """A Koala may answer the greeting like a robot that is supported."""
         try:
@@ -91,8 +98,8 @@ class Khepera(GuardedConnection):
 
     def _readings(self, request: Request) -> tuple[int, ...]:
         """A model that may read just past its full scale is held to it."""
-        values, most = self._integers(request), self.dialect.full_scale
-        return values if max(values) <= most else tuple(min(value, most) for value in values)
+        values, most = self._ask(request, request.integers), self.dialect.full_scale
+        return values if request.high <= most else tuple(min(value, most) for value in values)
 
     def _integers(self, request: Request) -> tuple[int, ...]:
         return self._ask(request, request.integers)

@@ -8,7 +8,6 @@ import os
 import signal
 import sys
 import threading
-import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import FrameType
@@ -25,7 +24,7 @@ class Watched(NamedTuple):
 
 
 _watched: list[Watched] = []
-_interrupted: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
+_interrupted: set[threading.Thread] = set()
 
 
 def holders(tags: set[str]) -> list[Watched]:
@@ -38,7 +37,7 @@ def interrupted() -> bool:
 
     It holds for good, or a pool would start its next job, and the robot with it.
     """
-    return threading.current_thread() in _interrupted
+    return bool(_interrupted) and threading.current_thread() in _interrupted
 
 
 def _on_main_thread() -> bool:

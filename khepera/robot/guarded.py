@@ -234,7 +234,7 @@ class GuardedConnection:
     def _drive(self, request: Request) -> None:
         """Send a command that sets the wheels' speeds, or their goal."""
         with self._turn_to_speak:
-            if request == self.dialect.stop:
+            if request.line == self.dialect.stop.line:
                 self._send_stop()
                 return
             self._consult()

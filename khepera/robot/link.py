@@ -20,6 +20,7 @@ if TYPE_CHECKING:  # Its imports would delay every `stop`.
 # pySerial finds sim:// and replay:// here by name, so the driver need not know of them.
 serial.protocol_handler_packages.append("khepera.ports")
 
+_LF = ord("\n")  # Searching bytes for a number is ten times as quick as for bytes.
 MAX_LINE = 512  # bytes; several times the longest reply
 _POLL = 0.005  # Changing a port's timeout is slow on some kinds, so it stays short and reads are repeated.
 _WRITE_TIMEOUT = 0.5  # seconds; a command takes milliseconds, so the adapter has hung
@@ -45,7 +46,6 @@ class Link:
     ) -> None:
         self.name = name_of(port)
         self.is_remote = self.name.partition("://")[0].lower() in NETWORK_SCHEMES
-        self._is_plain_socket = self.name.lower().startswith("socket://")
         self.trace = trace
         self.while_waiting: Callable[[], None] = lambda: None
         self._buffer = b""
@@ -61,6 +61,7 @@ class Link:
                 self.port.write_timeout = _WRITE_TIMEOUT
         except _SETUP_FAULTS as error:
             raise self._not_opened(error) from error
+        self._arrived = self._from_socket if self.name.lower().startswith("socket://") else self.port.read_all
         if hasattr(self.port, "_internal_raw_write"):
             # pySerial's RFC 2217 thread would print a traceback when a server hangs up. The next read reports that.
             self.port._internal_raw_write = _ignoring_a_hang_up(self.port._internal_raw_write)
@@ -98,8 +99,8 @@ class Link:
         try:
             if not self.port.is_open:
                 raise serial.PortNotOpenError()
-            while len(unread) < _MAX_BACKLOG and (waiting := self._waiting()):
-                unread += self._read(waiting) or b"\0"
+            while (more := self._arrived()) and len(unread) < _MAX_BACKLOG:
+                unread += self._noted(more)
         except _PORT_FAULTS as error:
             raise self._lost(error) from error
         return unread
@@ -114,29 +115,29 @@ class Link:
 
     def read_line(self, deadline: float) -> bytes:
         """The next line with its ending or, at the deadline, as much of it as has come."""
+        expired = False
         try:
-            while b"\n" not in self._buffer and len(self._buffer) < MAX_LINE:
-                self.while_waiting()
-                # The clock is read first: if this process stalls, what came meanwhile is still taken.
-                expired = time.perf_counter() >= deadline
-                self._buffer += self._read(self._waiting() or 1)
-                if expired and not self.port.in_waiting:
-                    break
+            while _LF not in self._buffer and len(self._buffer) < MAX_LINE:
+                if not (more := self._arrived()):
+                    if expired:
+                        break
+                    self.while_waiting()
+                    # The clock is read first: if this process stalls, what came meanwhile is still taken.
+                    expired = time.perf_counter() >= deadline
+                    more = self.port.read(1)
+                self._buffer += self._noted(more) if self.trace and more else more
         except _PORT_FAULTS as error:
             raise self._lost(error) from error
         line, ending, self._buffer = self._buffer.partition(b"\n")
         return line + ending
 
-    def _waiting(self) -> int:
-        waiting: int = self.port.in_waiting
-        if waiting and self._is_plain_socket:  # pySerial then says only whether any have come.
-            return len(self.port._socket.recv(MAX_LINE, socket.MSG_PEEK)) or 1
-        return waiting
+    def _from_socket(self) -> bytes:
+        """pySerial says only whether any bytes have come, and would read them one at a time."""
+        waiting = self.port.in_waiting and (len(self.port._socket.recv(MAX_LINE, socket.MSG_PEEK)) or 1)
+        return self.port.read(waiting)
 
-    def _read(self, size: int) -> bytes:
-        received: bytes = self.port.read(size)
-        if self.trace and received:
-            self.trace.note("got", received)
+    def _noted(self, received: bytes) -> bytes:
+        self._note("got", received)
         return received
 
     def _note(self, event: str, detail: object) -> None:

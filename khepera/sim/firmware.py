@@ -2,46 +2,19 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterable
-from typing import Protocol
-
-import numpy as np
+from collections.abc import Callable, Sequence
 
 from khepera.errors import SettingsError
-from khepera.robot.dialects import Dialect, Khepera1, Khepera3, Khepera4
-from khepera.settings import RobotModel
-from khepera.sim.world import World
+from khepera.robot.dialects import Khepera1, Khepera3, Khepera4
+from khepera.sim.hardware import Hardware
 
-Action = Callable[..., Iterable[object] | None]  # It returns the reply's values.
+Action = Callable[..., Sequence[object] | None]  # It returns the reply's values.
 Commands = dict[bytes, tuple[list[range], Action]]  # for each letter, the range of each argument and what to do
 
 _BYTE, _WORD = range(1 << 8), range(1 << 16)
 _ON_TARGET = 2  # pulses
 _ARGUMENT = 9  # characters that K-Team's servers keep of each
 _END_AUTONOMY = 2  # the argument of A; those below it start the built-in driving
-
-
-class Hardware(Protocol):
-    """What a firmware works."""
-
-    world: World
-    model: RobotModel
-    dialect: Dialect
-    seconds: float
-    move_speeds: np.ndarray
-    goal: np.ndarray | None
-    leds: list[bool]
-
-    def restart(self) -> bytes: ...
-    def drive(self, left: float, right: float) -> None: ...
-    def halt(self) -> None: ...
-    def start_autonomy(self) -> None: ...
-    def end_autonomy(self) -> None: ...
-    def move_to(self, left: int, right: int) -> None: ...
-    def measured_speeds(self) -> list[int]: ...
-    def counters(self) -> list[int]: ...
-    def set_counters(self, left: int, right: int) -> None: ...
-    def set_led(self, led: int, action: int) -> None: ...
 
 
 def _signed(limit: int) -> range:
@@ -53,72 +26,60 @@ def _ignore(*_arguments: int) -> None:
 
 
 class Firmware:
-    banner: bytes
-    unknown: bytes
-    refusal: bytes
+    banner = b""
     ending = "\r\n"
     loses_queued_commands = False
 
     def __init__(self, robot: Hardware) -> None:
         self._robot = robot
-        self._autonomy = 0  # levels
         self._commands = self._table()
-        self._understood = functools.lru_cache(maxsize=256)(self._parsed)  # A run repeats a few commands.
+        self._understood = functools.lru_cache(maxsize=1024)(self._parse)  # A run repeats a few commands.
 
     def answer(self, line: bytes) -> bytes:
-        understood = self._understood(line)
-        if isinstance(understood, bytes):
-            return understood
-        letter, act, numbers = understood
-        return self._reply(letter, act(*numbers))
+        start, act, arguments = self._understood(line)
+        values = tuple(act(*arguments) or ())
+        return (start + ",%s" * len(values) % values + self.ending).encode()
 
-    def _parsed(self, line: bytes) -> bytes | tuple[bytes, Action, list[int]]:
-        """The letter, what to do and its arguments, or else the reply that turns the command down."""
-        letter, *arguments = line.split(b",")
-        if letter not in self._commands:
-            return self.unknown
-        limits, act = self._commands[letter]
-        if len(arguments) != len(limits):
-            return self.refusal
+    def _parse(self, line: bytes) -> tuple[str, Action, list[int]]:
+        """How the reply starts, what to do, and its arguments."""
+        letter, *texts = line.split(b",")
         try:
-            numbers = list(map(self._number, arguments, limits))
-        except ValueError:
-            return self.refusal
-        if not all(map(range.__contains__, limits, numbers)):
-            return self.refusal
-        return letter, act, numbers
-
-    def _reply(self, letter: bytes, values: Iterable[object] | None) -> bytes:
-        return (",".join([letter.decode().lower(), *map(str, values or ())]) + self.ending).encode()
+            limits, act = self._commands[letter]
+            arguments = [self._number(text, limit) for text, limit in zip(texts, limits, strict=True)]
+            if all(map(range.__contains__, limits, arguments)):
+                return letter.decode().lower(), act, arguments
+        except (KeyError, ValueError):
+            pass
+        return self._refusal(letter), _ignore, []
 
     def _set_autonomy(self, mode: int) -> None:
         """K-Team's servers nest this mode, and each request to end it leaves one level."""
-        self._autonomy = max(self._autonomy - 1, 0) if mode == _END_AUTONOMY else self._autonomy + 1
-        (self._robot.start_autonomy if self._autonomy else self._robot.end_autonomy)()
+        self._robot.set_autonomy(max(self._robot.autonomous + (-1 if mode == _END_AUTONOMY else 1), 0))
 
-    def _volts(self) -> float:
-        model = self._robot.model
-        return max(model.volts - model.volts_per_hour * self._robot.seconds / 3600, 0.0)
+    def _number(self, text: bytes, limits: range) -> int:
+        return int(text)
 
-    def _number(self, argument: bytes, limits: range) -> int:
-        return int(argument)
+    def _refusal(self, letter: bytes) -> str:
+        return "$"
 
     def _table(self) -> Commands:
         raise NotImplementedError
 
 
 class Khepera1Firmware(Firmware):
-    banner = (
-        b"ROM of minirobot KHEPERA, Edoardo Franzi K-Team S.A. October 22, 1998 Rev. 5.01\r\n"
-        b"Serial Communication Protocol\r\n"
+    _BANNER = (
+        "ROM of minirobot KHEPERA, Edoardo Franzi K-Team S.A. October 22, 1998 Rev. 5.01\r\n"
+        "Serial Communication Protocol"
     )
-    unknown = b"Command not found\r\n"
-    refusal = b"z,Protocol error\r\n"
+    banner = f"{_BANNER}\r\n".encode()
 
-    def answer(self, line: bytes) -> bytes:
-        if line == b"restart":
-            return self._robot.restart()
-        return b"z,Turret order not supported\r\n" if line.startswith(b"T,") else super().answer(line)
+    def _parse(self, line: bytes) -> tuple[str, Action, list[int]]:
+        return (self._BANNER, self._robot.reset, []) if line == b"restart" else super()._parse(line)
+
+    def _refusal(self, letter: bytes) -> str:
+        if letter == b"T":
+            return "z,Turret order not supported"
+        return "z,Protocol error" if letter in self._commands else "Command not found"
 
     def _table(self) -> Commands:
         robot = self._robot
@@ -135,8 +96,8 @@ class Khepera1Firmware(Firmware):
             b"J": ([_BYTE] * 4, lambda left, _ramp, right, _other_ramp: robot.move_speeds.put([0, 1], [left, right])),
             b"K": ([], self._motion_status),
             b"L": ([range(2), range(3)], robot.set_led),
-            b"N": ([], lambda: robot.world.proximity[0].tolist()),
-            b"O": ([], lambda: robot.world.light[0].tolist()),
+            b"N": ([], robot.proximity),
+            b"O": ([], robot.light),
             b"P": ([_signed(255)] * 2, lambda left, right: robot.drive(left / 2, right / 2)),
             b"R": ([range(64)], lambda _address: [0]),
             b"W": ([_BYTE, range(64)], _ignore),
@@ -157,13 +118,12 @@ class Khepera3Firmware(Firmware):
         self._zero_time = 0.0
         self.acceleration = 64  # the robot's default; it is kept, but has no effect
         self.ending = robot.model.reply_ending
-        self.unknown = self.refusal = f"${self.ending}".encode()
         opening = "Khepera3 OS (c) K-Team S.A. 2006 ver {}.{}".format(*self._version)
         self.banner = f"{opening}{self.ending * 2}Serial Communication Protocol{self.ending}".encode()
 
-    def _number(self, argument: bytes, limits: range) -> int:
+    def _number(self, text: bytes, limits: range) -> int:
         # A wide argument's first character is dropped unseen, prefix or not.
-        return int(argument[1:_ARGUMENT] or 0) if len(limits) > len(_BYTE) else int(argument)
+        return int(text[1:_ARGUMENT] or 0) if len(limits) > len(_BYTE) else int(text)
 
     def _table(self) -> Commands:
         robot, long = self._robot, _signed(2**31 - 1)
@@ -179,11 +139,11 @@ class Khepera3Firmware(Firmware):
             b"J": ([_WORD, _WORD], self._set_profile),  # The server takes the acceleration for wide too.
             b"K": ([range(2), range(3)], robot.set_led),
             b"M": ([], robot.halt),
-            b"N": ([], lambda: [*robot.world.proximity[0].tolist(), self._time_stamp()]),
-            b"O": ([], lambda: [*robot.world.light[0].tolist(), self._time_stamp()]),
+            b"N": ([], lambda: [*robot.proximity(), self._time_stamp()]),
+            b"O": ([], lambda: [*robot.light(), self._time_stamp()]),
             b"P": ([long] * 2, robot.move_to),
             b"R": ([], robot.counters),
-            b"V": ([range(1)], lambda _what: divmod(round(self._volts() * 10_000), 10_000)),
+            b"V": ([range(1)], lambda _what: divmod(round(robot.volts * 10_000), 10_000)),
             b"Z": ([], self._zero_clock),
         }
 
@@ -201,8 +161,6 @@ class Khepera3Firmware(Firmware):
 class Khepera4Firmware(Firmware):
     """K-Team's `kh4server`, which checks almost nothing. Ultrasound sees nothing, and the gyro rests."""
 
-    banner = b""
-    unknown = refusal = b"$\r\n"
     loses_queued_commands = True  # It empties its input before each reply.
     _COUNTED = (b"A", b"K", b"V")  # Only these have their arguments checked.
     _MOST_ARGUMENTS = 16
@@ -216,25 +174,26 @@ class Khepera4Firmware(Firmware):
         robot.leds = [False] * 3
 
     def answer(self, line: bytes) -> bytes:
-        letter = line[:1]  # The second character is skipped unseen.
-        given = [self._leading_integer(text) for text in line[2:].split(b",") if text][: self._MOST_ARGUMENTS]
         if self.crashed:
             return b""
-        if letter == b"X":
+        if line.startswith(b"X"):
             return b"x".ljust(65, b"\0") + b"\n\r".ljust(63, b"\0")  # 128 bytes, where the manual says 67
-        if letter not in self._commands:
-            return self.unknown
-        limits, act = self._commands[letter]
-        if letter in self._COUNTED and (len(given) != len(limits) or given[0] not in limits[0]):
-            return self.refusal
-        self._arguments[: len(given)] = given
-        self.crashed = letter == b"T"  # Its reply overflows a buffer. The wheels keep their speeds.
-        return self._reply(letter, act(*self._arguments[: len(limits)]))
+        self.crashed = line.startswith(b"T")  # Its reply overflows a buffer. The wheels keep their speeds.
+        return super().answer(line)
 
-    @staticmethod
-    def _leading_integer(text: bytes) -> int:
-        match = re.match(rb"\s*[-+]?\d+", text[:_ARGUMENT])
-        return int(match[0]) if match else 0
+    def _parse(self, line: bytes) -> tuple[str, Action, list[int]]:
+        letter, texts = line[:1], line[2:].split(b",")  # The second character is skipped unseen.
+        matches = [re.match(rb"\s*[-+]?\d+", text[:_ARGUMENT]) for text in texts if text]
+        given = [int(match[0]) if match else 0 for match in matches[: self._MOST_ARGUMENTS]]
+        limits, act = self._commands.get(letter, ([], None))
+        if act is None or (letter in self._COUNTED and (len(given) != len(limits) or given[0] not in limits[0])):
+            return self._refusal(letter), _ignore, []
+
+        def with_old_arguments() -> Sequence[object] | None:
+            self._arguments[: len(given)] = given
+            return act(*self._arguments[: len(limits)])
+
+        return letter.decode().lower(), with_old_arguments, []
 
     def _table(self) -> Commands:
         robot, free = self._robot, _signed(10**_ARGUMENT)
@@ -252,14 +211,14 @@ class Khepera4Firmware(Firmware):
             b"K": ([free] * 9, self._set_colours),
             b"L": ([free] * 2, lambda left, right: robot.drive(left * power, right * power)),
             b"M": ([], robot.halt),
-            b"N": ([], lambda: robot.world.proximity[0].tolist()),
-            b"O": ([], lambda: robot.world.light[0].tolist()),
+            b"N": ([], robot.proximity),
+            b"O": ([], robot.light),
             b"P": ([free], _ignore),
             b"R": ([], robot.counters),
             b"S": ([], lambda: [0] * 30),
             b"T": ([], lambda: [0] * 20 + [-16384] * 10),  # one g, downwards
             b"U": ([free], _ignore),
-            b"V": ([range(8)], lambda what: [round(self._volts() * 1000) if what == 0 else 0]),
+            b"V": ([range(8)], lambda what: [round(robot.volts * 1000) if what == 0 else 0]),
             b"Z": ([], robot.halt),
         }
 

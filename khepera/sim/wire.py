@@ -27,8 +27,8 @@ class Wire:
 
     @property
     def unplugged(self) -> bool:
-        every, length = self.line.unplug_every, self.line.unplug_for
-        return bool(every) and (time.perf_counter() - self._started) % (every + length) > every
+        every = self.line.unplug_every
+        return every > 0 and (time.perf_counter() - self._started) % (every + self.line.unplug_for) > every
 
     def write(self, data: bytes) -> None:
         if self._instant:

@@ -2,8 +2,7 @@
 
 import functools
 import re
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
 
 from khepera.errors import ForeignReply, ReplyError
 from khepera.robot.layout import Layout
@@ -17,22 +16,13 @@ _SMALL_BASE = 53.0  # mm between the wheels of a Khepera I or II
 _STANDING_STILL = 1.0  # mm/s; slower than any of the robots can be regulated
 
 
-class Request(NamedTuple):
+class Request:
     """A command, and what a sound reply to it looks like. The pattern's groups are its values."""
 
-    line: bytes
-    reply: re.Pattern[bytes]
-    low: int = 0
-    high: int = 0
-
-    @staticmethod
-    def key_of(line: bytes) -> str:
-        """What names a command, whatever its arguments. A log keeps raw replies under it."""
-        return chr(line[0])
-
-    @property
-    def key(self) -> str:
-        return self.key_of(self.line)
+    def __init__(self, line: bytes, reply: re.Pattern[bytes], low: int = 0, high: int = 0) -> None:
+        self.line, self.reply, self.low, self.high = line, reply, low, high
+        self.key = chr(line[0])  # names the command, whatever its arguments; a log keeps raw replies under it
+        self._number = _number_between(low, high)
 
     def fields(self, line: bytes) -> tuple[bytes, ...]:
         """Check a reply's letter, count and terminator."""
@@ -42,10 +32,10 @@ class Request(NamedTuple):
         raise kind(f"The reply to {self} was {fault}: {line[:80]!r}.")
 
     def integers(self, line: bytes) -> tuple[int, ...]:
-        values = tuple(map(int, self.fields(line)))
-        if values and not (self.low <= min(values) and max(values) <= self.high):
-            raise ReplyError(f"The reply to {self} was outside {self.low} to {self.high}: {line!r}.")
-        return values
+        try:
+            return tuple(map(self._number, self.fields(line)))
+        except ValueError:
+            raise ReplyError(f"The reply to {self} was outside {self.low} to {self.high}: {line!r}.") from None
 
     def __str__(self) -> str:
         return self.line.decode().strip()
@@ -60,12 +50,22 @@ class Request(NamedTuple):
         return ReplyError, "for another command"
 
 
+@functools.cache
+def _number_between(low: int, high: int) -> Callable[[bytes], int]:
+    @functools.lru_cache(maxsize=8192)  # Looking a reading up is quicker than converting and checking it.
+    def number(digits: bytes) -> int:
+        if not low <= (value := int(digits)) <= high:
+            raise ValueError(value)
+        return value
+
+    return number
+
+
 def answers_greeting(line: bytes) -> bool:
     """Whether this could come from a robot of the family, known or not."""
     return line.strip() == b"b" or line.strip().startswith((b"b,", b"z,"))
 
 
-@functools.lru_cache(maxsize=256)  # A run sends the same few commands over and over.
 def request(
     command: str, values: str = "", low: int = 0, high: int = 0, reply: str = "{letter}{values}\r\n"
 ) -> Request:
@@ -187,7 +187,7 @@ class Dialect:
         """
         before, between, after = self.stop.line.split(b"0")
         left, right = (b"00", b"000") if on else (b"000", b"00")
-        return self.stop._replace(line=before + left + between + right + after)
+        return Request(before + left + between + right + after, self.stop.reply)
 
     def spell(self, request: Request, values: Sequence[object] = ()) -> str:
         """The reply that would have carried these values, for a log that has no raw bytes."""
