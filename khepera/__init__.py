@@ -30,12 +30,12 @@ if TYPE_CHECKING:
     from khepera.api.plotting import plot as plot
     from khepera.api.replaying import replay as replay
     from khepera.api.reporting import report as report
-    from khepera.api.stopping import stop as stop
     from khepera.api.training import train as train
     from khepera.experiments.comparing import compare as compare
     from khepera.live.starting import ui as ui
     from khepera.logs.reader import Log as Log, load_log as load_log
     from khepera.robot.driver import Khepera as Khepera
+    from khepera.robot.stop_command import stop as stop
     from khepera.runtime.controller import Controller as Controller, Observation as Observation
     from khepera.runtime.session import Connection as Connection
     from khepera.settings import load_arena as load_arena, load_settings as load_settings
@@ -48,7 +48,7 @@ _HOMES = {
     "api.driving": ("collect", "drive", "run", "teleop"),
     "api.doctor": ("doctor", "list_ports"),
     "runtime.session": ("Connection",),
-    "api.stopping": ("stop",),
+    "robot.stop_command": ("stop",),
     "api.emulating": ("emulate",),
     "api.evaluating": ("evaluate",),
     "api.grading": ("grade",),

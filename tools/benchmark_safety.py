@@ -23,7 +23,7 @@ import click
 import numpy as np
 
 import khepera
-import khepera.api.stopping  # now, so that loading it is not timed
+import khepera.robot.stop_command  # now, so that loading it is not timed
 from khepera.errors import RobotError
 from khepera.ports.protocol_sim import Serial
 from khepera.sim.emulator import Emulator

@@ -11,10 +11,10 @@ import numba
 from khepera.agents.loading import load_agent
 from khepera.api.driving import collect, run
 from khepera.api.evaluating import evaluate
-from khepera.api.replaying import replay
+from khepera.api.replaying import Replay, replay
 from khepera.api.training import train
 from khepera.evaluation.judges import MAX_STEPS_AMONG_WALLS
-from khepera.evaluation.results import Evaluation, Replay
+from khepera.evaluation.results import Evaluation
 from khepera.files import FilePath, make_folder
 from khepera.logs.reader import load_log
 from khepera.reports import figures, text
@@ -60,11 +60,11 @@ def demo(
 
     say("\n4. Replaying that run.")
     replayed = replay(run_log, policy_file)
-    say(text.replay_summary(replayed))
+    say(str(replayed))
 
     say("\n5. Scoring.")
     evaluation = evaluate(policy, _ARENA, trials=_TRIALS, seed=seed, settings=settings)
-    say(text.score_table(evaluation))
+    say(str(evaluation))
 
     agent = load_agent(policy)
     figures.save(map_figure(agent), map_picture)

@@ -1,12 +1,11 @@
 """Compares policies on a real robot, where only a person can say how a trial went."""
 
 import contextlib
-import csv
 import itertools
 import os
 import statistics
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -19,20 +18,56 @@ from khepera.api.driving import run
 from khepera.errors import FileError
 from khepera.evaluation.intervals import FEWEST_FOR_MEDIAN, median_interval, wilson_interval
 from khepera.evaluation.judges import MAX_STEPS
-from khepera.evaluation.results import Standing, Standings
 from khepera.files import FileInUse, FilePath, check_output, make_folder, replacing, starting_with
-from khepera.logs.spreadsheet import as_text_cell
+from khepera.reports import csv_tables
 from khepera.runtime.progress import GotNowhere
 from khepera.runtime.session import Connection
 from khepera.runtime.tally import FINISHED, TIMED_OUT, Tally
 from khepera.settings import Settings
 from khepera.settings.loading import given_values
+from khepera.tables import Table, Tabular, percent_within, wrapped
 
 Verdict = Literal["arrived", "touched", "timed out"]
 
 _BOOK = starting_with("record of trials", r'\s*\{\s*"fingerprints"')
-_TABLE = starting_with("table of trials", "policy,trials,arrived,touched,timed_out,")
 _CONDITIONS = ("top_speed", "period", "task.")  # the settings that change how a trial goes
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How one policy did in `trials`."""
+
+    policy: str
+    trials: int
+    arrived: int
+    touched: int
+    timed_out: int
+    success: float
+    success_interval: tuple[float, float]
+    seconds: float | None  # the median, over the trials that arrived before their time ran out
+    seconds_interval: tuple[float, float] | None  # None for too few of those
+
+
+class Standings(Tabular, list[Standing]):
+    """One for each policy. pandas takes them as a table."""
+
+    unsaved = ""  # why results.csv is out of date, if it is
+
+    def __repr__(self) -> str:
+        return f"<Standings of {len(self)} policies after {sum(one.trials for one in self)} trials>"
+
+    def __str__(self) -> str:
+        return "\n".join([super().__str__(), *wrapped(self.unsaved)])
+
+    def tables(self) -> list[Table]:
+        def row(one: Standing) -> tuple[object, ...]:
+            success = percent_within(one.success, *one.success_interval)
+            seconds = "-" if one.seconds is None else f"{one.seconds:.1f}"
+            seconds += " ({:.1f} to {:.1f})".format(*one.seconds_interval) if one.seconds_interval else ""
+            return one.policy, one.trials, success, one.touched, one.timed_out, seconds
+
+        header = ("policy", "trials", "arrived", "touched", "timed out", "seconds")
+        return [Table("With 95% intervals. The seconds are the median of the arrivals.", list(map(row, self)), header)]
 
 
 class Operator(Protocol):
@@ -80,7 +115,7 @@ def trials(
     folder = make_folder(out)
     check_output(folder / "trials.json", _BOOK)
     if not (folder / "trials.json").exists():  # Otherwise the table is ours, though a spreadsheet may hold it.
-        check_output(folder / "results.csv", _TABLE)
+        check_output(folder / "results.csv", csv_tables.TRIALS)
     conditions = {key: value for key, value in given_values(settings).items() if key.startswith(_CONDITIONS)}
     book = _open_book(folder / "trials.json", _Book(fingerprints, starts, [], steps, conditions))
     standings = _save(book, names, folder) if book.results else _standings(book, names)
@@ -119,7 +154,7 @@ def _save(book: _Book, names: list[str], folder: Path) -> Standings:
     except FileInUse as error:
         standings.unsaved = f"{error} "
     try:
-        _write_table(standings, folder / "results.csv")
+        csv_tables.write(list(map(_row, standings)), folder / "results.csv", csv_tables.TRIALS)
     except FileError as error:  # Excel may not even let it be read. The book has all that the table is made from.
         standings.unsaved += f"results.csv is out of date. {error}"
     return standings
@@ -187,14 +222,9 @@ def _standings(book: _Book, names: list[str]) -> Standings:
     return standings
 
 
-def _write_table(standings: list[Standing], path: Path) -> None:
-    with replacing(path, "w", kind=_TABLE, newline="", encoding="utf-8", errors="replace") as file:
-        writer = csv.writer(file)
-        estimates = [f"{name}{end}" for name in ("success", "seconds") for end in ("", "_low", "_high")]
-        writer.writerow(["policy", "trials", "arrived", "touched", "timed_out", *estimates])
-        for one in standings:
-            shares = [round(share, 4) for share in (one.success, *one.success_interval)]
-            counts = one.trials, one.arrived, one.touched, one.timed_out
-            writer.writerow(
-                [as_text_cell(one.policy), *counts, *shares, one.seconds, *(one.seconds_interval or ("", ""))]
-            )
+def _row(one: Standing) -> dict[str, object]:
+    success = [round(share, 4) for share in (one.success, *one.success_interval)]
+    estimates = [*success, one.seconds, *(one.seconds_interval or ("", ""))]
+    names = [f"{name}{end}" for name in ("success", "seconds") for end in ("", "_low", "_high")]
+    counts = {name: getattr(one, name) for name in ("policy", "trials", "arrived", "touched", "timed_out")}
+    return counts | dict(zip(names, estimates, strict=True))

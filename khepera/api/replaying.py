@@ -1,12 +1,13 @@
 """Feeds a log back through the real driver, and compares what comes out with what was recorded."""
 
+from dataclasses import dataclass
+
 from msgspec.structs import replace
 
 from khepera.agents.loading import Driver, load_agent, resolve, trained_policy
 from khepera.agents.places.pilot import Pilot, pilot_for
 from khepera.agents.runner import AgentController
 from khepera.errors import FileError, ReplyError, RobotError
-from khepera.evaluation.results import Difference, Replay
 from khepera.files import FilePath
 from khepera.logs.reader import Log, load_log, read_records
 from khepera.logs.records import Values
@@ -20,7 +21,47 @@ from khepera.runtime.supervisor import Supervisor
 from khepera.runtime.tally import Tally, Timing
 from khepera.settings import Settings
 from khepera.settings.loading import restore_settings
+from khepera.tables import percent
 from khepera.version import VERSION
+
+
+@dataclass(frozen=True)
+class Difference:
+    step: int
+    logged: Speeds
+    replayed: Speeds
+
+
+@dataclass
+class Replay:
+    steps: int = 0
+    compared: int = 0  # steps that a controller chose, as opposed to a safety rule
+    agreed: int = 0
+    first_difference: Difference | None = None
+    own_policy: bool = False  # the policy is the one that drove the log, so it must agree at every step
+    other_version: str = ""  # that of the program which made the run, if it was not this one; it may then differ
+
+    @property
+    def failed(self) -> bool:
+        return self.own_policy and not self.other_version and self.first_difference is not None
+
+    def __str__(self) -> str:
+        lines = [f"Replayed {self.steps} steps through the driver; every reading matches the log."]
+        if self.compared:
+            share = f"{self.agreed} of {self.compared} commands ({percent(self.agreed / self.compared, 1)})"
+            lines.append(
+                f"The policy reproduces {share}."
+                if self.own_policy
+                else f"This policy did not drive the log. It agrees on {share}."
+            )
+        if self.own_policy and self.other_version:
+            lines.append(f"Another version of khepera, {self.other_version}, made this run, so commands may differ.")
+        if difference := self.first_difference:
+            lines.append(
+                f"First difference at step {difference.step}: "
+                f"the log has {difference.logged}, the policy gives {difference.replayed}."
+            )
+        return "\n".join(lines)
 
 
 def replay(

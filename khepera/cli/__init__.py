@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from khepera.cli import file_commands, live_page, robot_commands
+from khepera.cli import file_commands, robot_commands
 from khepera.errors import KheperaError
 from khepera.tables import for_terminal
 from khepera.version import VERSION
@@ -77,7 +77,7 @@ def _discard_output() -> None:
 
 @click.group(
     cls=_Commands,
-    commands=[*robot_commands.COMMANDS, live_page.ui, *file_commands.COMMANDS],
+    commands={**robot_commands.commands.commands, **file_commands.commands.commands},
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(VERSION, prog_name="khepera")

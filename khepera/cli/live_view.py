@@ -1,9 +1,11 @@
 """The picture of a run in a terminal: the two sensor rings, any map, the action, the keys and the loop's health."""
 
+import contextlib
 import math
-from datetime import timedelta
+from collections.abc import Callable, Iterator
 
-from rich.console import Group
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
@@ -16,21 +18,22 @@ _KEYS = KEY_HELP.split(", ")
 _KEY_LINES = ", ".join(_KEYS[:3]), ", ".join(_KEYS[3:])  # so that 80 columns break no key from its meaning
 
 
-def status_line(tally: Tally) -> str:
-    parts = [f"step {tally.steps}" + (f"/{tally.limit}" if tally.limit else "")]
-    if tally.paused:
-        parts.append("PAUSED: space goes on")
-    elif tally.blind:
-        parts.append("NO ANSWER: sending stops; lift the robot if it moves")
-    elif tally.limit and tally.steps > 1:
-        parts.append(f"{timedelta(seconds=round((tally.limit - tally.steps) * tally.timing.mean_period))} left")
-    parts.append(tally.controller.status())
-    if tally.rewards or tally.punishments:
-        parts.append(f"marks +{tally.rewards} -{tally.punishments}")
-    return ", ".join(filter(None, parts))
+@contextlib.contextmanager
+def live(
+    picture: Callable[[], list[RenderableType]], status: Callable[[], tuple[int, int | None, str]]
+) -> Iterator[Callable[[str], None]]:
+    """Keeps a picture and a bar up to date. Gives a function that prints a line above them."""
+
+    def view() -> Group:
+        bar, (done, total, words) = Table.grid(padding=(0, 1)), status()
+        bar.add_row(ProgressBar(total=total, completed=done, width=12), Text(words))
+        return Group(*picture(), bar)
+
+    with Live(get_renderable=view, console=(console := Console(stderr=True)), refresh_per_second=5):
+        yield lambda line: console.print(Text(line, style="yellow"))
 
 
-def live_view(tally: Tally, with_keys: bool) -> Group:
+def robot_picture(tally: Tally, with_keys: bool) -> list[RenderableType]:
     left, right = (0, 0) if tally.paused else tally.speeds
     way = "forward" if left + right > 0 else "back" if left + right < 0 else "spin" if left else "stop"
     timing = tally.timing
@@ -43,11 +46,10 @@ def live_view(tally: Tally, with_keys: bool) -> Group:
         Text(),
         *(Text(line, "dim") for line in (tally.controller.key_help, *_KEY_LINES) if line and with_keys),
     ]
-    body, bar = Table.grid(padding=(0, 1)), Table.grid(padding=(0, 1))
+    body = Table.grid(padding=(0, 1))
     body.add_column(no_wrap=True, min_width=_WIDTH)
     body.add_row(_rings(tally), Group(*facts))
-    bar.add_row(ProgressBar(total=tally.limit, completed=tally.steps, width=12), Text(status_line(tally)))
-    return Group(body, *(Text(line, no_wrap=True) for line in tally.controller.picture()), bar)
+    return [body, *(Text(line, no_wrap=True) for line in tally.controller.picture())]
 
 
 def _rings(tally: Tally) -> Text:

@@ -1,31 +1,68 @@
-"""Options that several commands share."""
+"""The kinds of option, and the options that several commands share. Each has the name of the function's parameter."""
 
-from collections.abc import Callable
+import contextlib
+import functools
+import re
+import tomllib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
 from click.shell_completion import CompletionItem
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+import khepera
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+PATH = click.Path(readable=False)  # Unchecked, since the product has its own messages. The shell completes it.
+MOST_STEPS, LARGEST_SEED = 1_000_000_000, 2**63 - 1
+_LONGEST_VALUE, _MOST_LISTS = 2000, 100  # characters and brackets; a long list of actions has far fewer
 
 
-class Within(click.ParamType):
+class _Within(click.ParamType):
     """A number in a range, whole if both limits are. Click's own types would print the range all over `--help`."""
 
     name = "n"
 
     def __init__(self, low: float, high: float) -> None:
-        self._range: click.ParamType = click.FloatRange(low, high)
-        if isinstance(low, int) and isinstance(high, int):
-            self._range = click.IntRange(low, high)
+        self._range = click.IntRange(low, int(high)) if isinstance(low, int) else click.FloatRange(low, high)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return self._range.convert(value, param, ctx)
 
 
-PATH = click.Path(readable=False)  # Unchecked, since the product has its own messages. The shell completes it.
-COUNT = Within(1, 1_000_000_000)
-SEED = Within(0, 2**63 - 1)
+def option(usage: str, help: str, **more: Any) -> Decorator:
+    """`usage` is as in "--from start FILE": the spellings, any other name for the parameter, and what it takes."""
+    *names, takes = usage.split()
+    return click.option(*names, metavar=takes, help=help, **{"type": PATH, "show_default": True} | more)
+
+
+def number(usage: str, low: float, high: float, help: str, **more: Any) -> Decorator:
+    return option(usage, help, type=_Within(low, high), **more)
+
+
+def choice(names: str, choices: str, help: str, **more: Any) -> Decorator:
+    return click.option(*names.split(), type=click.Choice(choices.split(), case_sensitive=False), help=help, **more)
+
+
+def flag(names: str, help: str, **more: Any) -> Decorator:
+    return click.option(*names.split(), is_flag=True, help=help, **more)
+
+
+def argument(name: str, metavar: str) -> Decorator:
+    """As its `metavar` shows, it is optional in brackets, and may be repeated with dots."""
+    is_required, count = not metavar.startswith("["), -1 if "..." in metavar else 1
+    return click.argument(name, metavar=metavar, type=PATH, required=is_required, nargs=count)
+
+
+def steps(help: str, **more: Any) -> Decorator:
+    return number("--steps N", 1, MOST_STEPS, help, **more)
+
+
+def arena(help: str, **more: Any) -> Decorator:
+    help = f"A preset, such as corner, posts, rooms or t-maze, or your TOML file.  {help}".strip()
+    return option("--arena NAME|FILE", help, shell_complete=_presets("arenas"), **more)
 
 
 def _presets(*folders: str) -> Callable[..., list[CompletionItem]]:
@@ -38,54 +75,6 @@ def _presets(*folders: str) -> Callable[..., list[CompletionItem]]:
     return complete
 
 
-def together(*decorators: Decorator) -> Decorator:
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return decorate
-
-
-config = click.option(
-    "--config",
-    "--preset",
-    "--task",
-    "config",
-    multiple=True,
-    metavar="FILE|NAME",
-    shell_complete=_presets("tasks", "experiments"),
-    help="Your TOML file, or a preset such as genov or follow-wall, laid over the defaults. May be repeated.",
-)
-model = click.option(
-    "--model",
-    metavar="NAME",
-    shell_complete=_presets("robots"),
-    help="khepera1, khepera2, khepera3 or khepera4. Only a simulated robot needs it.",
-)
-settings = together(config, model)
-seed = click.option("--seed", type=SEED, default=0, show_default=True, help="Fixes every random choice.")
-
-
-def arena(default: str | None = None, help: str = "") -> Decorator:
-    return click.option(
-        "--arena",
-        default=default,
-        show_default=True,
-        metavar="NAME|FILE",
-        shell_complete=_presets("arenas"),
-        help=f"A preset, such as corner, posts, rooms or t-maze, or your TOML file.  {help}".strip(),
-    )
-
-
-plan = click.option(
-    "--arena",
-    metavar="NAME|FILE",
-    shell_complete=_presets("arenas"),
-    help="For cq-l and rl-lstm: the file with your route or maze.  [default: waypoints, or t-maze]",
-)
-
-
 def _import_methods(_context: click.Context, _option: click.Parameter, methods: tuple[str, ...]) -> None:
     for method in methods:
         from khepera.agents.registry import agent_class
@@ -93,30 +82,110 @@ def _import_methods(_context: click.Context, _option: click.Parameter, methods: 
         agent_class(method)
 
 
-own_method = click.option(
-    "--method",
+as_json = flag("--json as_json", "Print one JSON object.")
+seed = number("--seed N", 0, LARGEST_SEED, "Fixes every random choice.", default=0)
+own_method = option(
+    "--method FILE.py:NAME",
+    "For a policy of your own agent: where its class is. May be repeated.",
     multiple=True,
-    metavar="FILE.py:NAME",
     expose_value=False,
     callback=_import_methods,
-    help="For a policy of your own agent: where its class is. May be repeated.",
 )
-as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-port = click.option(
-    "--port",
-    type=PATH,
-    required=True,
-    metavar="PORT",
-    help="/dev/ttyUSB0, COM3, socket://HOST:PORT, sim://ARENA or replay://LOG.",
+model = option(
+    "--model NAME",
+    "khepera1, khepera2, khepera3 or khepera4. Only a simulated robot needs it.",
+    shell_complete=_presets("robots"),
 )
-baud = click.option("--baud", type=Within(50, 4_000_000), metavar="RATE", help="Found by trying, if not given.")
-trace = click.option(
-    "--trace", type=PATH, metavar="FILE", help="Append every byte on the serial line, with its time, to this file."
-)
-connection = together(
-    port,
-    baud,
-    trace,
-    click.option("--name", help="The robot's name, for the log."),
-    click.option("--unpaced", is_flag=True, help="Run a simulated robot as fast as it can go."),
-)
+port = option("--port PORT", "/dev/ttyUSB0, COM3, socket://HOST:PORT, sim://ARENA or replay://LOG.", required=True)
+baud = number("--baud RATE", 50, 4_000_000, "Found by trying, if not given.")
+trace = option("--trace FILE", "Append every byte on the serial line, with its time, to this file.")
+name = option("--name TEXT", "The robot's name, for the log.")
+
+
+def settings(command: Command) -> Command:
+    """Gives the command its `settings`, from --config, any --model, and options with names like `table__key`."""
+
+    @option(
+        "--config --preset --task config FILE|NAME",
+        "Your TOML file, or a preset such as genov or follow-wall, laid over the defaults. May be repeated.",
+        multiple=True,
+        shell_complete=_presets("tasks", "experiments"),
+    )
+    @functools.wraps(command)
+    def with_settings(config: tuple[str, ...], model: str | None = None, **given: Any) -> None:
+        from khepera.api.connecting import settings_for
+        from khepera.settings.loading import nested
+
+        keys = {key.replace("__", "."): given.pop(key) for key in list(given) if "__" in key}
+        overrides = nested({key: value for key, value in keys.items() if value not in (None, ())})
+        command(settings=settings_for(given.get("port", ""), *config, overrides, model=model), **given)
+
+    return with_settings
+
+
+def line(command: Command) -> Command:
+    """Turns --port, with the options that go with it, into a `Connection`."""
+
+    @baud
+    @trace
+    @model
+    @functools.wraps(configured := settings(command))
+    def with_connection(port: str | None, **given: Any) -> None:
+        options = {key: given.pop(key) for key in ("baud", "trace", "name", "unpaced") if key in given}
+        configured(port=khepera.Connection(port or "", **options), **given)
+
+    return with_connection
+
+
+def robot(command: Command) -> Command:
+    """All the options of a command that drives."""
+    return port(name(flag("--unpaced", "Run a simulated robot as fast as it can go.")(line(as_json(command)))))
+
+
+def pairs(example: str, last: bool = False) -> Callable[..., list[tuple[str, str]]]:
+    """A callback for an option that takes LEFT=RIGHT. They part at the first sign, or else at the `last`."""
+
+    def parted(_context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[tuple[str, str]]:
+        if any("=" not in text for text in texts):
+            raise click.BadParameter(f"write it as {option.metavar}, such as {example}")
+        return [(text.rpartition("=") if last else text.partition("="))[::2] for text in texts]
+
+    return parted
+
+
+def varied(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[Any]]:
+    vary: dict[str, list[Any]] = {}
+    for text in texts:
+        key, _, values = (part.strip() for part in text.partition("="))
+        parts = list(filter(None, _split(values)))
+        if not (key and parts):
+            raise click.BadParameter("write it as KEY=A,B, such as paper.discount=0.9,0.95")
+        if any(len(part) > _LONGEST_VALUE or part.count("[") > _MOST_LISTS for part in parts):
+            raise click.BadParameter("a value is far too long, or too deeply nested")
+        vary.setdefault(key, []).extend(map(_value, parts))
+    return vary
+
+
+def _split(text: str) -> Iterator[str]:
+    """At each comma that is outside brackets and quotes."""
+    depth = start = 0
+    for mark in re.finditer(r"\"[^\"]*\"|[][,]", text):
+        depth += {"[": 1, "]": -1}.get(mark[0], 0)
+        if mark[0] == "," and not depth:
+            yield text[start : mark.start()].strip()
+            start = mark.end()
+    yield text[start:].strip()
+
+
+def _value(text: str) -> Any:
+    """As TOML has it, or as a person types it: .5, True, or a word without quotes."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    with contextlib.suppress(ValueError):
+        if isinstance(value := tomllib.loads(f"value = {text}")["value"], int | float | str | list):
+            return value
+    if text.startswith("[") and text.endswith("]"):
+        return [_value(part) for part in _split(text[1:-1])]
+    with contextlib.suppress(ValueError):
+        return float(text)
+    return text

@@ -4,135 +4,66 @@ import contextlib
 import dataclasses
 import json
 import os
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+import sys
+import threading
+from typing import Any
 
 import click
 
 import khepera
-from khepera.cli import options
-from khepera.errors import KheperaError
-from khepera.reports import text
+from khepera.cli import options, terminal
+from khepera.cli.options import argument, flag, number, option
 from khepera.tables import for_terminal
 
-if TYPE_CHECKING:
-    from khepera.runtime.tally import Tally
-    from khepera.settings import Settings
+commands = click.Group()
+_limit = options.steps("End after this many steps.  [default: no limit]")
 
 
-@contextlib.contextmanager
-def _session(
-    config: tuple[str, ...],
-    model: str | None,
-    log: str | None,
-    piped_keys: bool = False,
-    as_json: bool = False,
-    **connection: Any,
-) -> Iterator[tuple["khepera.Connection", "Settings"]]:
-    """Keys and progress for one run, and its summary however it ends."""
-    from khepera.api.connecting import settings_for
-    from khepera.cli.progress import progress
-    from khepera.runtime.keyboard import keyboard
-
-    tallies: list[Tally] = []
-
-    def watcher(tally: "Tally") -> contextlib.AbstractContextManager[object]:
-        tallies.append(tally)
-        return progress(tally)
-
-    settings = settings_for(connection["port"], *config, model=model)
-    try:
-        with keyboard(piped_keys) as keys:
-            yield khepera.Connection(keys=keys, watcher=watcher, **connection), settings
-    finally:
-        with contextlib.suppress(OSError):  # The terminal or pipe may be what went away.
-            for tally in tallies:
-                summary = text.run_summary(tally) + (f"\nThe log is {log}." if log else "")
-                click.echo(json.dumps(text.run_facts(tally) | {"log": log}) if as_json else summary)
-
-
-@click.command()
-@options.connection
-@click.option("--out", required=True, type=options.PATH, metavar="LOG", help="The log to create.")
-@click.option(
-    "--steps", type=options.COUNT, metavar="N", help="How long to explore.  [default: until the map is whole]"
-)
-@click.option("--seed", type=options.SEED, help="Fixes every random choice.  [default: a new one]")
-@options.settings
-@options.as_json
-def collect(out: str, steps: int | None, seed: int | None, as_json: bool, **shared: Any) -> None:
+@commands.command()
+@option("--out LOG", "The log to create.", required=True)
+@options.steps("How long to explore.  [default: until the map is whole]")
+@number("--seed N", 0, options.LARGEST_SEED, "Fixes every random choice.  [default: a new one]")
+@options.robot
+def collect(out: str, **given: Any) -> None:
     """Let the robot explore its arena, and record a log.
 
     In a terminal, + rewards, - punishes, 1 to 9 name the place where the robot is, space pauses so that you can move
     it, and q finishes.
     """
-    with _session(log=out, as_json=as_json, **shared) as (connection, settings):
-        tally = khepera.collect(connection, out, steps=steps, seed=seed, settings=settings)
-    if tally.reason:
-        raise click.exceptions.Exit(1) if as_json else KheperaError(tally.reason)
+    terminal.attend(khepera.collect, out, out=out, **given)
 
 
-@click.command(short_help="Drive by a policy, to the lamp or to a place.")
-@click.argument("policy", type=options.PATH)
-@options.connection
-@click.option("--steps", type=options.COUNT, metavar="N", help="End after this many steps.  [default: no limit]")
-@click.option("--log", type=options.PATH, metavar="LOG", help="Record the run.")
-@click.option("--keep-going", is_flag=True, help="Do not stop at the goal.")
-@click.option("--to", multiple=True, metavar="X,Y|NAME", help="Go to this place on the map. Repeat it for a tour.")
-@click.option("--start", metavar="X,Y,DEGREES", help="Where on the map the robot is.  [default: it finds out]")
+@commands.command(short_help="Drive by a policy, to the lamp or to a place.")
+@argument("policy", "POLICY")
+@_limit
+@option("--log LOG", "Record the run.")
+@flag("--keep-going", "Do not stop at the goal.")
+@option("--to X,Y|NAME", "Go to this place on the map. Repeat it for a tour.", multiple=True)
+@option("--start X,Y,DEGREES", "Where on the map the robot is.  [default: it finds out]")
 @options.own_method
-@options.settings
-@options.as_json
-def run(policy: str, log: str | None, as_json: bool, **given: Any) -> None:
+@options.robot
+def run(log: str | None, **given: Any) -> None:
     """Drive by a policy until the robot is at the lamp, or at the place given by --to.
 
     POLICY is a file from `train` or `learn`, `hand-written`, `bug`, or FILE.py:NAME for code of your own.
     """
-    choices = {name: given.pop(name) for name in ("steps", "keep_going", "to", "start")}
-    with _session(log=log, as_json=as_json, **given) as (connection, settings):
-        tally = khepera.run(policy, connection, log=log, settings=settings, **choices)
-    if tally.reason:
-        raise click.exceptions.Exit(1) if as_json else KheperaError(tally.reason)
+    terminal.attend(khepera.run, log, log=log, **given)
 
 
-@click.command()
-@click.option(
-    "--method",
+@commands.command()
+@option(
+    "--method NAME",
+    "q-table, q-net, hedger, mataric, srv, fuzzy, hq-l, w-learning, maes-brooks, rl-lstm, cq-l, or FILE.py:NAME.",
     required=True,
-    metavar="NAME",
-    help="q-table, q-net, hedger, mataric, srv, fuzzy, hq-l, w-learning, maes-brooks, rl-lstm, cq-l, or FILE.py:NAME.",
 )
-@options.connection
-@click.option("--out", required=True, type=options.PATH, metavar="POLICY", help="Saved as it learns.")
-@click.option(
-    "--steps",
-    type=options.COUNT,
-    metavar="N",
-    help="How long to learn.  [default: 45000, or 75 minutes; for rl-lstm and cq-l it depends on the arena]",
-)
-@click.option(
-    "--from",
-    "start",
-    multiple=True,
-    type=options.PATH,
-    metavar="FILE",
-    help="A log to study first, or an earlier policy. May be repeated.",
-)
-@options.plan
-@click.option("--log", type=options.PATH, metavar="LOG", help="Where to record the run.  [default: beside the policy]")
+@option("--out POLICY", "Saved as it learns.", required=True)
+@options.steps("How long to learn.  [default: 45000, or 75 minutes; for rl-lstm and cq-l it depends on the arena]")
+@option("--from start FILE", "A log to study first, or an earlier policy. May be repeated.", multiple=True)
+@options.arena("For cq-l and rl-lstm: your route or maze.  [default: waypoints, or t-maze]")
+@option("--log LOG", "Where to record the run.  [default: beside the policy]")
 @options.seed
-@options.settings
-@options.as_json
-def learn(
-    method: str,
-    out: str,
-    steps: int | None,
-    start: tuple[str, ...],
-    arena: str | None,
-    log: str | None,
-    seed: int,
-    **shared: Any,
-) -> None:
+@options.robot
+def learn(out: str, log: str | None, **given: Any) -> None:
     """Learn a policy on the moving robot.
 
     A policy of the same method given with --from goes on learning. Any other policy, or `hand-written`, drives at
@@ -141,10 +72,8 @@ def learn(
     from khepera.api.online_learning import default_log
 
     log = log or str(default_log(out))
-    choices: dict[str, Any] = {"steps": steps, "seed": seed, "start": start, "log": log, "arena": arena}
     try:
-        with _session(log=log, **shared) as (connection, settings):
-            policy = khepera.learn(method, connection, out, settings=settings, **choices).policy
+        policy = terminal.attend(khepera.learn, log, out=out, log=log, **given).policy
     except KeyboardInterrupt:
         if os.path.isfile(out):
             click.echo(f"The policy is {out}. Go on from it with --from.", err=True)
@@ -153,173 +82,123 @@ def learn(
     click.echo(for_terminal("\n".join([*lacks, f"The policy is {out}."]), "  "), err=True)
 
 
-@click.command()
-@options.connection
-@click.option(
-    "--log", "--out", "log", type=options.PATH, metavar="LOG", help="Record the drive. The log trains like any other."
-)
-@click.option("--steps", type=options.COUNT, metavar="N", help="End after this many steps.  [default: no limit]")
-@options.settings
-@options.as_json
-def teleop(log: str | None, steps: int | None, **shared: Any) -> None:
+@commands.command()
+@option("--log --out log LOG", "Record the drive. The log trains like any other.")
+@_limit
+@options.robot
+def teleop(log: str | None, **given: Any) -> None:
     """Drive by keyboard.
 
     Hold w, a, s, d or the arrows, or z and c to curve; the wheels stop when no key is held. q finishes.
     Keys from a pipe are taken one to a step.
     """
-    with _session(log=log, piped_keys=True, **shared) as (connection, settings):
-        khepera.teleop(connection, steps=steps, log=log, settings=settings)
+    terminal.attend(khepera.teleop, log, piped_keys=True, log=log, **given)
 
 
-@click.command()
-@click.argument("policies", metavar="POLICY...", nargs=-1, required=True, type=options.PATH)
-@options.connection
-@click.option(
-    "--out",
-    default="khepera-trials",
-    show_default=True,
-    type=options.PATH,
-    metavar="DIR",
-    help="The folder for the logs and results.",
-)
-@click.option(
-    "--starts", type=options.Within(1, 1000), default=5, show_default=True, help="How many starts you marked."
-)
-@click.option(
-    "--rounds",
-    type=options.Within(1, 1000),
-    default=2,
-    show_default=True,
-    help="Trials of each policy from each start.",
-)
-@click.option(
-    "--steps", type=options.COUNT, default=600, show_default=True, metavar="N", help="Steps before a trial times out."
-)
+@commands.command()
+@argument("policies", "POLICY...")
+@option("--out DIR", "The folder for the logs and results.", default="khepera-trials")
+@number("--starts N", 1, 1000, "How many starts you marked.", default=5)
+@number("--rounds N", 1, 1000, "Trials of each policy from each start.", default=2)
+@options.steps("Steps before a trial times out.", default=600)
 @options.own_method
-@options.settings
-@options.as_json
-def trials(
-    policies: tuple[str, ...],
-    out: str,
-    starts: int,
-    rounds: int,
-    steps: int,
-    config: tuple[str, ...],
-    model: str | None,
-    as_json: bool,
-    **line: Any,
-) -> None:
+@options.robot
+def trials(port: "khepera.Connection", out: str, as_json: bool, **given: Any) -> None:
     """Compare policies on a real robot, by your verdicts.
 
     Mark numbered start positions on the table first. During a trial, q ends it. The same command goes on after an
     interruption.
     """
-    from khepera.api.connecting import settings_for
-    from khepera.cli.operator import TerminalOperator
-    from khepera.cli.progress import progress
-    from khepera.runtime.keyboard import keyboard, no_keys
-
-    sources = [no_keys]
-
-    @contextlib.contextmanager
-    def watcher(tally: "Tally") -> Iterator[None]:
-        with keyboard() as sources[0], progress(tally):  # Between trials the terminal takes whole lines again.
-            yield
-
-    connection = khepera.Connection(keys=lambda: sources[0](), watcher=watcher, **line)
-    operator, settings = TerminalOperator(), settings_for(connection, *config, model=model)
-    standings = khepera.trials(
-        policies, connection, out, operator, starts=starts, rounds=rounds, steps=steps, settings=settings
-    )
-    click.echo(
-        json.dumps({"policies": list(map(dataclasses.asdict, standings))})
-        if as_json
-        else text.standings_table(standings)
-    )
-    click.echo(
-        "Give the same command to go on." if operator.left_early else f"The logs and results.csv are in {out}.",
-        err=True,
-    )
+    operator = terminal.Operator()
+    port = dataclasses.replace(port, keys=lambda: operator.keys(), watcher=operator.watch)
+    standings = khepera.trials(port=port, out=out, operator=operator, **given)
+    click.echo(json.dumps({"policies": list(map(dataclasses.asdict, standings))}) if as_json else standings)
+    ending = "Give the same command to go on." if operator.left_early else f"The logs and results.csv are in {out}."
+    click.echo(ending, err=True)
 
 
-@click.command()
+@commands.command()
 @options.port
 @options.baud
 @options.trace
 @click.option("--model", hidden=True, expose_value=False)
-def stop(port: str, baud: int | None, trace: str | None) -> None:
+def stop(**given: Any) -> None:
     """Stop the wheels now, even while another khepera holds the port."""
-    click.echo(khepera.stop(port, baud, trace))
+    click.echo(khepera.stop(**given))
 
 
-@click.command()
-@click.option("--port", metavar="PORT", help="The port to examine. Without it, the ports are listed.")
-@options.baud
-@options.trace
-@click.option(
-    "--seconds", type=options.Within(0.5, 600), default=3.0, show_default=True, help="How long to watch the sensors."
-)
-@click.option("--wheels", is_flag=True, help="Also move the robot a little, to check its wheels.")
-@options.settings
+@commands.command()
+@option("--port PORT", "The port to examine. Without it, the ports are listed.")
+@number("--seconds N", 0.5, 600, "How long to watch the sensors.", default=3.0)
+@flag("--wheels", "Also move the robot a little, to check its wheels.")
+@options.line
 @options.as_json
-def doctor(
-    port: str | None,
-    seconds: float,
-    wheels: bool,
-    config: tuple[str, ...],
-    model: str | None,
-    as_json: bool,
-    **line: Any,
-) -> None:
+def doctor(port: "khepera.Connection", as_json: bool, **given: Any) -> None:
     """Find a robot, and check its line, sensors, walls and lamp."""
-    from khepera.api.connecting import settings_for
-    from khepera.cli.progress import progress
-
-    if port is None:
+    if not port.port:
         found = khepera.list_ports()
-        if as_json:
-            return click.echo(json.dumps({"ports": found}))
-        click.echo("\n".join(found) or "No serial ports found. Plug in the adapter; it may need its maker's driver.")
-        click.echo("Next: khepera doctor --port PORT")
-        return
-    connection = khepera.Connection(port, watcher=lambda tally: progress(tally, plain_seconds=1, keys=False), **line)
-    settings = settings_for(port, *config, model=model)
-    checkup = khepera.doctor(connection, seconds=seconds, wheels=wheels, settings=settings)
+        listing = "\n".join(found) or "No serial ports found. Plug in the adapter; it may need its maker's driver."
+        return click.echo(json.dumps({"ports": found}) if as_json else f"{listing}\nNext: khepera doctor --port PORT")
+    port = dataclasses.replace(port, watcher=lambda tally: terminal.watching(tally, plain_seconds=1, keys=False))
+    checkup = khepera.doctor(port, **given)
     lines = [*checkup.facts, *([f"Check: {problem}" for problem in checkup.problems] or ["No problems found."])]
     click.echo(json.dumps(dataclasses.asdict(checkup)) if as_json else for_terminal("\n".join(lines), "  "))
 
 
-@click.command()
-@options.arena("corner")
-@click.option("--tcp", type=options.Within(0, 65535), metavar="PORT", help="Serve on 127.0.0.1; 0 picks a port.")
-@click.option("--baud", type=int, metavar="RATE", help="Take as long as a line at this rate, and answer at no other.")
-@click.option("--latency", type=float, metavar="SECONDS", help="Delay each reply. An FTDI adapter adds 0.016.")
-@click.option("--echo", is_flag=True, default=None, help="Echo each command.")
-@click.option("--fault-rate", type=float, metavar="SHARE", help="Damage this share of the replies.")
-@click.option(
-    "--fault",
-    "faults",
+@commands.command()
+@options.arena("", default="corner")
+@number("--tcp PORT", 0, 65535, "Serve on 127.0.0.1; 0 picks a port.")
+@option("--baud line__baud RATE", "Take as long as a line at this rate, and answer at no other.", type=int)
+@option("--latency line__latency SECONDS", "Delay each reply. An FTDI adapter adds 0.016.", type=float)
+@flag("--echo line__echo", "Echo each command.", default=None)
+@option("--fault-rate line__fault_rate SHARE", "Damage this share of the replies.", type=float)
+@option(
+    "--fault line__faults KIND",
+    "drop, cut, double, late, garble, noise, backlog or banner. May be repeated.  [default: all but banner]",
     multiple=True,
-    metavar="KIND",
-    help="drop, cut, double, late, garble, noise, backlog or banner. May be repeated.  [default: all but banner]",
 )
-@click.option("--lateness", type=float, metavar="SECONDS", help="The delay of a late reply.")
-@click.option("--unplug-every", type=float, metavar="SECONDS", help="Make the adapter vanish this often.")
-@click.option("--unplug-for", type=float, metavar="SECONDS", help="Make it return after this long.")
+@option("--lateness line__lateness SECONDS", "The delay of a late reply.", type=float)
+@option("--unplug-every line__unplug_every SECONDS", "Make the adapter vanish this often.", type=float)
+@option("--unplug-for line__unplug_for SECONDS", "Make it return after this long.", type=float)
 @options.seed
+@options.model
 @options.settings
-def emulate(arena: str, tcp: int | None, seed: int, config: tuple[str, ...], model: str | None, **line: Any) -> None:
+def emulate(**given: Any) -> None:
     """Serve a simulated robot to other programs.
 
     It listens on a new pseudo-terminal, or on a TCP port. The first line printed is the port to open.
     """
-    given = {name: value for name, value in line.items() if value not in (None, ())}
-    settings = khepera.load_settings(*config, {"line": given}, model=model)
-    server = khepera.emulate(arena, tcp=tcp, seed=seed, settings=settings)
+    server = khepera.emulate(**given)
     with contextlib.suppress(KeyboardInterrupt):
         click.echo(server.port)
         click.echo("Serving a simulated robot there. Ctrl-C ends it.", err=True)
         server.serve()
 
 
-COMMANDS = [collect, run, learn, teleop, trials, stop, doctor, emulate]
+@commands.command(short_help="Open a live page: explore, train, and click where to go.")
+@argument("policy", "[POLICY]")
+@option("--port PORT", "The robot's.  [default: a simulated robot]")
+@options.name
+@flag("--unpaced", "For an emulator: let the page set its speed.")
+@option("--folder DIR", "For the page's logs and policies.", default=".")
+@option("--host ADDRESS", "To let a phone in, give this computer's address on your network.", default="127.0.0.1")
+@number("--http-port N", 0, 65535, "The page's. With 0, it is any free one.", default=0)
+@flag("--no-browser", "Only print the page's address.")
+@options.line
+def ui(no_browser: bool, **given: Any) -> None:
+    """Open a live page in the browser, on which you explore, train, and click where the robot should go.
+
+    The first line printed is the page's address. Whoever has it can drive the robot. Ctrl-C ends it.
+    """
+    import webbrowser
+
+    # Without a screen, a text browser would take over the terminal.
+    has_screen = sys.platform in ("win32", "darwin") or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys()
+
+    def ready(address: str) -> None:
+        click.echo(address)
+        click.echo("Open that address in a browser. Whoever has it can drive the robot. Ctrl-C ends this.", err=True)
+        if has_screen and not no_browser:
+            threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+
+    khepera.ui(ready=ready, **given)

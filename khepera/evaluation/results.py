@@ -1,14 +1,13 @@
 """What the commands that score and compare give back."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
 from khepera.evaluation.intervals import median_interval, wilson_interval
 from khepera.evaluation.judges import SUCCESS
 from khepera.evaluation.trials import Trials
-from khepera.runtime.controller import Speeds
 from khepera.settings import Arena
 from khepera.tables import Table, Tabular, percent, percent_within
 
@@ -71,6 +70,13 @@ class Evaluation(Tabular):
         measure = f"SCT {self.sct:.2f}" if self.score.mark is None else f"mark {self.score.mark:.3g}"
         return f"<Evaluation in {self.arena_name!r}: success {percent(self.success, 1)}, {measure}>"
 
+    def facts(self) -> dict[str, object]:
+        """As plain values, for JSON."""
+        where = {"trials": len(self.trials.causes), "arena": self.arena_name, "robot": self.robot}
+        baselines = {"hand_written": asdict(self.hand_written), "bug": self.bug and asdict(self.bug)}
+        trips = {"to": self.to, "null": asdict(self.hand_written)} if self.to else {}
+        return asdict(self.score) | where | baselines | trips
+
     def tables(self) -> list[Table]:
         scores = {"policy": self.score, "wandering null" if self.to else "hand-written": self.hand_written}
         scores |= {"bug": self.bug} if self.bug else {}
@@ -96,58 +102,3 @@ class Evaluation(Tabular):
             Table(title, rows, ("", self.trials.names[SUCCESS], "time ratio", "SCT")),
             Table("Their failures", failures),
         ]
-
-
-@dataclass(frozen=True)
-class Standing:
-    """How one policy did in `trials`."""
-
-    policy: str
-    trials: int
-    arrived: int
-    touched: int
-    timed_out: int
-    success: float
-    success_interval: tuple[float, float]
-    seconds: float | None  # the median, over the trials that arrived before their time ran out
-    seconds_interval: tuple[float, float] | None  # None for too few of those
-
-
-class Standings(Tabular, list[Standing]):
-    """One for each policy. pandas takes them as a table."""
-
-    unsaved = ""  # why results.csv is out of date, if it is
-
-    def __repr__(self) -> str:
-        return f"<Standings of {len(self)} policies after {sum(one.trials for one in self)} trials>"
-
-    def tables(self) -> list[Table]:
-        def row(one: Standing) -> tuple[object, ...]:
-            success = percent_within(one.success, *one.success_interval)
-            seconds = "-" if one.seconds is None else f"{one.seconds:.1f}"
-            seconds += " ({:.1f} to {:.1f})".format(*one.seconds_interval) if one.seconds_interval else ""
-            return one.policy, one.trials, success, one.touched, one.timed_out, seconds
-
-        header = ("policy", "trials", "arrived", "touched", "timed out", "seconds")
-        return [Table("With 95% intervals. The seconds are the median of the arrivals.", list(map(row, self)), header)]
-
-
-@dataclass(frozen=True)
-class Difference:
-    step: int
-    logged: Speeds
-    replayed: Speeds
-
-
-@dataclass
-class Replay:
-    steps: int = 0
-    compared: int = 0  # steps that a controller chose, as opposed to a safety rule
-    agreed: int = 0
-    first_difference: Difference | None = None
-    own_policy: bool = False  # the policy is the one that drove the log, so it must agree at every step
-    other_version: str = ""  # that of the program which made the run, if it was not this one; it may then differ
-
-    @property
-    def failed(self) -> bool:
-        return self.own_policy and not self.other_version and self.first_difference is not None

@@ -28,13 +28,15 @@ _STEPS = 2400  # for each stop, in an arena of up to a square metre
 class Course:
     """The stops and the keep-out zones of a map, laid into an arena."""
 
-    def __init__(self, agent: Kohonen, places: Sequence[Place], arena: Arena, radius: float) -> None:
-        """It also sends the agent on its way."""
+    def __init__(
+        self, agent: Kohonen, places: Sequence[Place], arena: Arena, radius: float, frame: Overlay | None = None
+    ) -> None:
+        """It also sends the agent on its way. Unless a `frame` is given, the map is fitted to the arena's walls."""
         if arena.maze:
             raise MismatchError("A maze sets its own task, so no trip can be scored in it. Choose another arena.")
         points, arena_map = agent.go_to(places), agent.mapped("go to a place")
         self.labels = tuple(arena_map.find(place)[1] for place in places)
-        a, b = _frame(arena_map, arena, agent.dialect.wheel_base)
+        a, b = frame or _frame(arena_map, arena, agent.dialect.wheel_base)
 
         def laid(point: complex) -> tuple[float, float]:
             return ((point - b) / a).real, ((point - b) / a).imag

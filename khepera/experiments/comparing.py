@@ -1,7 +1,6 @@
 """`compare`: several methods, or several settings of one, on the same simulated trials and over several seeds."""
 
 import contextlib
-import csv
 import math
 import queue
 from collections import defaultdict, deque
@@ -17,12 +16,10 @@ from khepera.experiments import pool, runs, workers
 from khepera.experiments.plan import Setup, setups_of
 from khepera.experiments.runs import Order
 from khepera.experiments.store import Store, digest_of
-from khepera.files import FilePath, replacing, starting_with
+from khepera.files import FilePath
 from khepera.logs.reader import Log, load_log
-from khepera.logs.spreadsheet import as_text_cell
 from khepera.settings import Arena, Settings, Source, load_settings
 
-RUNS_TABLE = starting_with("table of runs", "method,seed,success,", ".csv", is_stamped=True)
 MAX_TRIALS = 50_000_000  # of all the runs together; their outcomes are held in memory
 _FOREIGN_WORKERS = 256  # An executor does not say how many it has.
 _BATCH = 5  # runs at most in one job. They share a log and its cues, and an interruption loses them together.
@@ -100,14 +97,6 @@ def _source(setups: list[Setup], logs: list[Log]) -> str:
         return f"from {logs[0].path}" if len(logs) == 1 else f"from {len(logs)} logs"
     places = {setup.learn_in.name for setup in setups if setup.learns and setup.learn_in != setup.score_in}
     return f"in {places.pop()}" if places else "there"
-
-
-def write_runs(comparison: Comparison, path: FilePath) -> None:
-    rows = comparison.runs
-    with replacing(path, "w", kind=RUNS_TABLE, newline="", encoding="utf-8", errors="replace") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        for row in (rows[0], *(row.values() for row in rows)):
-            writer.writerow(as_text_cell(value) if isinstance(value, str) else value for value in row)
 
 
 class _Schedule:

@@ -1,14 +1,28 @@
 """Results in words. Only types are imported, so that printing one kind of result loads nothing for another."""
 
 import re
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from khepera.tables import WIDTH, percent, printable, wrapped
 
 if TYPE_CHECKING:
     from khepera.agents.policy import TrainingReport
-    from khepera.evaluation.results import Evaluation, Replay, Standings
     from khepera.runtime.tally import Tally
+
+
+def run_status(tally: "Tally") -> str:
+    parts = [f"step {tally.steps}" + (f"/{tally.limit}" if tally.limit else "")]
+    if tally.paused:
+        parts.append("PAUSED: space goes on")
+    elif tally.blind:
+        parts.append("NO ANSWER: sending stops; lift the robot if it moves")
+    elif tally.limit and tally.steps > 1:
+        parts.append(f"{timedelta(seconds=round((tally.limit - tally.steps) * tally.timing.mean_period))} left")
+    parts.append(tally.controller.status())
+    if tally.rewards or tally.punishments:
+        parts.append(f"marks +{tally.rewards} -{tally.punishments}")
+    return ", ".join(filter(None, parts))
 
 
 def run_summary(tally: "Tally") -> str:
@@ -74,29 +88,6 @@ def training_summary(report: "TrainingReport") -> str:
     return _fitted(lines)
 
 
-def replay_summary(replay: "Replay") -> str:
-    lines = [f"Replayed {replay.steps} steps through the driver; every reading matches the log."]
-    if replay.compared:
-        share = f"{replay.agreed} of {replay.compared} commands ({percent(replay.agreed / replay.compared, 1)})"
-        lines.append(
-            f"The policy reproduces {share}."
-            if replay.own_policy
-            else f"This policy did not drive the log. It agrees on {share}."
-        )
-    if replay.own_policy and replay.other_version:
-        lines.append(f"Another version of khepera, {replay.other_version}, made this run, so commands may differ.")
-    if difference := replay.first_difference:
-        lines.append(
-            f"First difference at step {difference.step}: "
-            f"the log has {difference.logged}, the policy gives {difference.replayed}."
-        )
-    return "\n".join(lines)
-
-
-def score_table(evaluation: "Evaluation") -> str:
-    return str(evaluation)
-
-
 def description(facts: dict[str, Any]) -> str:
     """What `info` found, one fact to a line."""
     opening = f"A khepera {facts['kind']}, format version {facts['version']}, written by khepera {facts['program']}"
@@ -106,10 +97,6 @@ def description(facts: dict[str, Any]) -> str:
 
 def fact_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:
     return _log_rows(facts) if facts["kind"] == "log" else _policy_rows(facts)
-
-
-def standings_table(standings: "Standings") -> str:
-    return "\n".join([str(standings), *wrapped(standings.unsaved)])
 
 
 def _log_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:

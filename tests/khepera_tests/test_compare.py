@@ -14,15 +14,15 @@ from helpers import COMMAND, command, default_signals, record, wait_until
 import khepera
 from khepera.agents import registry
 from khepera.agents.reactive.q_learners import QTable
-from khepera.cli.comparing import _varied
+from khepera.cli.options import varied
 from khepera.errors import FileError, SettingsError, TrainingError
 from khepera.evaluation.comparison import LearningCurve, Outcomes, Run
 from khepera.evaluation.intervals import mean_over_seeds, share_over_seeds, wilson_interval
 from khepera.experiments import pool, runs
 from khepera.experiments.code import code_of
-from khepera.experiments.comparing import write_runs
 from khepera.experiments.plan import Place
 from khepera.perception.features import CELLS, cells_of
+from khepera.reports import csv_tables
 
 SMALL = {"seeds": 2, "steps": 700, "trials": 10}
 SWEEP = {"paper.map": [[3, 3], [5, 5]], "paper.discount": [0.5, 0.95]}  # The last run uses the maps of the one before.
@@ -86,14 +86,14 @@ def test_a_wrong_sweep_is_refused_before_any_work(vary, words):
 def test_values_are_read_as_people_type_them():
     typed = ("a=.5, 1e-3,2,", "b = True,false", "c=[4, 4],[.5,8]", 'd=held,"x,y"', "a=3")
     expected = {"a": [0.5, 0.001, 2, 3], "b": [True, False], "c": [[4, 4], [0.5, 8]], "d": ["held", "x,y"]}
-    assert _varied(None, None, typed) == expected
+    assert varied(None, None, typed) == expected
 
 
 def test_a_run_that_cannot_train_is_named_and_does_not_end_the_others(tmp_path):
     result = khepera.compare("paper", vary={"steps": [50, 700], "task.name": ["=1+1"]}, seeds=1, trials=5)
     assert [bool(run["note"]) for run in result.runs] == [True, False] and "gave no policy" in str(result)
     for _ in range(2):
-        write_runs(result, tmp_path / "runs.csv")
+        csv_tables.write(result.runs, tmp_path / "runs.csv", csv_tables.RUNS)
     assert pd.read_csv(tmp_path / "runs.csv")["task.name"].tolist() == ["'=1+1"] * 2
     with pytest.raises(TrainingError, match="too short"):
         khepera.compare("paper", steps=50, seeds=1)

@@ -123,7 +123,7 @@ def test_every_command_gives_the_advice_about_dialout(device, words, tmp_path, m
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(os, "open", refuse)
     monkeypatch.setattr(os, "access", lambda path, mode, **_: path != device)
-    monkeypatch.setattr("khepera.api.stopping._HOLDER_PATIENCE", 0.0)
+    monkeypatch.setattr("khepera.robot.stop_command._HOLDER_PATIENCE", 0.0)
     name, *arguments = words.split()
     with pytest.raises(PortError, match="dialout"):
         main.commands[name].main([*arguments, "--port", device], standalone_mode=False)

@@ -61,7 +61,7 @@ def test_a_policy_is_scored_in_its_own_arena_even_after_the_file_has_gone(tmp_pa
     khepera.train(record(tmp_path / "log", 1200, arena=arena), tmp_path / "policy", method="hand-written")
     arena.unlink()
     result = khepera.evaluate(tmp_path / "policy", trials=5)
-    assert result.arena.size == (900, 400) and "hall.toml" in text.score_table(result)
+    assert result.arena.size == (900, 400) and "hall.toml" in str(result)
     assert khepera.evaluate(tmp_path / "policy", "posts", trials=5).arena_name == "posts"
     khepera.report(tmp_path / "policy", tmp_path / "page.html")
     assert "hall.toml: " in (tmp_path / "page.html").read_text()

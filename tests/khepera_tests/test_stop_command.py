@@ -105,7 +105,7 @@ def test_requests_left_behind_neither_block_a_stop_nor_end_a_run():
 
 
 def test_a_holder_that_gets_no_confirmation_is_not_reported_as_stopped(monkeypatch):
-    monkeypatch.setattr("khepera.api.stopping._CONFIRMATION_PATIENCE", 0.2)
+    monkeypatch.setattr("khepera.robot.stop_command._CONFIRMATION_PATIENCE", 0.2)
     monkeypatch.setattr("khepera.robot.handshake._LAST_CHANCE", 0.1)
     with on_tcp() as server, holder(server.port):
         server.emulator.tamper = lambda line, reply: b""
@@ -117,7 +117,7 @@ def test_a_holder_that_gets_no_confirmation_is_not_reported_as_stopped(monkeypat
 @pytest.mark.parametrize("model", ["khepera1", "khepera3"])
 def test_wheels_that_still_turn_are_not_reported_as_stopped(model, monkeypatch):
     monkeypatch.setattr("khepera.robot.halting._BRAKING", 0.05)
-    monkeypatch.setattr("khepera.api.stopping._HOLDER_PATIENCE", 0.0)
+    monkeypatch.setattr("khepera.robot.stop_command._HOLDER_PATIENCE", 0.0)
     with on_tcp(model=model) as server:
         server.emulator.tamper = lambda line, reply: b"e,0,900\r\n" if line == b"E" else reply
         with pytest.raises(RobotError, match=r"still turn. Lift it"):
@@ -126,7 +126,7 @@ def test_wheels_that_still_turn_are_not_reported_as_stopped(model, monkeypatch):
 
 @posix_only
 def test_a_program_that_holds_the_port_and_drives_on_makes_stop_fail(monkeypatch):
-    monkeypatch.setattr("khepera.api.stopping._HOLDER_PATIENCE", 0.0)
+    monkeypatch.setattr("khepera.robot.stop_command._HOLDER_PATIENCE", 0.0)
     looks = iter(range(4))
 
     def drive_again(line, reply):
@@ -141,7 +141,7 @@ def test_a_program_that_holds_the_port_and_drives_on_makes_stop_fail(monkeypatch
 
 
 def test_a_port_that_cannot_be_opened_says_to_lift_the_robot(tmp_path, monkeypatch):
-    monkeypatch.setattr("khepera.api.stopping._HOLDER_PATIENCE", 0.0)
+    monkeypatch.setattr("khepera.robot.stop_command._HOLDER_PATIENCE", 0.0)
     with pytest.raises(PortError, match=r"does not exist.*lift it"):
         khepera.stop("COM199" if WINDOWS else str(tmp_path / "ttyUSB9"))
 

@@ -1,0 +1,175 @@
+"""The person at the terminal: their keys and verdicts, and the progress that they are shown."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import select
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from khepera.errors import KheperaError
+from khepera.reports import text
+from khepera.runtime.keyboard import KeySource, keyboard, no_keys
+from khepera.tables import for_terminal
+
+if TYPE_CHECKING:  # `stop` must not wait for these.
+    from khepera.api.field_trials import Verdict
+    from khepera.runtime.session import Connection
+    from khepera.runtime.tally import Tally
+
+Result = TypeVar("Result")
+
+_GLANCE = 0.02  # seconds; well under a step, so that a closed output ends the run at the next one
+_VERDICTS: "dict[str, Verdict | None]" = {
+    **dict.fromkeys(("a", "arrived"), "arrived"),
+    **dict.fromkeys(("t", "touched"), "touched"),
+    **dict.fromkeys(("o", "timed out", "timeout"), "timed out"),
+    **dict.fromkeys(("r", "redo"), None),
+}
+
+
+def attend(job: Callable[..., Result], log: str | None, /, port: "Connection", as_json: bool, **given: Any) -> Result:
+    """Do a job that drives, with keys and progress, and print its summary however it ends."""
+    tallies: list[Tally] = []
+
+    def watcher(tally: "Tally") -> contextlib.AbstractContextManager[None]:
+        tallies.append(tally)
+        return watching(tally)
+
+    try:
+        with keyboard(given.pop("piped_keys", False)) as keys:
+            result = job(port=dataclasses.replace(port, keys=keys, watcher=watcher), **given)
+    finally:
+        with contextlib.suppress(OSError):  # The terminal or pipe may be what went away.
+            for tally in tallies:
+                summary = text.run_summary(tally) + (f"\nThe log is {log}." if log else "")
+                click.echo(json.dumps(text.run_facts(tally) | {"log": log}) if as_json else summary)
+    if reason := getattr(result, "reason", ""):
+        raise click.exceptions.Exit(1) if as_json else KheperaError(reason)
+    return result
+
+
+class Operator:
+    """The person who runs `khepera trials`, at a terminal or through a pipe."""
+
+    def __init__(self) -> None:
+        self.left_early = False
+        self.keys: KeySource = no_keys
+
+    @contextlib.contextmanager
+    def watch(self, tally: "Tally") -> Iterator[None]:
+        with keyboard() as self.keys, watching(tally):  # Between trials the terminal takes whole lines again.
+            yield
+
+    def place(self, start: int, trial: int, trials: int) -> bool:
+        question = f"Trial {trial} of {trials}: put the robot on start {start} and press Enter (q stops for now): "
+        self.left_early = _ask(question) in (None, "q")
+        return not self.left_early
+
+    def judge(self, tally: "Tally") -> "Verdict | None":
+        click.echo(f"{text.run_summary(tally)}\n{for_terminal(tally.reason)}".strip(), err=True)
+        answers = iter(lambda: _ask("Verdict? a arrived, t touched, o timed out, r redo: "), None)
+        return next((_VERDICTS[answer] for answer in answers if answer in _VERDICTS), None)
+
+
+def _ask(question: str) -> str | None:
+    """None at the end of the input."""
+    click.echo(question, nl=False, err=True)
+    line = sys.stdin.readline() if sys.stdin else ""
+    if not (line and sys.stdin.isatty()):
+        click.echo(err=True)
+    return line.strip().lower() if line else None
+
+
+@dataclasses.dataclass
+class _Progress:
+    """In a terminal, a bar under a picture; elsewhere a plain line now and then."""
+
+    status: Callable[[], tuple[int, int | None, str]]  # how much is done, of how much, and in words
+    notices: list[str]
+    picture: Callable[[], list[Any]] = list
+    on_closed: Callable[[], None] = lambda: None
+
+    @contextlib.contextmanager
+    def shown(self, plain_seconds: float = 10) -> Iterator[None]:
+        """From another thread, so that a slow terminal cannot cost the loop a tick."""
+        with contextlib.ExitStack() as cleanup:
+            say: Callable[[str], object] = _write_line
+            if sys.stderr and sys.stderr.isatty():
+                from khepera.cli.live_view import live
+
+                # Drawing then holds the loop up for half a millisecond at most.
+                cleanup.callback(sys.setswitchinterval, sys.getswitchinterval())
+                sys.setswitchinterval(0.0005)
+                say, plain_seconds = cleanup.enter_context(live(self.picture, self.status)), float("inf")
+            finished = threading.Event()
+            teller = threading.Thread(target=self._keep_telling, args=(say, plain_seconds, finished), daemon=True)
+            teller.start()
+            cleanup.callback(teller.join, 1.0)
+            cleanup.callback(finished.set)
+            yield
+
+    def _keep_telling(self, say: Callable[[str], object], plain_seconds: float, finished: threading.Event) -> None:
+        told, next_line = 0, time.perf_counter() + plain_seconds
+        with contextlib.suppress(OSError):
+            while not _reader_has_gone():
+                done = finished.wait(_GLANCE)
+                while told < len(self.notices):
+                    say(self.notices[told])
+                    told += 1
+                if done:
+                    return
+                if time.perf_counter() > next_line:
+                    say(self.status()[2])
+                    next_line += plain_seconds
+        self.on_closed()
+
+
+def watching(tally: "Tally", plain_seconds: float = 10, keys: bool = True) -> contextlib.AbstractContextManager[None]:
+    """Shows how a run is going, and ends it if its output is closed."""
+
+    def picture() -> list[Any]:
+        from khepera.cli.live_view import robot_picture
+
+        return robot_picture(tally, keys and bool(sys.stdin and sys.stdin.isatty()))
+
+    def end() -> None:
+        tally.outcome = tally.outcome or "output closed"
+
+    progress = _Progress(lambda: (tally.steps, tally.limit, text.run_status(tally)), tally.notices, picture, end)
+    return progress.shown(plain_seconds)
+
+
+@contextlib.contextmanager
+def counting() -> Iterator[Callable[[int, int], None]]:
+    """Shows how many runs of a comparison are done."""
+    progress = _Progress(starting := lambda: (0, None, "Starting."), [])
+
+    def count(done: int, total: int) -> None:
+        if done and progress.status is starting:
+            progress.notices.append(f"Resuming: {done} runs were finished earlier.")
+        progress.status = lambda: (done, total, f"Done {done} of {total} runs.")
+
+    with progress.shown():
+        yield count
+
+
+def _write_line(line: str) -> None:
+    """Unlike print, this holds no lock while it blocks."""
+    os.write(2, f"{line}\n".encode(getattr(sys.stderr, "encoding", None) or "utf-8", "backslashreplace"))
+
+
+def _reader_has_gone() -> bool:
+    if sys.platform == "win32":
+        return False  # There, only the next line that fails to go out tells.
+    outputs = select.poll()
+    # macOS reports a hang-up only on a descriptor that is polled for something.
+    for descriptor in (1, 2):
+        outputs.register(descriptor, select.POLLOUT)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in outputs.poll(0))
