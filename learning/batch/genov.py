@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from learning._numba.lanes import LANES, aligned_zeros, load, spread, store
 from learning.jit import kernel
+from learning.lanes import LANES, aligned_zeros, load, spread, store
 from learning.states.kohonen import KohonenMap, step_histogram
 
 HISTOGRAM_STEPS = 1000

@@ -6,8 +6,8 @@ So a value on the map changes smoothly with the input, and a small move is not r
 
 import numpy as np
 
-from learning._numba.lanes import LANES, if_less, load, spread, store
 from learning.jit import inner, kernel
+from learning.lanes import LANES, if_less, load, spread, store
 
 BLEND = 4  # Three units span a point on the map's sheet, and one more serves where it bends.
 

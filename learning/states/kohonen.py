@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from learning._numba.lanes import LANES, aligned_zeros, load, store
 from learning.arrays import as_numbers, cell, checked_samples
 from learning.jit import kernel
+from learning.lanes import LANES, aligned_zeros, load, store
 from learning.states.nearest import RoughSearch, nearest_two, nearest_two_in_singles
 
 # The schedule was tuned for the least quantisation and topographic error in a given time.

@@ -5,8 +5,8 @@ A block of samples lies across the vector lanes, which is fast for any number of
 
 import numpy as np
 
-from learning._numba.lanes import LANES, aligned_zeros, if_less, load, spread, sqrt, store
 from learning.jit import inner, kernel
+from learning.lanes import LANES, aligned_zeros, if_less, load, spread, sqrt, store
 
 _BLOCK = 4 * LANES  # the samples in the four sums of `_rough_winners`
 _EPSILON = 2.0**-23  # the rounding of a single

@@ -3,10 +3,11 @@ import runpy
 import subprocess
 import sys
 
-import numba
+import numpy as np
 import pytest
 
-from learning._numba.fingerprints import fingerprint
+from learning.fingerprints import fingerprint
+from learning.jit import kernel
 
 PROJECT = {
     "constants.py": "GAIN = 2\nSTART = 1\n",
@@ -34,11 +35,15 @@ print(scaled(5), start())
 """,
 }
 PARTS = """
-import collections, enum, numpy as np
+import collections, enum, typing, numpy as np
 from learning.jit import in_order, inner, kernel
 
 TABLE = np.zeros(2000)
 Span, Wheels = collections.namedtuple("Span", "low high"), collections.namedtuple("Wheels", "left right")
+
+class Limits(typing.NamedTuple):
+    least: float
+    most: float
 
 class Gear(enum.IntEnum):
     SLOW = 1
@@ -48,7 +53,7 @@ def part(number, shift=0):
     return Span(number + 1, TABLE[shift]).low * Gear.SLOW
 
 @kernel
-def whole(given):
+def whole(given, limits: Limits | None = None):
     return sum([part(number) for number in range(given[1].left)])
 """
 KERNEL = """
@@ -103,6 +108,25 @@ def test_a_spoiled_cache_is_built_again(tmp_path):
     assert run(script, **cache).stderr == ""
 
 
+def test_a_cache_that_can_be_neither_read_nor_replaced_is_done_without(tmp_path):
+    (script := tmp_path / "script.py").write_text(KERNEL)
+    run(script, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+    (index := next(tmp_path.rglob("*.nbi"))).unlink()
+    index.mkdir()
+    assert run(script, NUMBA_CACHE_DIR=str(tmp_path / "cache")).stdout == "42\n"
+
+
+def test_a_kernel_that_fails_is_not_run_again():
+    @kernel
+    def count(tries):
+        tries[0] += 1
+        raise ValueError("its own")
+
+    with pytest.raises(ValueError, match="its own"):
+        count(tries := np.zeros(1))
+    assert tries[0] == 1
+
+
 def test_an_edit_in_any_file_renews_just_the_kernels_that_use_it(tmp_path):
     for name, text in PROJECT.items():
         (tmp_path / name).write_text(text)
@@ -114,7 +138,7 @@ def test_an_edit_in_any_file_renews_just_the_kernels_that_use_it(tmp_path):
     # The file changes after it has been imported, so this run must not store its old code as the new.
     assert outcome("GAIN = 3\nSTART = 1\n") == (["10", "1"], ["scaled", "start"])
     assert outcome() == (["15", "1"], ["scaled"])
-    assert len(list(tmp_path.rglob("*.nbc"))) == 2
+    assert outcome() == (["15", "1"], [])
 
 
 @pytest.mark.parametrize(
@@ -127,13 +151,14 @@ def test_an_edit_in_any_file_renews_just_the_kernels_that_use_it(tmp_path):
         ("zeros(2000)", "eye(2000, 1, -1000)[:, 0]"),
         ('"low high"', '"high low"'),
         ('"left right"', '"right left"'),
+        ("least: float\n    most", "most: float\n    least"),
         ("SLOW = 1", "SLOW = 2"),
     ],
 )
 def test_the_fingerprint_follows_all_that_is_compiled_in(old, new):
     def fingerprint_of(source):
         exec(source, names := {"__name__": "parts"})
-        return fingerprint(names["whole"].py_func, (numba.typeof((1, names["Wheels"](1, 2))),))
+        return fingerprint(names["whole"], ((1, names["Wheels"](1, 2)),))
 
     assert fingerprint_of(PARTS) == fingerprint_of(f"UNUSED = 1\n{PARTS}") != fingerprint_of(PARTS.replace(old, new))
 

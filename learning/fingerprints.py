@@ -6,62 +6,61 @@ It reads the loaded functions and constants, as the compiler does, since their f
 import enum
 import hashlib
 import sys
-from collections.abc import Callable, Iterator
-from pathlib import Path
+import typing
+from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import llvmlite
 import numpy as np
-from numba import types
-from numba.extending import is_jitted
 
-_LIBRARIES = {"llvmlite", "numba", "numpy", *sys.stdlib_module_names}  # Their versions stand for their code.
-# This folder also teaches the compiler new types and operations, which no kernel names.
-_COMPILER = (
-    np.__version__,
-    llvmlite.__version__,
-    [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))],
-)
+_LIBRARIES = {"numba", "numpy", *sys.stdlib_module_names}  # Their versions stand for their code.
 
 
-def digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:12]
+def fingerprint(function: Any, arguments: tuple[Any, ...]) -> str:
+    facts = list(_facts((np.__version__, function, _classes(arguments)), set()))
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
 
 
-def fingerprint(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> str:
-    return digest(list(_facts((_COMPILER, function, argument_types), set())))
+def _classes(value: Any) -> list[type]:
+    """Of the named tuples among some arguments. The order of their fields is compiled in."""
+    if not isinstance(value, tuple):
+        return []
+    return [type(value)] * hasattr(value, "_fields") + [kind for part in value for kind in _classes(part)]
 
 
-def _facts(value: Any, seen: set[FunctionType]) -> Iterator[object]:
+def _facts(value: Any, seen: set[Any]) -> Iterator[object]:
     """The value and all that it leads to, in words that are the same in every process."""
-    value = value.py_func if is_jitted(value) else value
+    value = getattr(value, "__wrapped__", value)
     parts: Any = ()
-    if isinstance(value, FunctionType):
+    if isinstance(value, FunctionType | type):
         yield value.__module__, value.__qualname__
         if value not in seen and not _is_library(value.__module__):
             seen.add(value)
-            cells = [cell.cell_contents for cell in value.__closure__ or ()]
-            used = _named(value.__globals__, sorted(_names(value.__code__)))
-            parts = value.__code__, value.__defaults__, value.__kwdefaults__, vars(value), cells, used
+            parts = _contents(value), getattr(value, "__annotations__", {})
     elif isinstance(value, CodeType):
         yield value.co_code, value.co_names, value.co_varnames, value.co_exceptiontable
         parts = value.co_consts
     elif isinstance(value, np.ndarray):
         yield value.dtype, value.shape, value.strides, hashlib.sha256(value.tobytes()).digest()
-    elif isinstance(value, enum.EnumType):
-        yield list(value)
-    elif isinstance(value, type):
-        yield value.__qualname__, getattr(value, "_fields", ()), getattr(value, "_field_defaults", {})
-    elif isinstance(value, tuple | list | dict | types.BaseTuple):
-        yield len(value), getattr(value, "_fields", ()), getattr(value, "fields", ())
+    elif isinstance(value, tuple | list | dict):
+        yield len(value), getattr(value, "_fields", ())
         parts = value.items() if isinstance(value, dict) else value
     elif isinstance(value, set | frozenset):
         yield sorted(map(repr, value))
-    else:
+    elif not (parts := typing.get_args(value)):
         yield value
     for part in parts:
         yield from _facts(part, seen)
+
+
+def _contents(value: FunctionType | type) -> object:
+    if isinstance(value, enum.EnumType):
+        return list(value)
+    if isinstance(value, type):
+        return getattr(value, "_fields", ()), getattr(value, "_field_defaults", {})
+    cells = [cell.cell_contents for cell in value.__closure__ or ()]
+    used = _named(value.__globals__, sorted(_names(value.__code__)))
+    return value.__code__, value.__defaults__, value.__kwdefaults__, vars(value), cells, used
 
 
 def _names(code: CodeType) -> set[str]:
