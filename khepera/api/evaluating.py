@@ -1,14 +1,12 @@
 """Scores a policy in the simulator, beside the hand-written controller."""
 
-import os
 from collections.abc import Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
-from khepera.agents.base import Agent
 from khepera.agents.loading import Driver, hand_written_beside, load_agent
-from khepera.agents.places.agent import Kohonen, with_map
+from khepera.agents.places.agent import with_map
 from khepera.agents.policy import Policy
 from khepera.agents.registry import BUG, HAND_WRITTEN
 from khepera.agents.seeding import follows_seed
@@ -18,13 +16,12 @@ from khepera.evaluation.marking import ByFunction
 from khepera.evaluation.results import Evaluation, Score, score_of
 from khepera.evaluation.trials import trials_in
 from khepera.evaluation.trips import ByChance, Course, OnTrips
-from khepera.evaluation.twins import robot_for
+from khepera.evaluation.twins import NamedArena, arena_for, robot_for
 from khepera.navigation.map import Place, stops_of
-from khepera.settings import DEFAULT_ARENA, Arena, Settings, Source, load_arena, load_settings
+from khepera.settings import Arena, Settings, Source, load_settings
 from khepera.sim.truth import JudgeFunction
 from khepera.sim.world import World
 
-LEARNED = "the floor plan that the policy learned"
 MAX_TRIALS, LONGEST_TRIAL = 100_000, 20_000
 _DRAWN_PATHS = 24  # More would hide one another.
 
@@ -57,12 +54,9 @@ def evaluate(
         raise SettingsError(f"`steps` must be from 1 to {LONGEST_TRIAL}, and needs a place to go to or a judge.")
     settings = settings or load_settings()
     agent = load_agent(policy, settings)
-    policy, name = agent.policy, os.fspath(arena) if isinstance(arena, str | os.PathLike) else "the arena given"
-    if arena is None:
-        arena, name = own_arena(agent) or (load_arena(DEFAULT_ARENA), DEFAULT_ARENA)
+    policy, (arena, name) = agent.policy, arena_for(agent) if arena is None else NamedArena.of(arena)
     if agent.own_task:
         arena = agent.own_task.plan_from(arena, agent.name)
-    arena = load_arena(arena)
     model, body = robot_for(policy, settings, unit)
     fitted = arena.fitted_to(model.radius)
     course = Course(with_map(agent, "go to a place"), stops_of(to), fitted, model.radius) if len(to) else None
@@ -89,13 +83,3 @@ def evaluate(
 def _wandering(policy: Policy) -> Policy:
     """The hand-written controller, with nothing to do but avoid obstacles."""
     return Policy(replace(hand_written_beside(policy).metadata, goal="roam"), {})
-
-
-def own_arena(agent: Agent) -> tuple[Arena, str] | None:
-    """The arena that a policy was trained in, and its name: the simulated one if its logs say, or else its map."""
-    about = agent.metadata
-    if about.plan:
-        return about.plan, about.arena_name if about.arena == about.plan else f"the policy's own {about.goal}"
-    if about.arena:
-        return about.arena, about.arena_name
-    return (agent.arena_map.plan(), LEARNED) if isinstance(agent, Kohonen) and agent.arena_map else None

@@ -16,11 +16,12 @@ from khepera.agents.loading import load_agent, load_policy
 from khepera.agents.places.agent import Kohonen
 from khepera.agents.policy import Policy, TrainingReport
 from khepera.agents.registry import BASELINES, is_in_file
-from khepera.api.evaluating import evaluate, own_arena
+from khepera.api.evaluating import evaluate
 from khepera.api.inspecting import log_facts, policy_facts
 from khepera.api.online_learning import Learned
 from khepera.errors import FileError, KheperaError, wrong_kind
 from khepera.evaluation.results import Evaluation
+from khepera.evaluation.twins import arena_for
 from khepera.files import REPORT, FilePath, check_output, kind_of, make_folder, replacing, same_file
 from khepera.logs.reader import Log, load_log
 from khepera.perception.observation import in_radians
@@ -159,7 +160,7 @@ def _on_equal_terms(name: str, agent: Agent, others: list[Agent], settings: Sett
         return agent
     host, about = hosts[0], hosts[0].metadata
     guest = load_agent(name, replace(host.settings, agents=settings.agents, given=settings.given), host.dialect)
-    arena, arena_name = own_arena(host) or (None, "")
+    arena, arena_name = arena_for(host, _USUAL_ARENA)
     twin = TrainingReport(transitions=about.report.transitions)  # The calibration then counts as a real robot's.
     shared = {field: getattr(about, field) for field in ("calibration", "top_speed", "arrival")}
     metadata = replace(guest.metadata, arena=arena, arena_name=arena_name, report=twin, **shared)
@@ -173,9 +174,9 @@ def _evaluations(agents: dict[str, Agent], arena: Source | Arena | None, setting
     scores = {}
     for name, agent in agents.items():
         given = arena if name in suited or not suited else None
-        own = own_arena(agent)
-        serves = own and (own[0].lamps or not agent.task.needs_light)
-        scores[name] = evaluate(agent, given or (None if serves else _USUAL_ARENA), settings=settings)
+        own = arena_for(agent, _USUAL_ARENA)
+        is_own = own.name != _USUAL_ARENA and (own.arena.lamps or not agent.task.needs_light)
+        scores[name] = evaluate(agent, given or (None if is_own else _USUAL_ARENA), settings=settings)
     return scores
 
 

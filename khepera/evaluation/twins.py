@@ -1,13 +1,47 @@
-"""The simulated robot that a policy is scored on."""
+"""The simulated robot and arena that a policy is scored with: twins of those in its logs."""
+
+import os
+from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec.structs import replace
 
+from khepera.agents.base import Agent
+from khepera.agents.places.agent import Kohonen
 from khepera.agents.policy import Policy
+from khepera.navigation.map import ArenaMap
 from khepera.robot.dialects import dialect_named
-from khepera.settings import RobotModel, Settings, load_settings, preset_names
+from khepera.settings import DEFAULT_ARENA, Arena, RobotModel, Settings, Source, load_arena, load_settings, preset_names
 from khepera.settings.loading import given_values, nested
 from khepera.sim.world import build_unit
+
+
+class NamedArena(NamedTuple):
+    arena: Arena
+    name: str
+
+    @classmethod
+    def of(cls, source: Source | Arena) -> Self:
+        return cls(
+            load_arena(source), os.fspath(source) if isinstance(source, str | os.PathLike) else "the arena given"
+        )
+
+
+def arena_for(agent: Agent, otherwise: str = DEFAULT_ARENA) -> NamedArena:
+    """The arena that a policy was trained in: the simulated one if its logs say, or else its map."""
+    about = agent.metadata
+    if about.plan:
+        name = about.arena_name if about.arena == about.plan else f"the policy's own {about.goal}"
+        return NamedArena(about.plan, name)
+    if about.arena:
+        return NamedArena(about.arena, about.arena_name)
+    if arena_map := map_of(agent):
+        return NamedArena(arena_map.plan(), "the floor plan that the policy learned")
+    return NamedArena.of(otherwise)
+
+
+def map_of(agent: Agent | None) -> ArenaMap | None:
+    return agent.arena_map if isinstance(agent, Kohonen) else None
 
 
 def robot_for(policy: Policy, settings: Settings, unit: int | None = None) -> tuple[RobotModel, np.ndarray]:

@@ -1,5 +1,6 @@
 """From methods and varied settings to the setups that `compare` runs. What is wrong is refused before long work."""
 
+import functools
 import itertools
 import math
 import os
@@ -19,10 +20,11 @@ from khepera.agents.seeding import seeded
 from khepera.api.training import settings_from
 from khepera.errors import SettingsError
 from khepera.evaluation.comparison import cell
-from khepera.experiments.code import Code, code_of
+from khepera.evaluation.twins import NamedArena
+from khepera.experiments.digests import Code, code_of
 from khepera.logs.reader import Log
 from khepera.robot.dialects import KHEPERA, dialect_named
-from khepera.settings import DEFAULT_ARENA, Arena, Settings, Source, load_arena, load_settings
+from khepera.settings import DEFAULT_ARENA, Arena, Settings, Source, load_settings
 from khepera.settings.loading import given_values, nested, values_of
 from khepera.sim.maze import world_of
 from khepera.sim.world import build_unit
@@ -36,13 +38,7 @@ _WORLD = ("arena", "model", "robot", "top_speed", "task.arrival")  # all that a 
 _RULES = ("config", "period", "light_polarity", "task.name", "task.goal")  # These change the baselines' trials too.
 
 
-@dataclass(frozen=True)
-class Place:
-    name: str
-    arena: Arena
-
-
-@dataclass(frozen=True)
+@dataclass
 class Setup:
     """One method with one choice of settings. Each seed makes a run of it."""
 
@@ -51,8 +47,8 @@ class Setup:
     code: Code
     varied: dict[str, Any]
     settings: Settings
-    learn_in: Place
-    score_in: Place
+    learn_in: NamedArena
+    score_in: NamedArena
     task: str
     steps: int | None  # None for the whole of the given logs
 
@@ -65,14 +61,45 @@ class Setup:
         return self.learns and (is_training_function(self.method) or self.method.learns_online())
 
     @property
-    def own_task(self) -> bool:
-        return bool(getattr(self.method, "own_task", None))
-
-    @property
     def conditions(self) -> dict[str, Any]:
         """The varied settings that make other trials, which need baselines and nulls of their own."""
         return {key: value for key, value in self.varied.items() if _is_in(key.lower(), *_WORLD, *_RULES)}
 
+    def suit_method(self, logs: Sequence[Log]) -> None:
+        """Take any task and arena that the method brings, and find out now whether it can run."""
+        method, steps = self.method, None
+        if is_training_function(method):
+            if logs:
+                raise SettingsError(f"{self.label} learns in Gymnasium, not from logs. Leave out one or the other.")
+            steps = self._length(logs, "learn.steps")
+        elif self.learns:
+            if own := method.own_task:
+                is_suited = self.score_in.arena.goal == own.table
+                self.learn_in = self.score_in = self.score_in if is_suited else NamedArena.of(own.preset)
+                self.settings = replace(self.settings, task=load_settings().task)
+            dialect = logs[0].dialect if logs else dialect_named(self.settings.robot.dialect)
+            new_agent(method, settings_from(logs, self.settings) if logs else self.settings, dialect)
+            usual = "learn.steps" if self.learns_online else "collect.steps"
+            steps = self._length(logs, f"{table_of(method.name, method.Options)}.steps", usual)
+        else:
+            about = load_agent(method, self.settings).metadata
+            self.task = about.task
+            if about.plan and self.score_in.arena.goal != about.plan.goal:
+                self.score_in = NamedArena(about.plan, about.arena_name or about.task)
+        self.task, self.steps = self.score_in.arena.goal or self.task, steps
+        for arena, _ in (self.learn_in, self.score_in):
+            world_of(arena, build_unit(self.settings.robot, 0))
+
+    def _length(self, logs: Sequence[Log], *keys: str) -> int | None:
+        """The steps of a run are a setting too, under these keys, and the most particular word on them holds."""
+        swept = [value for key, value in self.varied.items() if key.lower() in ("steps", *keys)]
+        usual = [] if logs else [*map(given_values(self.settings).get, keys), STEPS]
+        steps = next(filter(None, [*swept, self.steps, *usual]), None)
+        if logs and steps and swept and steps > sum(map(len, logs)):
+            raise SettingsError(f"The logs have {sum(map(len, logs))} steps, not {steps}. Vary the steps up to that.")
+        return steps
+
+    @functools.cached_property
     def exploring_settings(self) -> Settings:
         """Without what only training reads, so that setups which differ only in that can share a log."""
         values, usual = values_of(self.settings), values_of(load_settings())
@@ -104,10 +131,12 @@ def setups_of(
         tables.add(name := registry.name_of(found).lower())
         keys = [key for key in choices if _reads(found, key.lower(), bool(logs))]
         for choice in itertools.product(*(choices[key] for key in keys)):
-            varied = dict(zip(keys, choice, strict=True))
-            own = _varied(settings, varied)
+            own = _varied(settings, varied := dict(zip(keys, choice, strict=True)))
             own = replace(own, agents={key: table for key, table in own.agents.items() if key == name})
-            setups.append(_setup(_label(method), found, code, varied, own, logs, arena, learn_in, steps))
+            named = varied.get("arena", arena)
+            arenas = NamedArena.of(learn_in or named or DEFAULT_ARENA), NamedArena.of(named or UNSEEN)
+            setups.append(Setup(_label(method), found, code, varied, own, *arenas, own.task.name, steps))
+            setups[-1].suit_method(logs)
     if unused := settings.agents.keys() - tables:
         raise SettingsError(f"The settings have [agents.{min(unused)}], but no method has that name. Correct it.")
     if unread := [key for key in choices if not any(key in setup.varied for setup in setups)]:
@@ -194,57 +223,3 @@ def _reads(found: Any, key: str, from_logs: bool) -> bool:
     if key == "collect.steps" and found.learns_online():
         return False
     return not (from_logs and _is_in(key, "collect", "line", "tether", "edges"))
-
-
-def _place(source: Source | Arena) -> Place:
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the arena given"
-    return Place(name, load_arena(source))
-
-
-def _setup(
-    label: str,
-    found: Any,
-    code: Code,
-    varied: dict[str, Any],
-    settings: Settings,
-    logs: Sequence[Log],
-    arena: Source | Arena | None,
-    learn_in: Source | Arena | None,
-    steps: int | None,
-) -> Setup:
-    scored = _place(varied.get("arena", arena) or UNSEEN)
-    is_named = arena is not None or "arena" in varied
-    learned = scored if is_named and learn_in is None else _place(learn_in or DEFAULT_ARENA)
-    if is_training_function(found):
-        if logs:
-            raise SettingsError(f"{label} learns in Gymnasium, and cannot learn from logs. Leave out one or the other.")
-        task, steps = settings.task.name, _steps(["learn.steps"], varied, settings, logs, steps)
-    elif not registry.is_agent_class(found):
-        about, steps = load_agent(found, settings).metadata, None
-        if about.plan and scored.arena.goal != about.plan.goal:
-            scored = Place(about.arena_name or about.task, about.plan)
-        task = about.task
-    else:
-        if own := found.own_task:
-            learned = scored = scored if scored.arena.goal == own.table else _place(own.preset)
-            settings = replace(settings, task=load_settings().task)
-        dialect = logs[0].dialect if logs else dialect_named(settings.robot.dialect)
-        task = new_agent(found, settings_from(logs, settings) if logs else settings, dialect).metadata.task
-        table = table_of(found.name, found.Options)
-        keys = [f"{table}.steps", "learn.steps" if found.learns_online() else "collect.steps"]
-        steps = _steps(keys, varied, settings, logs, steps)
-    for place in (learned, scored):
-        world_of(place.arena, build_unit(settings.robot, 0))
-    return Setup(label, found, code, varied, settings, learned, scored, scored.arena.goal or task, steps)
-
-
-def _steps(
-    keys: list[str], varied: dict[str, Any], settings: Settings, logs: Sequence[Log], given: int | None
-) -> int | None:
-    """The length of a run is a setting too, under these keys, and the most particular word on it holds."""
-    swept = [value for key, value in varied.items() if key.lower() in ("steps", *keys)]
-    usual = [] if logs else [*map(given_values(settings).get, keys), STEPS]
-    steps = next(filter(None, [*swept, given, *usual]), None)
-    if logs and steps and swept and steps > sum(map(len, logs)):
-        raise SettingsError(f"The logs have {sum(map(len, logs))} steps, not {steps}. Vary the steps up to that.")
-    return steps

@@ -1,10 +1,10 @@
 """The work of `compare`. Each function depends on its arguments alone, so that any worker gives the same result."""
 
 import contextlib
+import dataclasses
+import functools
 import math
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from khepera.agents.base import Agent
 from khepera.agents.loading import hand_written_beside, load_agent, trained_policy
 from khepera.agents.policy import Policy
 from khepera.agents.seeding import seeded
+from khepera.api.connecting import connect
 from khepera.api.driving import explorer_for
 from khepera.api.online_learning import learn
 from khepera.api.training import train
@@ -23,12 +24,12 @@ from khepera.evaluation.comparison import NULLS, Outcomes, Run
 from khepera.evaluation.judges import DITHERING
 from khepera.evaluation.trials import trials_in
 from khepera.evaluation.twins import robot_for
-from khepera.experiments.plan import Place, Setup
-from khepera.logs.reader import Log, load_log
+from khepera.experiments.digests import digest_of_logs
+from khepera.experiments.plan import Setup
+from khepera.logs.reader import Log, log_of
 from khepera.perception.health import examine
 from khepera.ports.protocol_sim import Serial
-from khepera.robot.driver import Khepera
-from khepera.runtime.session import Connection, Session
+from khepera.runtime.session import Connection
 from khepera.settings import Settings
 from khepera.sim.emulator import Emulator
 from khepera.sim.wire import Wire
@@ -36,13 +37,11 @@ from khepera.sim.world import build_unit
 from khepera.tasks.goals import TASKS
 from khepera.tasks.skills import NOT_LEARNED
 
-_SURVEY_STEPS = 900  # of a random walk, to calibrate from
+_CALIBRATING_STEPS = 900  # of a random walk
 _CHECKPOINTS = (750, 1500, 3000, 6000, 12_000, 24_000, 45_000, 90_000, 180_000)  # about even, on a log scale
 
 
-class Order(NamedTuple):
-    """What one run is to do."""
-
+class RunPlan(NamedTuple):
     setup: Setup
     seed: int
     trials: int
@@ -51,33 +50,23 @@ class Order(NamedTuple):
     baselines: bool
 
 
-def _bypass_line(robot: Khepera, emulator: Emulator) -> None:
-    """Take each step's values straight from the emulator. Spelling and parsing them is a third of a step's time."""
-    world = emulator.world
-    vars(robot).update(
-        proximity=lambda: tuple(world.proximity[0].tolist()),
-        light=lambda: tuple(world.light[0].tolist()),
-        counters=lambda: tuple(emulator.counters()),
-        set_speeds=emulator.drive,
-    )
-
-
-def _port(place: Place, settings: Settings, seed: int) -> Serial:
+def _port(setup: Setup, settings: Settings, seed: int) -> Connection:
     """With the arena itself in it, since a worker may not have its file."""
     port = Serial()
-    port.port, port.wire = "sim://", Wire(Emulator(place.arena, settings, seed, None), settings.line, seed)
-    return port
+    port.port, port.wire = "sim://", Wire(Emulator(setup.learn_in.arena, settings, seed, None), settings.line, seed)
+    return Connection(port, unpaced=True)
 
 
-def explored(place: Place, settings: Settings, steps: int, seed: int) -> list[Log]:
+def explored(setup: Setup, steps: int, seed: int) -> list[Log]:
     """The log that `collect` records with this seed, on a simulated robot of this seed."""
-    port = _port(place, settings, seed)
-    with tempfile.TemporaryDirectory() as folder, Khepera(port) as robot:
-        session = Session(robot, Connection(port, unpaced=True), settings, path := Path(folder, "explored.log"))
-        if not settings.line.fault_rate:
-            _bypass_line(robot, port.wire.emulator)
-        session.run(explorer_for(steps, robot.dialect, settings, seed), steps, command="collect", seed=seed)
-        return examined([load_log(path)], settings)
+    settings = setup.exploring_settings
+    with connect(_port(setup, settings, seed), settings) as session:
+        explorer = explorer_for(steps, session.dialect, settings, seed)
+        with session.loop(explorer, steps, command="collect", seed=seed) as (loop, _):
+            loop.kept = []
+            loop.run()
+    log = log_of("explored.log", session.header, iter(loop.kept))
+    return examined([dataclasses.replace(log, digest=digest_of_logs([log]))], settings)
 
 
 def examined(logs: Sequence[Log], settings: Settings) -> list[Log]:
@@ -89,15 +78,22 @@ def examined(logs: Sequence[Log], settings: Settings) -> list[Log]:
     return shared
 
 
-def carry_out(orders: Sequence[Order], logs: Sequence[Log], simulated: bool) -> list[Run]:
+def carry_out(plan: RunPlan, logs: list[Log], key: str, simulated: bool) -> Run:
     """Without logs, a method learns on the moving robot. Logs that are not `simulated` are scored on their twin."""
-    return [seeded(order.seed)(_run)(order, logs, simulated) for order in orders]
+    with seeded(plan.seed):
+        return _run(plan, logs and last_logs(key).setdefault(key, logs), simulated)
 
 
-def _run(order: Order, logs: Sequence[Log], simulated: bool) -> Run:
-    setup, seed, settings = order.setup, order.seed, order.setup.settings
+@functools.lru_cache(1)
+def last_logs(key: str) -> dict[str, list[Log]]:
+    """A worker keeps them for its next run, with all that training has worked out from them."""
+    return {}
+
+
+def _run(plan: RunPlan, logs: list[Log], simulated: bool) -> Run:
+    setup, seed, settings = plan.setup, plan.seed, plan.setup.settings
     steps = min(setup.steps or math.inf, sum(map(len, logs)) or math.inf) if setup.learns else 0
-    has_curve = order.curve and not is_training_function(setup.method)
+    has_curve = plan.curve and not is_training_function(setup.method)
     checkpoints = [*(point for point in _CHECKPOINTS if has_curve and point < steps), int(steps)]
     agents: dict[int, Agent] = {}
     note = ""
@@ -115,17 +111,17 @@ def _run(order: Order, logs: Sequence[Log], simulated: bool) -> Run:
     def score(agent: Agent | None, beside: Agent | None = None) -> Outcomes:
         """A null or a baseline drives the robot of the agent that it stands `beside`."""
         if agent is None:  # Without a policy, the robot gets nowhere.
-            return Outcomes([DITHERING] * order.trials, [math.nan] * order.trials)
+            return Outcomes([DITHERING] * plan.trials, [math.nan] * plan.trials)
         is_twin = trained_policy(setup.method) or (setup.learns and not simulated)
         body = robot_for((beside or agent).policy, settings)[1] if is_twin else build_unit(settings.robot, seed)
-        trials = trials_in(setup.score_in.arena, agent, body, order.trials, seed)
+        trials = trials_in(setup.score_in.arena, agent, body, plan.trials, seed)
         return Outcomes(trials.causes.tolist(), trials.time_ratios.tolist())
 
     beside: dict[str, Agent] = {}
     last = agents.get(checkpoints[-1])
-    if last and order.nulls and last.learned_arrays():
+    if last and plan.nulls and last.learned_arrays():
         beside |= zip(NULLS, (last.untrained(), last.randomised(seed)), strict=True)
-    if last and order.baselines:
+    if last and plan.baselines:
         names = registry.BASELINES if last.task.seeks_lamp else [registry.HAND_WRITTEN]
         beside |= {name: load_agent(hand_written_beside(last.policy, name)) for name in names}
     period = logs[0].header.period if logs else settings.period
@@ -144,7 +140,7 @@ def _own_shortcomings(agent: Agent) -> list[str]:
 def _learn(setup: Setup, seed: int, logs: Sequence[Log], checkpoints: list[int], agents: dict[int, Agent]) -> None:
     """Put the agent of each checkpoint into `agents`. One whose steps are too poor to train from has none."""
     kind, settings = registry.find(setup.method), setup.settings
-    plan: Any = setup.learn_in.arena if setup.own_task else None
+    arena: Any = setup.learn_in.arena if kind.own_task else None
 
     def keep(steps: int, policy: Policy) -> None:
         if steps in checkpoints:
@@ -153,22 +149,21 @@ def _learn(setup: Setup, seed: int, logs: Sequence[Log], checkpoints: list[int],
             agents[steps].load(policy.arrays)
 
     if not logs:
-        port, steps = Connection(_port(setup.learn_in, settings, seed), unpaced=True), checkpoints[-1]
-        keep(steps, learn(kind, port, steps=steps, seed=seed, arena=plan, settings=settings, on_snapshot=keep).policy)
+        port, steps = _port(setup, settings, seed), checkpoints[-1]
+        keep(steps, learn(kind, port, steps=steps, seed=seed, arena=arena, settings=settings, on_snapshot=keep).policy)
         return
     for steps in checkpoints:
         with contextlib.suppress(*[TrainingError] * (steps < checkpoints[-1])):
-            keep(steps, train(_first(logs, steps), method=kind, seed=seed, arena=plan, settings=settings))
+            keep(steps, train(_first(logs, steps), method=kind, seed=seed, arena=arena, settings=settings))
 
 
 def _trained_in_gymnasium(setup: Setup, seed: int) -> tuple[Agent, int]:
     """Also the steps that it really took. Like the built-in methods, it gets calibrated cues."""
     from khepera.gym import KheperaEnv  # Gymnasium is an extra.
 
-    (survey,) = explored(setup.learn_in, setup.settings, _SURVEY_STEPS, seed)
-    port = Connection(_port(setup.learn_in, setup.settings, seed), unpaced=True)
+    (walk,) = explored(setup, _CALIBRATING_STEPS, seed)
     settings = replace(setup.settings, tether=setup.settings.tether and "tether" in setup.settings.given)
-    with KheperaEnv(port, settings=settings, calibration=survey) as env:
+    with KheperaEnv(_port(setup, settings, seed), settings=settings, calibration=walk) as env:
         env.reset(seed=seed)
         env.action_space.seed(seed)
         function = setup.method(env=env, steps=setup.steps, seed=seed)

@@ -1,27 +1,70 @@
-"""Hands jobs to any executor."""
+"""Hands jobs to any executor: the user's, a pool of processes, or this process itself."""
 
+import contextlib
 import functools
+import gc
 import inspect
 import io
 import os
 import pickle
+import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
+from multiprocessing.connection import Connection
 from operator import attrgetter
 from typing import Any
 
 import cloudpickle
+import loky
 import msgspec
 
 from khepera.agents import registry
 from khepera.agents.policy import Policy
 from khepera.agents.seeding import seeded
 from khepera.errors import FileError, SettingsError
-from khepera.experiments.code import file_digest
-from khepera.experiments.pool import Here
+from khepera.experiments.digests import file_digest
 
 _first_digest = functools.cache(file_digest)  # A worker keeps the code that it has imported.
+
+
+class _Here(Executor):
+    """Does each job at once, in this process."""
+
+    def submit(self, job: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_result(job(*arguments, **options))
+        return future
+
+
+@contextlib.contextmanager
+def pool(processes: int) -> Iterator[Executor]:
+    """Its workers end at once, even in mid-job, if this process fails or dies."""
+    if processes <= 1:
+        yield _Here()
+        return
+    watched, lifeline = loky.backend.get_context().Pipe(duplex=False)
+    one_thread = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
+    executor = loky.ProcessPoolExecutor(processes, initializer=_start_worker, initargs=(watched,), env=one_thread)
+    with watched, lifeline:
+        try:
+            yield executor
+        finally:
+            executor.shutdown(kill_workers=sys.exception() is not None)
+
+
+def _start_worker(lifeline: Connection) -> None:
+    def end_with_parent() -> None:
+        try:
+            lifeline.recv_bytes()
+        finally:
+            os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # A terminal sends Ctrl-C to all, and the parent answers it.
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    gc.freeze()  # What has been imported lasts, and need not be swept again.
+    gc.set_threshold(50_000)
 
 
 def submit(executor: Executor, files: dict[str, str], job: Callable[..., Any], *arguments: Any) -> Future[Any]:
@@ -29,7 +72,7 @@ def submit(executor: Executor, files: dict[str, str], job: Callable[..., Any], *
 
     `files` has the digests of the user's modules, which a worker imports for itself.
     """
-    if isinstance(executor, Here):
+    if isinstance(executor, _Here):
         return executor.submit(job, *arguments)
     parcel = io.BytesIO()
     try:

@@ -11,8 +11,7 @@ from msgspec.structs import replace
 from khepera.agents.base import Agent
 from khepera.agents.loading import load_agent, load_policy
 from khepera.api.connecting import open_port, settings_for, settings_under
-from khepera.api.evaluating import own_arena
-from khepera.evaluation.twins import robot_for
+from khepera.evaluation.twins import arena_for, robot_for
 from khepera.files import FilePath
 from khepera.live.agenda import Agenda
 from khepera.live.folder import Folder
@@ -23,7 +22,7 @@ from khepera.live.station import Station
 from khepera.ports.addresses import is_simulated
 from khepera.ports.protocol_sim import Serial
 from khepera.runtime.session import Connection
-from khepera.settings import DEFAULT_ARENA, Settings, load_arena
+from khepera.settings import Settings
 from khepera.sim.emulator import Emulator
 from khepera.sim.maze import world_of
 from khepera.sim.wire import Wire
@@ -77,7 +76,7 @@ def ui(
 
 def _put_twin_on(line: Serial, agent: Agent, settings: Settings) -> None:
     """The robot and the arena in which `evaluate` would score the policy."""
-    arena, name = own_arena(agent) or (load_arena(DEFAULT_ARENA), DEFAULT_ARENA)
+    arena, name = arena_for(agent)
     model, body = robot_for(agent.policy, settings)
     emulator = Emulator(
         arena, replace(settings, robot=model), 0, None, lambda plan, _, *rest: world_of(plan, body, *rest)

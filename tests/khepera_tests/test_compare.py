@@ -18,9 +18,9 @@ from khepera.cli.options import varied
 from khepera.errors import FileError, SettingsError, TrainingError
 from khepera.evaluation.comparison import LearningCurve, Outcomes, Run
 from khepera.evaluation.intervals import mean_over_seeds, share_over_seeds, wilson_interval
-from khepera.experiments import pool, runs
-from khepera.experiments.code import code_of
-from khepera.experiments.plan import Place
+from khepera.experiments import runs
+from khepera.experiments.digests import code_of
+from khepera.experiments.plan import setups_of
 from khepera.perception.features import CELLS, cells_of
 from khepera.reports import csv_tables
 
@@ -36,7 +36,8 @@ def sweep():
 @pytest.mark.parametrize("model", ["khepera1", "khepera3", "khepera4"])
 def test_a_shared_log_is_the_one_that_collect_records(model, tmp_path):
     recorded = khepera.load_log(record(tmp_path / "log", 400, model=model, seed=3))
-    (quick,) = runs.explored(Place("", khepera.load_arena("corner")), khepera.load_settings(model=model), 400, 3)
+    (setup,) = setups_of(["paper"], {}, khepera.load_settings(model=model), [], None, None, None)
+    (quick,) = runs.explored(setup, 400, 3)
     assert pd.DataFrame(quick).drop(columns="time").equals(pd.DataFrame(recorded).drop(columns="time"))
 
 
@@ -122,7 +123,7 @@ def test_threads_and_a_dask_cluster_give_the_same_results(sweep):
         assert khepera.compare("paper", vary=SWEEP, executor=client.get_executor(), **SMALL).runs == sweep.runs
 
 
-def test_several_pools_run_an_agent_that_no_process_could_import(monkeypatch):
+def test_workers_run_an_agent_that_no_process_could_import():
     class Spinner(khepera.Agent):
         class Options(khepera.Options):
             turn: int = 1
@@ -130,7 +131,6 @@ def test_several_pools_run_an_agent_that_no_process_could_import(monkeypatch):
         def act(self, observations, state):
             return np.tile([10, 10 - self.options.turn], (len(observations.speeds), 1))
 
-    monkeypatch.setattr(pool, "_POOL_SIZE", 1)
     plan = {"vary": {"agents.Spinner.turn": [0, 20]}, **SMALL}
     result = khepera.compare(Spinner, processes=2, **plan)
     assert result.runs == khepera.compare(Spinner, **plan).runs

@@ -1,4 +1,4 @@
-"""Which code a method is. A file may change after it has been imported, so this reads what is loaded as well."""
+"""Digests of all that a run depends on. A file may change after it is imported, so loaded code is read as well."""
 
 import contextlib
 import dis
@@ -7,18 +7,21 @@ import hashlib
 import importlib.util
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
 import msgspec
+import numpy as np
 
 import learning
 from khepera import version
 from khepera.agents import registry
 from khepera.agents.policy import Policy
+from khepera.files import json_bytes
+from khepera.logs.reader import Log
 
 _PRODUCT = Path(version.__file__).parent, Path(learning.__file__).parent
 
@@ -35,9 +38,20 @@ def file_digest(path: str | Path) -> str:
     return ""
 
 
+def digest_of(*parts: object) -> str:
+    return hashlib.sha256(json_bytes(parts)).hexdigest()[:32]
+
+
+def digest_of_logs(logs: Sequence[Log]) -> str:
+    """Of their values, since a log may have been changed in memory."""
+    columns = (column for log in logs for column in log.columns().values() if not column.dtype.hasobject)
+    digests = [hashlib.sha256(column.tobytes()).hexdigest() for column in columns]
+    return digest_of([(log.header, log.places) for log in logs], digests)
+
+
 @functools.cache
-def product_digests() -> list[str]:
-    return [file_digest(path) for package in _PRODUCT for path in sorted(package.rglob("*.py"))]
+def product_digest() -> str:
+    return digest_of(np.__version__, [file_digest(path) for part in _PRODUCT for path in sorted(part.rglob("*.py"))])
 
 
 def code_of(method: Any) -> Code:
@@ -87,13 +101,8 @@ class _Describer(cloudpickle.Pickler):
             self.files[file] = self.files.get(file) or file_digest(file)
         if isinstance(thing, FunctionType):
             cells = [cell.cell_contents for cell in thing.__closure__ or ()]
-            return [
-                thing.__code__,
-                thing.__defaults__,
-                thing.__kwdefaults__,
-                cells,
-                [*self._used(thing, thing.__code__)],
-            ]
+            code = thing.__code__
+            return [code, thing.__defaults__, thing.__kwdefaults__, cells, [*self._used(thing, code)]]
         members = {key: one for key, one in vars(thing).items() if callable(one) or not key.startswith(("__", "_abc_"))}
         fields = msgspec.structs.fields(thing) if hasattr(thing, "__struct_fields__") else ()
         return [name, *getattr(thing, "__bases__", ()), members, [one.default for one in fields]]
