@@ -14,7 +14,8 @@ _POST_CORNERS = 48  # enough to look round
 class Shape(NamedTuple):
     kind: Literal["floor", "patch", "wall", "block", "post"]
     corners: np.ndarray  # (corners, 2)
-    height: float | None  # None is tall
+    height: float | None = None  # None is tall
+    reflectance: float | list[float] = 1.0  # of all its sides, or of each
 
 
 def shapes(arena: Arena) -> list[Shape]:
@@ -23,7 +24,7 @@ def shapes(arena: Arena) -> list[Shape]:
     circle = np.column_stack([np.cos(turns), np.sin(turns)])
     posts = [Shape("post", post.radius * circle + (post.x, post.y), post.height) for post in arena.posts]
     floor, *solids = polygons(arena)
-    return [floor, *(Shape("patch", corners_of(patch), None) for patch in arena.patches), *solids, *posts]
+    return [floor, *(Shape("patch", corners_of(patch)) for patch in arena.patches), *solids, *posts]
 
 
 def polygons(arena: Arena) -> list[Shape]:
@@ -33,9 +34,9 @@ def polygons(arena: Arena) -> list[Shape]:
         neighbours[wall.start].append(wall.end)
         neighbours[wall.end].append(wall.start)
     return [
-        Shape("floor", np.array(arena.corners, float), None),
-        *(Shape("wall", _wall_corners(wall, neighbours), wall.height) for wall in arena.walls),
-        *(Shape("block", corners_of(block), block.height) for block in arena.blocks),
+        Shape("floor", np.array(arena.corners, float), None, arena.outline_reflectance),
+        *(Shape("wall", _wall_corners(wall, neighbours), wall.height, wall.reflectance) for wall in arena.walls),
+        *(Shape("block", corners_of(block), block.height, block.reflectance) for block in arena.blocks),
     ]
 
 

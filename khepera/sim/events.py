@@ -1,4 +1,4 @@
-"""What an arena's events make of it."""
+"""What changes in an arena during a run: its events, and the posts that wander."""
 
 from typing import Any
 
@@ -8,10 +8,11 @@ from msgspec.structs import asdict, replace
 from khepera.errors import SettingsError
 from khepera.settings.arena import Additions, Arena, Block, Event, Pose, Post, SunPatch, Wall
 from khepera.sim.geometry import Geometry
-from khepera.sim.wandering import check_places
 
 Thing = Wall | Block | Post | SunPatch
 _KINDS = Additions.__struct_fields__  # the arena's lists of things that have names
+_MEANDER = 0.5  # radians by which a post's heading drifts in a second
+_BERTH = 5.0  # mm that it keeps from what it meets
 
 
 def in_order(arena: Arena, radius: float) -> list[Event]:
@@ -20,7 +21,7 @@ def in_order(arena: Arena, radius: float) -> list[Event]:
     for event in events:
         try:
             geometry = Geometry(arena := after(event, arena))
-            check_places(arena.wanderers, geometry)
+            check_wanderers(arena.wanderers, geometry)
             if isinstance(event.carry, Pose):
                 check_room(geometry, event.carry, radius)
         except SettingsError as error:
@@ -35,22 +36,27 @@ def check_room(geometry: Geometry, pose: Pose, radius: float) -> None:
         )
 
 
+def check_wanderers(posts: list[Post], geometry: Geometry) -> None:
+    for post in posts:
+        if geometry.clearances(np.array([post.x, post.y]))[0] < post.radius:
+            raise SettingsError(f"The post at ({post.x:g}, {post.y:g}) has no room to wander. Move it onto open floor.")
+
+
 def after(event: Event, arena: Arena) -> Arena:
     changes: dict[str, Any]
     if event.add:
         changes = {kind: getattr(arena, kind) + getattr(event.add, kind) for kind in _KINDS}
-    elif event.remove == "lamp" and arena.lamp:  # Its place stays the goal.
-        changes = {"lamp": replace(arena.lamp, power=0.0)}
+    elif arena.lamp and "lamp" in (event.move, event.remove):  # One that goes out keeps its place, as the goal.
+        lamp = arena.lamp
+        changes = {"lamp": replace(lamp, x=event.to[0], y=event.to[1]) if event.to else replace(lamp, power=0.0)}
     elif event.remove is not None:
         gone = _named(event.remove, arena)
         changes = {kind: [thing for thing in getattr(arena, kind) if thing not in gone] for kind in _KINDS}
-    elif event.move == "lamp" and event.to and arena.lamp:
-        changes = {"lamp": replace(arena.lamp, x=event.to[0], y=event.to[1])}
-    elif event.move is not None and event.to:
+    elif event.move is not None:
         moved = _named(event.move, arena)
-        shift = event.to - np.mean([_middle(thing) for thing in moved], axis=0)
+        shift = np.subtract(event.to or 0, np.mean([_middle(thing) for thing in moved], axis=0)).tolist()
         changes = {
-            kind: [_shifted(thing, *shift.tolist()) if thing in moved else thing for thing in getattr(arena, kind)]
+            kind: [_shifted(thing, *shift) if thing in moved else thing for thing in getattr(arena, kind)]
             for kind in _KINDS
         }
     else:
@@ -84,3 +90,21 @@ def _shifted(thing: Thing, dx: float, dy: float) -> Thing:
         return replace(thing, outline=[(x + dx, y + dy) for x, y in thing.outline])
     x, y = _middle(thing).tolist()
     return replace(thing, x=x + dx, y=y + dy)
+
+
+def wander(
+    posts: list[Post], bodies: np.ndarray, geometry: Geometry, seconds: float, random: np.random.Generator
+) -> None:
+    """Each robot has its own copies of the posts, which turn away from it as they do from a wall."""
+
+    def room_at(places: np.ndarray) -> np.ndarray:
+        to_robots = np.hypot(places[:, 0] - bodies["x"], places[:, 1] - bodies["y"]) - bodies["radius"]
+        return np.minimum(geometry.clearances(places), to_robots)
+
+    for post, poses in zip(posts, bodies["wanderers"].swapaxes(0, 1), strict=False):
+        headings = poses[:, 2] + _MEANDER * np.sqrt(seconds) * random.standard_normal(len(poses))
+        stride = min(post.speed * seconds, post.radius)  # A longer one could cross a wall.
+        ahead = poses[:, :2] + stride * np.column_stack([np.cos(headings), np.sin(headings)])
+        free = room_at(ahead) > np.minimum(room_at(poses[:, :2]), post.radius + _BERTH)
+        poses[free, :2] = ahead[free]
+        poses[:, 2] = np.where(free, headings, random.uniform(-np.pi, np.pi, len(poses)))

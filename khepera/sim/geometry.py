@@ -1,94 +1,90 @@
-"""An arena's shapes, as arrays for the kernels. Lengths are in millimetres."""
+"""An arena's shapes, as arrays for the kernels. Lengths are in millimetres.
+
+A *surface* is a segment with a radius: a flat face has no radius, and a post no length. An array of surfaces has a row
+for each, with the ends (x0, y0, x1, y1) and then the columns that are named below.
+"""
 
 import math
 
 import numpy as np
 
 from khepera.errors import SettingsError
-from khepera.settings.arena import Arena, Block, Lamp, Post, Wall
+from khepera.settings.arena import Arena, Lamp, Post
 from khepera.settings.shapes import polygons
 from learning.jit import inner, kernel
 
+RADIUS, HEIGHT, REFLECTANCE = 4, 5, 6
 TALL = 1e9  # the height of whatever has none given: above any lamp
-ON_A_SURFACE = 1e-6  # A point this near a surface is on it, whatever the rounding.
+_ON_A_SURFACE = 1e-6  # A point this near a surface is on it, whatever the rounding.
 
 
 class Polygon:
-    def __init__(self, corners: np.ndarray) -> None:
-        self._faces, self._ends = _faces(corners, TALL), np.array([len(corners)])
+    def __init__(self, corners: np.ndarray, height: float | None = None, reflectance: float | list[float] = 1) -> None:
+        ends = np.hstack([corners, np.roll(corners, -1, axis=0)])
+        self.faces = np.column_stack(np.broadcast_arrays(*ends.T, 0.0, height or TALL, reflectance))
 
     def holds(self, points: np.ndarray) -> np.ndarray:
-        return on_floor(points.reshape(-1, 2), self._faces, self._ends).reshape(points.shape[:-1])
+        return _on_floor(_listed(points), self.faces, np.array([len(self.faces)])).reshape(points.shape[:-1])
+
+    def depth_of(self, lamp: Lamp) -> float:
+        """How far inside it is."""
+        point = np.array([[lamp.x, lamp.y]], float)
+        return float(_clearances(point, self.faces)[0] * (1 if self.holds(point)[0] else -1))
 
 
 class Geometry:
-    """`walls` has a row (x0, y0, x1, y1) for each flat face, and `posts` a row (x, y, radius).
-
-    Each row goes on with the height that casts shadows, and the reflectance. The edge of a table is among the `walls`,
-    but not `standing_walls`. Posts that wander are left out.
-    """
+    """The edge of a table is among the `surfaces`, but not the `standing` ones. Posts that wander are in neither."""
 
     def __init__(self, arena: Arena) -> None:
-        self._shapes = polygons(arena)
-        solids: list[Wall | Block] = [*arena.walls, *arena.blocks]
-        reflectances = [arena.outline_reflectance, *(solid.reflectance for solid in solids)]
-        faces = [
-            _faces(shape.corners, shape.height or TALL, reflectance)
-            for shape, reflectance in zip(self._shapes, reflectances, strict=True)
-        ]
-        self._outlines, self._ends = np.vstack(faces), np.cumsum([len(face) for face in faces])
-        self.low, self.high = self._shapes[0].corners.min(axis=0), self._shapes[0].corners.max(axis=0)
-        self.posts = post_rows([post for post in arena.posts if not post.speed])
+        floor, *solids = (Polygon(shape.corners, shape.height, shape.reflectance) for shape in polygons(arena))
+        self._outlines = np.vstack([polygon.faces for polygon in (floor, *solids)])
+        self._ends = np.cumsum([len(polygon.faces) for polygon in (floor, *solids)])
+        self.low, self.high = floor.faces[:, :2].min(axis=0), floor.faces[:, :2].max(axis=0)
+        middles, posts = [], post_surfaces([post for post in arena.posts if not post.speed])
         for lamp in arena.lamps:
-            self._check(lamp, faces)
+            _check_lamp(lamp, floor, solids[len(arena.walls) :], posts)
             # A lamp within a wall's thickness is mounted on it, and only the wall's middle casts a shadow.
-            for index, wall in enumerate(arena.walls, 1):
-                if _holds(faces[index], lamp):
-                    faces[index][:, 4] = 0
-                    faces.append(np.array([[*wall.start, *wall.end, wall.height or TALL, wall.reflectance]]))
-        self.walls = np.vstack(faces)
-        self.standing_walls = self.walls[0 if arena.walled else len(faces[0]) :]
+            for wall, solid in zip(arena.walls, solids, strict=False):
+                if solid.depth_of(lamp) >= _ON_A_SURFACE:
+                    solid.faces[:, HEIGHT] = 0
+                    middles.append([*wall.start, *wall.end, 0, wall.height or TALL, wall.reflectance])
+        self.surfaces = np.vstack([floor.faces, *(solid.faces for solid in solids), *middles, posts])
+        self.standing = self.surfaces[0 if arena.walled else len(floor.faces) :]
 
     def clearances(self, points: np.ndarray) -> np.ndarray:
         """The distance from each point to the nearest surface, which is negative inside a solid or outside."""
-        points = np.ascontiguousarray(points, float).reshape(-1, 2)
-        gaps = clearances(points, self.walls, self.posts)
-        return np.where(on_floor(points, self._outlines, self._ends), gaps, -np.abs(gaps))
+        gaps = _clearances(points := _listed(points), self.surfaces)
+        return np.where(_on_floor(points, self._outlines, self._ends), gaps, -np.abs(gaps))
 
-    def _check(self, lamp: Lamp, faces: list[np.ndarray]) -> None:
-        point = np.array([[lamp.x, lamp.y]], float)
-        on_outline = clearances(point, faces[0], self.posts[:0])[0] < ON_A_SURFACE
-        buried = clearances(point, faces[0][:0], self.posts[self.posts[:, 3] >= lamp.height])[0] < 0 or any(
-            shape.kind == "block" and face[0, 4] >= lamp.height and _holds(face, lamp)
-            for shape, face in zip(self._shapes, faces, strict=False)
+
+def post_surfaces(posts: list[Post]) -> np.ndarray:
+    rows = [[post.x, post.y, post.x, post.y, post.radius, post.height or TALL, post.reflectance] for post in posts]
+    return np.array(rows, float).reshape(-1, REFLECTANCE + 1)
+
+
+def _listed(points: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(points, float).reshape(-1, 2)
+
+
+def _check_lamp(lamp: Lamp, floor: Polygon, blocks: list[Polygon], posts: np.ndarray) -> None:
+    in_post = _clearances(np.array([[lamp.x, lamp.y]], float), posts[posts[:, HEIGHT] >= lamp.height])[0] < 0
+    in_block = any(block.faces[0, HEIGHT] >= lamp.height and block.depth_of(lamp) >= _ON_A_SURFACE for block in blocks)
+    if in_post or in_block or floor.depth_of(lamp) <= -_ON_A_SURFACE:
+        raise SettingsError(
+            f"The lamp at ({lamp.x:g}, {lamp.y:g}) is outside the arena or inside a post or block, so it lights "
+            "nothing. Move it onto the open floor."
         )
-        if buried or not (on_outline or _holds(faces[0], lamp)):
-            raise SettingsError(
-                f"The lamp at ({lamp.x:g}, {lamp.y:g}) is outside the arena or inside a post or block, so it lights "
-                "nothing. Move it onto the open floor."
-            )
-
-
-def post_rows(posts: list[Post]) -> np.ndarray:
-    rows = [[post.x, post.y, post.radius, post.height or TALL, post.reflectance] for post in posts]
-    return np.array(rows, float).reshape(-1, 5)
-
-
-def _faces(corners: np.ndarray, height: float, reflectance: float | list[float] = 1.0) -> np.ndarray:
-    sides = np.ones(len(corners))
-    return np.column_stack([corners, np.roll(corners, -1, axis=0), sides * height, sides * reflectance])
-
-
-def _holds(faces: np.ndarray, lamp: Lamp) -> bool:
-    """Whether the lamp is inside this polygon, and not just on it."""
-    point = np.array([[lamp.x, lamp.y]], float)
-    inside = Polygon(faces[:, :2]).holds(point)[0]
-    return bool(inside and clearances(point, faces, np.empty((0, 4)))[0] >= ON_A_SURFACE)
 
 
 @inner
-def from_segment(x: float, y: float, along_x: float, along_y: float) -> tuple[float, float]:
-    """The vector to a point from the nearest point of the segment that runs from the origin to `along`."""
+def ends_of(rows: np.ndarray, row: int) -> tuple[float, float, float, float]:
+    return rows[row, 0], rows[row, 1], rows[row, 2], rows[row, 3]
+
+
+@inner
+def from_segment(x: float, y: float, x0: float, y0: float, x1: float, y1: float) -> tuple[float, float]:
+    """The vector to a point from the nearest point of a segment."""
+    x, y, along_x, along_y = x - x0, y - y0, x1 - x0, y1 - y0
     share = (x * along_x + y * along_y) / (along_x * along_x + along_y * along_y + 1e-12)
     share = 0.0 if share < 0.0 else 1.0 if share > 1.0 else share
     return x - share * along_x, y - share * along_y
@@ -97,21 +93,15 @@ def from_segment(x: float, y: float, along_x: float, along_y: float) -> tuple[fl
 @inner
 def squared_gap(x: float, y: float, x0: float, y0: float, x1: float, y1: float) -> float:
     """From a point to a segment."""
-    x, y = from_segment(x - x0, y - y0, x1 - x0, y1 - y0)
+    x, y = from_segment(x, y, x0, y0, x1, y1)
     return x * x + y * y
 
 
 @inner
-def passes_near(
-    x0: float, y0: float, x1: float, y1: float, margin: float, walls: np.ndarray, posts: np.ndarray, surface: int
-) -> bool:
-    """Whether a segment comes within `margin` of a surface. Surfaces are numbered through the walls, then the posts."""
-    if surface >= len(walls):
-        post = surface - len(walls)
-        margin += posts[post, 2]
-        return squared_gap(posts[post, 0], posts[post, 1], x0, y0, x1, y1) < margin * margin
-    a_x, a_y, b_x, b_y = walls[surface, 0], walls[surface, 1], walls[surface, 2], walls[surface, 3]
-    along_x, along_y, limit = x1 - x0, y1 - y0, margin * margin
+def passes_near(x0: float, y0: float, x1: float, y1: float, margin: float, surfaces: np.ndarray, surface: int) -> bool:
+    """Whether a segment comes within `margin` of a surface."""
+    a_x, a_y, b_x, b_y = ends_of(surfaces, surface)
+    along_x, along_y, limit = x1 - x0, y1 - y0, (margin + surfaces[surface, RADIUS]) ** 2
     side_a, side_b = along_x * (a_y - y0) - along_y * (a_x - x0), along_x * (b_y - y0) - along_y * (b_x - x0)
     aside = limit * (along_x * along_x + along_y * along_y)
     if side_a * side_b > 0.0 and side_a * side_a > aside and side_b * side_b > aside:
@@ -128,25 +118,20 @@ def passes_near(
 
 
 @kernel
-def clearances(points: np.ndarray, walls: np.ndarray, posts: np.ndarray) -> np.ndarray:
-    """The distance from each point to the nearest surface."""
+def _clearances(points: np.ndarray, surfaces: np.ndarray) -> np.ndarray:
     gaps = np.empty(len(points))
     for index in range(len(points)):
-        x, y, nearest = points[index, 0], points[index, 1], TALL * TALL
-        for wall in range(len(walls)):
-            squared = squared_gap(x, y, walls[wall, 0], walls[wall, 1], walls[wall, 2], walls[wall, 3])
-            nearest = squared if squared < nearest else nearest
-        nearest = math.sqrt(nearest)
-        for post in range(len(posts)):
-            dx, dy = x - posts[post, 0], y - posts[post, 1]
-            gap = math.sqrt(dx * dx + dy * dy) - posts[post, 2]
+        nearest = TALL
+        for surface in range(len(surfaces)):
+            squared = squared_gap(points[index, 0], points[index, 1], *ends_of(surfaces, surface))
+            gap = math.sqrt(squared) - surfaces[surface, RADIUS]
             nearest = gap if gap < nearest else nearest
         gaps[index] = nearest
     return gaps
 
 
 @kernel
-def on_floor(points: np.ndarray, faces: np.ndarray, ends: np.ndarray) -> np.ndarray:
+def _on_floor(points: np.ndarray, faces: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """Whether each point is inside the first polygon and outside the others. Each one's faces stop at its `ends`."""
     free = np.empty(len(points), np.bool_)
     for index in range(len(points)):
@@ -154,7 +139,7 @@ def on_floor(points: np.ndarray, faces: np.ndarray, ends: np.ndarray) -> np.ndar
         for polygon in range(len(ends)):
             inside = False
             for face in range(first, ends[polygon]):
-                x0, y0, x1, y1 = faces[face, 0], faces[face, 1], faces[face, 2], faces[face, 3]
+                x0, y0, x1, y1 = ends_of(faces, face)
                 if (y0 > y) != (y1 > y) and x < x0 + (y - y0) * (x1 - x0) / (y1 - y0):
                     inside = not inside
             first, free[index] = ends[polygon], inside == (polygon == 0)

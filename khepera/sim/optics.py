@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from khepera.sim.geometry import squared_gap
+from khepera.sim.geometry import HEIGHT, RADIUS, REFLECTANCE, ends_of, squared_gap
 from khepera.sim.nearby import MAY_SHADE, WITHIN_REACH, Nearby, listed
 from learning._numba.lanes import LANES, Lanes, if_less, load, spread, sqrt, store
 from learning._numba.powers import exp2, log2
@@ -27,6 +27,7 @@ _OFF_THE_WALL = 0.05  # mm, so that rounding cannot put a point of a wall in its
 _TOUCHING = 1e-5  # A surface that is this share of the way short of the lamp carries it, and casts no shadow.
 
 Pose = tuple[float, float, float, float]  # x, y, and the heading's cosine and sine
+Surface = tuple[float, float, float, float, float]  # the ends in the robot's frame, and the radius
 Rays = tuple[Lanes, Lanes, Lanes, Lanes]  # origins and unit directions
 
 
@@ -47,39 +48,25 @@ def echoes(body: Any, pose: Pose, layout: np.ndarray, grid: Nearby, hits: np.nda
 
     `hits` is room for the rays' lengths, and then for the reflectances of what they hit.
     """
-    walls, posts, reach, seen = grid.walls, grid.posts, body["radius"] + body["reach"], False
+    surfaces, seen = grid.surfaces, False
     for ray in range(RAYS):
         store(hits, ray * LANES, spread(np.float32(_FAR)))
-    first, last = listed(grid, body["x"], body["y"], WITHIN_REACH)
-    for entry in range(first, last):
-        wall = grid.surfaces[entry]
-        if wall < len(walls):
-            x0, y0, x1, y1 = walls[wall, 0], walls[wall, 1], walls[wall, 2], walls[wall, 3]
-            if squared_gap(body["x"], body["y"], x0, y0, x1, y1) < reach * reach:
-                seen, start, end = True, _seen_from(pose, x0, y0), _seen_from(pose, x1, y1)
-                shade = walls[wall, 5]
-                for ray in range(RAYS):
-                    _hit(hits, ray, _to_wall(_rays(body, layout, ray), start, end, load(hits, ray * LANES)), shade)
-        else:
-            post = wall - len(walls)
-            (x, y), radius = _seen_from(pose, posts[post, 0], posts[post, 1]), posts[post, 2]
-            if x * x + y * y < (reach + radius) * (reach + radius):
-                seen, shade = True, posts[post, 4]
-                for ray in range(RAYS):
-                    _hit(hits, ray, _to_post(_rays(body, layout, ray), x, y, radius, load(hits, ray * LANES)), shade)
+    for entry in range(*listed(grid, body["x"], body["y"], WITHIN_REACH)):
+        row = grid.entries[entry]
+        reach = body["radius"] + body["reach"] + surfaces[row, RADIUS]
+        if squared_gap(body["x"], body["y"], *ends_of(surfaces, row)) < reach * reach:
+            seen, surface = True, _surface_from(pose, surfaces, row)
+            for ray in range(RAYS):
+                before, at = load(hits, ray * LANES), (RAYS + ray) * LANES
+                nearest = _cast(_rays(body, layout, ray), surface, before)
+                store(hits, at, if_less(nearest, before, surfaces[row, REFLECTANCE], load(hits, at)))
+                store(hits, ray * LANES, nearest)
     total = spread(np.float32(0))
     for ray in range(RAYS if seen else 0):
         distance = load(hits, ray * LANES)
         echo = exp2(body["falloff"] * (_LOG2_OF_20 - log2(distance + body["setback"])))
         total = total + if_less(distance, body["reach"], echo * load(hits, (RAYS + ray) * LANES), 0.0)
     return total * (1 / RAYS)
-
-
-@inner
-def _hit(hits: np.ndarray, ray: int, nearest: Lanes, reflectance: float) -> None:
-    at = (RAYS + ray) * LANES
-    store(hits, at, if_less(nearest, load(hits, ray * LANES), reflectance, load(hits, at)))
-    store(hits, ray * LANES, nearest)
 
 
 @inner
@@ -108,20 +95,15 @@ def reflections(body: Any, pose: Pose, layout: np.ndarray, grid: Nearby) -> Lane
 @inner
 def _first_surface(pose: Pose, rays: Rays, grid: Nearby) -> tuple[Rays, Lanes]:
     """Where each ray ends, with the normal there, and the reflectance. A ray that hits nothing has none."""
-    (x, y, dx, dy), walls, posts = rays, grid.walls, grid.posts
+    x, y, dx, dy = rays
     nearest, reflectance, normal_x, normal_y = spread(np.float32(_FAR)), spread(np.float32(0)), dx, dy
-    for wall in range(len(walls)):
-        start, end = _seen_from(pose, walls[wall, 0], walls[wall, 1]), _seen_from(pose, walls[wall, 2], walls[wall, 3])
-        distance = _to_wall(rays, start, end, nearest)
-        normal_x = if_less(distance, nearest, start[1] - end[1], normal_x)
-        normal_y = if_less(distance, nearest, end[0] - start[0], normal_y)
-        reflectance, nearest = if_less(distance, nearest, walls[wall, 5], reflectance), distance
-    for post in range(len(posts)):
-        post_x, post_y = _seen_from(pose, posts[post, 0], posts[post, 1])
-        distance = _to_post(rays, post_x, post_y, posts[post, 2], nearest)
-        normal_x = if_less(distance, nearest, x + distance * dx - post_x, normal_x)
-        normal_y = if_less(distance, nearest, y + distance * dy - post_y, normal_y)
-        reflectance, nearest = if_less(distance, nearest, posts[post, 4], reflectance), distance
+    for row in range(len(grid.surfaces)):
+        x0, y0, x1, y1, radius = surface = _surface_from(pose, grid.surfaces, row)
+        distance = _cast(rays, surface, nearest)
+        # A face has only the first term, and a post only the second.
+        normal_x = if_less(distance, nearest, y0 - y1 + radius * (x + distance * dx - x0), normal_x)
+        normal_y = if_less(distance, nearest, x1 - x0 + radius * (y + distance * dy - y0), normal_y)
+        reflectance, nearest = if_less(distance, nearest, grid.surfaces[row, REFLECTANCE], reflectance), distance
     length = sqrt(normal_x * normal_x + normal_y * normal_y + 1e-18)
     length = if_less(normal_x * dx + normal_y * dy, 0.0, length, 0.0 - length)
     nearest = nearest - _OFF_THE_WALL
@@ -137,21 +119,13 @@ def _lamplight(body: Any, pose: Pose, points: Rays, grid: Nearby, on_walls: bool
     distance = sqrt(to_x * to_x + to_y * to_y + 1e-18)
     to_x, to_y = to_x / distance, to_y / distance
 
-    walls, posts, rays = grid.walls, grid.posts, (x, y, to_x, to_y)
     lit, far = spread(np.float32(1)), spread(np.float32(_FAR))
-    first, last = (grid.firsts[-1], len(grid.surfaces)) if on_walls else listed(grid, body["x"], body["y"], MAY_SHADE)
+    first, last = (grid.firsts[-1], len(grid.entries)) if on_walls else listed(grid, body["x"], body["y"], MAY_SHADE)
     for entry in range(first, last):
-        wall = grid.surfaces[entry]
-        if wall < len(walls):
-            start = _seen_from(pose, walls[wall, 0], walls[wall, 1])
-            free = _to_wall(rays, start, _seen_from(pose, walls[wall, 2], walls[wall, 3]), far)
-            height = walls[wall, 4]
-        else:
-            post = wall - len(walls)
-            post_x, post_y = _seen_from(pose, posts[post, 0], posts[post, 1])
-            free, height = _to_post(rays, post_x, post_y, posts[post, 2], far), posts[post, 3]
+        row = grid.entries[entry]
+        free = _cast((x, y, to_x, to_y), _surface_from(pose, grid.surfaces, row), far)
         # A ray climbs from the sensor to the lamp, and is below the obstacle's top for this share of its way.
-        below = (height - SENSOR_HEIGHT) / (body["lamp_height"] - SENSOR_HEIGHT)
+        below = (grid.surfaces[row, HEIGHT] - SENSOR_HEIGHT) / (body["lamp_height"] - SENSOR_HEIGHT)
         lit = if_less(free, distance * (below if below < 1 - _TOUCHING else 1 - _TOUCHING), 0.0, lit)
 
     facing = to_x * looks_x + to_y * looks_y
@@ -170,6 +144,13 @@ def _seen_from(pose: Pose, x: float, y: float) -> tuple[float, float]:
 
 
 @inner
+def _surface_from(pose: Pose, surfaces: np.ndarray, row: int) -> Surface:
+    x0, y0, x1, y1 = ends_of(surfaces, row)
+    (x0, y0), (x1, y1) = _seen_from(pose, x0, y0), _seen_from(pose, x1, y1)
+    return x0, y0, x1, y1, surfaces[row, RADIUS]
+
+
+@inner
 def _rays(body: Any, layout: np.ndarray, ray: int) -> Rays:
     radius = body["radius"] - RECESS
     x, y, at = radius * load(layout, 0), radius * load(layout, LANES), (2 + 2 * ray) * LANES
@@ -177,22 +158,18 @@ def _rays(body: Any, layout: np.ndarray, ray: int) -> Rays:
 
 
 @inner
-def _to_wall(rays: Rays, start: tuple[float, float], end: tuple[float, float], nearest: Lanes) -> Lanes:
-    """The distance to the wall, for the rays that meet it before `nearest`."""
-    x, y, dx, dy = rays
-    along_x, along_y, to_x, to_y = end[0] - start[0], end[1] - start[1], start[0] - x, start[1] - y
-    inverse = 1.0 / (dx * along_y - dy * along_x)
-    distance, share = (to_x * along_y - to_y * along_x) * inverse, (to_x * dy - to_y * dx) * inverse
+def _cast(rays: Rays, surface: Surface, nearest: Lanes) -> Lanes:
+    """The distance to the surface, for the rays that meet it before `nearest`."""
+    (x, y, dx, dy), (x0, y0, x1, y1, radius) = rays, surface
+    to_x, to_y = x0 - x, y0 - y
+    aside = to_x * dy - to_y * dx
+    if radius > 0:
+        ahead = to_x * dx + to_y * dy
+        distance = ahead - sqrt(radius * radius - aside * aside)  # NaN for a ray that misses
+        distance = if_less(distance, 0.0, 0.0, distance)
+        return if_less(0.0, ahead, if_less(distance, nearest, distance, nearest), nearest)
+    inverse = 1.0 / (dx * (y1 - y0) - dy * (x1 - x0))
+    distance, share = (to_x * (y1 - y0) - to_y * (x1 - x0)) * inverse, aside * inverse
     # A parallel ray gives infinity or NaN, and neither is less than `nearest`.
     nearer = if_less(distance, 0.0, nearest, if_less(distance, nearest, distance, nearest))
     return if_less(share * (1.0 - share), 0.0, nearest, nearer)
-
-
-@inner
-def _to_post(rays: Rays, post_x: float, post_y: float, radius: float, nearest: Lanes) -> Lanes:
-    x, y, dx, dy = rays
-    to_x, to_y = post_x - x, post_y - y
-    ahead, aside = to_x * dx + to_y * dy, to_x * dy - to_y * dx
-    distance = ahead - sqrt(radius * radius - aside * aside)  # NaN for a ray that misses
-    distance = if_less(distance, 0.0, 0.0, distance)
-    return if_less(0.0, ahead, if_less(distance, nearest, distance, nearest), nearest)

@@ -1,7 +1,6 @@
 """Kernels that move round robots among walls and posts, and read their sensors.
 
-Lengths are in mm and angles in radians, counter-clockwise. A robot is one record of `body_dtype`, which also holds the
-lamp that is lit in its trial, and where the posts that wander are in it.
+Lengths are in mm and angles in radians, counter-clockwise. A *body* is one robot's record, from `body.py`.
 """
 
 import math
@@ -9,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from khepera.settings.arena import MAX_WANDERERS
-from khepera.sim.geometry import from_segment
+from khepera.sim.geometry import RADIUS, ends_of, from_segment
 from khepera.sim.nearby import WITHIN_REACH, Nearby, listed
 from khepera.sim.optics import LAYOUT_SIZE, RAYS, echoes, glows, lay_out, reflections
 from learning._numba.lanes import LANES, store
@@ -22,36 +20,6 @@ _PUSHES = 4  # out of the surfaces that a substep ran into. A robot that is stil
 _SKIN = 1e-6  # mm that a robot is kept off a surface, against rounding
 _TETHER_HEIGHT = 500.0  # mm above the floor, from which it hangs
 _DRAG = 0.3  # share of the rim's friction that twists the robot, against the grip of its wheels. It is a guess.
-
-
-def body_dtype(sensors: int, floor_sensors: int = 0) -> np.dtype:
-    scalars = (
-        "x y heading radius base lag slip friction mm_per_pulse strength setback falloff cutoff reach ceiling quantum "
-        "noise signal_noise delay dropouts light_strength light_falloff focus saturated light_noise "
-        "lamp_x lamp_y lamp_height lamp_power held"
-    )
-    per_wheel = "speed pending counter wheel_size"
-    per_sensor = "gain floor light_gain dark room_light"
-    return np.dtype(
-        [
-            ("random", "u8"),
-            *((name, "f8") for name in scalars.split()),
-            *((name, "f8", (2,)) for name in per_wheel.split()),
-            *((name, "f8", (sensors,)) for name in per_sensor.split()),
-            *((name, "f8", (floor_sensors,)) for name in ("down_drop", "down_echo", "down_noise")),
-            ("down_place", "f8", (floor_sensors, 2)),
-            # A shaded lamp lights the directions whose dot product with `beam` is at least `beam_edge`.
-            ("beam", "f8", (2,)),
-            ("beam_edge", "f8"),
-            ("wanderer_count", "i8"),
-            ("wanderers", "f8", (MAX_WANDERERS, 3)),  # x, y and heading
-            # Unit vectors in the robot's own frame.
-            ("place", "f4", (sensors, 2)),
-            ("ray", "f4", (sensors, RAYS, 2)),
-            *((name, "?") for name in ("touched", "fallen", "delayed", "swapped", "rises")),
-        ],
-        align=True,
-    )
 
 
 @inner
@@ -76,24 +44,19 @@ def _normal(word: np.uint64) -> float:
 
 @inner
 def _bring_wanderers(body: Any, grid: Nearby) -> None:
-    """They are the grid's first posts, and stand elsewhere for each robot."""
+    """They are the grid's first surfaces, and stand elsewhere for each robot."""
     for post in range(body["wanderer_count"]):
-        grid.posts[post, 0], grid.posts[post, 1] = body["wanderers"][post, 0], body["wanderers"][post, 1]
+        for column in range(4):
+            grid.surfaces[post, column] = body["wanderers"][post, column % 2]
 
 
 @inner
 def _nearest(x: float, y: float, limit: float, grid: Nearby) -> tuple[float, float, float]:
     """The distance to the nearest surface, if it is under `limit`, and the unit vector away from it."""
-    walls, posts, away_x, away_y = grid.walls, grid.posts, 0.0, 0.0
-    first, last = listed(grid, x, y, WITHIN_REACH)
-    for entry in range(first, last):
-        wall = grid.surfaces[entry]
-        if wall < len(walls):
-            x0, y0, radius = walls[wall, 0], walls[wall, 1], 0.0
-            dx, dy = from_segment(x - x0, y - y0, walls[wall, 2] - x0, walls[wall, 3] - y0)
-        else:
-            post = wall - len(walls)
-            dx, dy, radius = x - posts[post, 0], y - posts[post, 1], posts[post, 2]
+    away_x, away_y = 0.0, 0.0
+    for entry in range(*listed(grid, x, y, WITHIN_REACH)):
+        dx, dy = from_segment(x, y, *ends_of(grid.surfaces, grid.entries[entry]))
+        radius = grid.surfaces[grid.entries[entry], RADIUS]
         if dx * dx + dy * dy < (limit + radius) * (limit + radius):
             distance = math.sqrt(dx * dx + dy * dy) + 1e-12
             limit, away_x, away_y = distance - radius, dx / distance, dy / distance
@@ -191,16 +154,20 @@ def drag(bodies: np.ndarray, x: float, y: float, pull: float, twist: float, seco
 
 
 @kernel
-def gaps_to(bodies: np.ndarray, x: float, y: float, gaps: np.ndarray) -> None:
-    """Fill in the distance from each rim to the point. Judges ask at every step, where NumPy's calls would add up."""
+def gaps_to(bodies: np.ndarray, points: np.ndarray, gaps: np.ndarray) -> None:
+    """Fill in the distance from each rim to each point. Judges ask at every step, where NumPy's calls would add up."""
     for index in range(len(bodies)):
-        dx, dy = bodies[index]["x"] - x, bodies[index]["y"] - y
-        gaps[index] = math.sqrt(dx * dx + dy * dy) - bodies[index]["radius"]
+        for point in range(len(points)):
+            dx, dy = bodies[index]["x"] - points[point, 0], bodies[index]["y"] - points[point, 1]
+            gaps[index, point] = math.sqrt(dx * dx + dy * dy) - bodies[index]["radius"]
 
 
 @kernel
-def sense(bodies: np.ndarray, grid: Nearby, proximity: np.ndarray, light: np.ndarray) -> None:
-    """Fill in each robot's raw readings. All have their sensors placed and aimed like the first one's."""
+def sense(bodies: np.ndarray, grid: Nearby, proximity: np.ndarray, light: np.ndarray, reflected: float | None) -> None:
+    """Fill in each robot's raw readings. All have their sensors placed and aimed like the first one's.
+
+    `reflected` is the arena's `reflected_light`. With None in place of 0, that part is not even compiled.
+    """
     layout, hits = np.empty(LAYOUT_SIZE, np.float32), np.zeros(2 * RAYS * LANES, np.float32)
     echo, glow, normals = np.empty(LANES, np.float32), np.empty(LANES, np.float32), np.empty(2 * LANES)
     sensors = len(bodies[0]["gain"]) if len(bodies) else 0
@@ -212,7 +179,10 @@ def sense(bodies: np.ndarray, grid: Nearby, proximity: np.ndarray, light: np.nda
             pose = body["x"], body["y"], math.cos(body["heading"]), math.sin(body["heading"])
             _bring_wanderers(body, grid)
             store(echo, 0, echoes(body, pose, layout, grid, hits))
-            store(glow, 0, glows(body, pose, layout, grid))
+            lamplight = glows(body, pose, layout, grid)
+            if reflected is not None:
+                lamplight = lamplight + reflected * reflections(body, pose, layout, grid)
+            store(glow, 0, lamplight)
             _draw(body, 2 * LANES if count > LANES // 2 else LANES, normals)
             strength, cutoff, quantum, ceiling = body["strength"], body["cutoff"], body["quantum"], body["ceiling"]
             least_noise, signal_noise, light_noise = body["noise"], body["signal_noise"], body["light_noise"]
@@ -227,20 +197,3 @@ def sense(bodies: np.ndarray, grid: Nearby, proximity: np.ndarray, light: np.nda
                 reading = body["dark"][sensor] - body["light_gain"][sensor] * (power * glow[lane] + room_light[sensor])
                 reading = min(max(max(reading, body["saturated"]) + light_noise * normals[count + lane], 0.0), ceiling)
                 light[index, sensor] = np.rint(ceiling - reading if body["rises"] else reading)
-
-
-@kernel
-def reflect(bodies: np.ndarray, grid: Nearby, share: float) -> None:
-    """Add to each sensor's `room_light` this share of the lamp's light on the surfaces that it sees."""
-    layout, glow = np.empty(LAYOUT_SIZE, np.float32), np.empty(LANES, np.float32)
-    sensors = len(bodies[0]["gain"]) if len(bodies) else 0
-    for first in range(0, sensors, LANES):
-        count = min(LANES, sensors - first)
-        lay_out(bodies[0], first, count, layout)
-        for index in range(len(bodies)):
-            body = bodies[index]
-            pose = body["x"], body["y"], math.cos(body["heading"]), math.sin(body["heading"])
-            _bring_wanderers(body, grid)
-            store(glow, 0, reflections(body, pose, layout, grid))
-            for lane in range(count):
-                body["room_light"][first + lane] += share * body["lamp_power"] * body["light_strength"] * glow[lane]

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from khepera.settings import Arena, Lamp
-from khepera.sim.geometry import TALL, Geometry, post_rows
+from khepera.sim.geometry import Geometry, post_surfaces
 from khepera.sim.nearby import Nearby, nearby
 from khepera.sim.ways import Ways, WaysTo
 
@@ -26,17 +26,17 @@ class Site:
         self.grid = self.grid_for(arena.lamps)
 
     def grid_for(self, lamps: list[Lamp]) -> Nearby:
-        geometry, points = self.geometry, np.array([[lamp.x, lamp.y] for lamp in lamps], float)
-        box, reach = np.array([geometry.low, geometry.high]), max(self._reach, self._radius)
-        posts = np.vstack([post_rows(self._arena.wanderers), geometry.posts])
-        extents = posts.copy()
-        extents[: len(self._arena.wanderers), 2] = TALL  # A post that wanders may matter anywhere.
-        return nearby(geometry.standing_walls, extents, box, self._radius, reach, points)._replace(posts=posts)
+        geometry, wanderers = self.geometry, self._arena.wanderers
+        surfaces, box = (
+            np.vstack([post_surfaces(wanderers), geometry.standing]),
+            np.array([geometry.low, geometry.high]),
+        )
+        points = np.array([[lamp.x, lamp.y] for lamp in lamps], float)
+        return nearby(surfaces, box, self._radius, max(self._reach, self._radius), points, len(wanderers))
 
     def roomy(self, points: np.ndarray) -> np.ndarray:
-        return self.geometry.clearances(points) > self._radius + (
-            _START_CLEARANCE if self._arena.walled else _EDGE_CLEARANCE
-        )
+        margin = _START_CLEARANCE if self._arena.walled else _EDGE_CLEARANCE
+        return self.geometry.clearances(points) > self._radius + margin
 
     @functools.cached_property
     def to_lamp(self) -> WaysTo:

@@ -5,18 +5,14 @@ from collections import deque
 from collections.abc import Callable
 
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from khepera.errors import SettingsError
-from khepera.robot.dialects import dialect_named
-from khepera.settings import Arena, Lamp, RobotModel
-from khepera.settings.arena import Event, Pose, Post
-from khepera.settings.robot import ProximitySensors
-from khepera.sim import events, physics, wandering
-from khepera.sim.daylight import Sky
-from khepera.sim.floor import Floor
+from khepera.settings.arena import Arena, Event, Lamp, Pose, Post
+from khepera.sim import events, physics
+from khepera.sim.body import build_unit
 from khepera.sim.site import ARRIVAL_GAP, START_DISTANCE, site_of
+from khepera.sim.surroundings import Surroundings
 
 __all__ = ["ARRIVAL_GAP", "START_DISTANCE", "World", "build_unit"]
 
@@ -24,70 +20,6 @@ _START_ATTEMPTS = 20_000  # Where none of this many places will do, there is as 
 _ROUNDING = 1e-6  # seconds by which a sum of periods may be out
 _NUDGE_GAP = 2.0  # mm that are left between a robot and what was put in its place
 EVERY_ROBOT = slice(None)
-
-
-def build_unit(model: RobotModel, seed: int) -> np.ndarray:
-    """One robot of a model, with the gains, floors and wheels that the seed gives it."""
-    dialect = dialect_named(model.dialect)
-    sensors = dialect.ring
-    if len(model.places) != sensors:
-        raise SettingsError(f"This robot has {sensors} sensors. Give `robot.places` an entry for each.")
-    random = np.random.default_rng([seed, 0])
-    wheels, proximity, light = model.wheels, _with_curve(model.proximity), model.light
-
-    def around(middle: float, spread: float) -> np.ndarray:
-        return middle + spread * random.uniform(-1, 1, sensors)
-
-    def unit_vectors(degrees: np.ndarray) -> np.ndarray:
-        return np.stack([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))], axis=-1)
-
-    fields = {
-        "radius": model.radius,
-        "mm_per_pulse": dialect.mm_per_pulse,
-        "place": unit_vectors(np.array(model.places)),
-        "ray": unit_vectors(np.add.outer(model.directions, np.linspace(-1, 1, physics.RAYS) * proximity.cone)),
-        "wheel_size": 1 + np.array([0.5, -0.5]) * wheels.mismatch * random.uniform(-1, 1),
-        "gain": around(1, proximity.gain_spread),
-        "floor": proximity.floor[0] + (proximity.floor[1] - proximity.floor[0]) * random.random(sensors),
-        "light_gain": around(1, light.gain_spread),
-        "dark": around(light.dark, light.dark_spread),
-        "light_strength": light.strength,
-        "light_falloff": light.falloff,
-        "light_noise": light.noise,
-        "focus": light.focus,
-        "rises": light.rises,
-        "saturated": light.saturated,
-    }
-    fields["base"] = wheels.base * (1 + wheels.base_error * random.uniform(-1, 1))
-    for name in ("lag", "slip", "friction", "delayed", "swapped"):
-        fields[name] = getattr(wheels, name)
-    for name in ("strength", "setback", "falloff", "cutoff", "reach", "ceiling", "quantum", "noise", "signal_noise"):
-        fields[name] = getattr(proximity, name)
-    fields |= {"delay": proximity.delay, "dropouts": proximity.dropouts}
-    floor_sensors = dialect.sensors - sensors
-    if floor_sensors:
-        if not (down := model.floor_sensors) or len(down.places) != floor_sensors:
-            raise SettingsError(f"This robot has {floor_sensors} floor sensors. List `robot.floor_sensors.places`.")
-        echo = (down.white - down.drop) * (1 + down.gain_spread * random.uniform(-1, 1, floor_sensors))
-        fields |= {"down_place": down.places, "down_drop": down.drop, "down_echo": echo, "down_noise": down.noise}
-    unit = np.zeros(1, physics.body_dtype(sensors, floor_sensors))
-    for name, value in fields.items():
-        unit[name] = value
-    unit["floor"][0, proximity.dead] = -np.inf
-    unit["light_gain"][0, light.dead] = 0
-    return unit
-
-
-def _with_curve(sensors: ProximitySensors) -> ProximitySensors:
-    """With a `range`, a wall straight ahead reads full scale at an eighth of it, and nothing at all of it."""
-    if sensors.range is None:
-        return sensors
-    setback, reach = sensors.range / 3, 2 * sensors.range
-    slants = np.cos(np.radians(np.linspace(-1, 1, physics.RAYS) * sensors.cone))
-    lengths = np.outer([sensors.range / 8, sensors.range], 1 / slants)
-    near, far = ((lengths < reach) * (20 / (lengths + setback)) ** sensors.falloff).mean(axis=1)
-    strength = sensors.ceiling / (near - far)
-    return replace(sensors, strength=strength, setback=setback, cutoff=strength * far, reach=reach)
 
 
 class World:
@@ -99,7 +31,6 @@ class World:
         self._reach, self._delay, self._dropouts = (float(unit[name][0]) for name in ("reach", "delay", "dropouts"))
         self._echoes: deque[tuple[float, np.ndarray]] = deque()  # late readings, each with when it is due
         self._wanderers: list[Post] = []
-        self._lamps: list[Lamp] = []
         self.bodies = np.repeat(unit, count)
         self._furnish(self.arena)
         self._events = events.in_order(self.arena, self.radius)
@@ -199,10 +130,10 @@ class World:
         if tether := self.arena.tether:
             physics.drag(self.bodies, tether.x, tether.y, tether.pull, tether.twist, seconds, self.grid)
         if not self.arena.walled:
-            self.bodies["fallen"] |= self._floor.tips(self.bodies)
+            self.bodies["fallen"] |= self._surroundings.tips(self.bodies)
             self.bodies["touched"] |= self.bodies["fallen"]
         if self._wanderers:
-            wandering.wander(self._wanderers, self.bodies, self.geometry, seconds, self._random)
+            events.wander(self._wanderers, self.bodies, self.geometry, seconds, self._random)
         if self._coming:
             self._follow_events()
         if self._delay and not self._echoes:
@@ -217,13 +148,11 @@ class World:
             self.proximity[:, : self.ring] *= self._random.random((len(self.bodies), self.ring)) >= self._dropouts
 
     def sense(self) -> None:
-        if self._sky:
-            self.bodies["room_light"] = self._sky.light_on(self.bodies)
-            if self.arena.reflected_light:
-                physics.reflect(self.bodies, self.grid, self.arena.reflected_light)
-        physics.sense(self.bodies, self.grid, self.proximity, self.light)
+        if self.arena.daylight or self.arena.sun_patches:
+            self.bodies["room_light"] = self._surroundings.room_light(self.bodies)
+        physics.sense(self.bodies, self.grid, self.proximity, self.light, self.arena.reflected_light or None)
         if self._looks_down:
-            self.proximity[:, self.ring :] = self._floor.readings(self.bodies, self._random)
+            self.proximity[:, self.ring :] = self._surroundings.floor_readings(self.bodies, self._random)
 
     def keep(self, robots: np.ndarray) -> None:
         """Drop all but these robots."""
@@ -231,17 +160,18 @@ class World:
         self.bodies, self.proximity, self.light = (
             array.take(kept, axis=0) for array in (self.bodies, self.proximity, self.light)
         )
-        if self._echoes:
-            self._echoes = deque((due, readings[kept]) for due, readings in self._echoes)
+        self._echoes = deque((due, readings[kept]) for due, readings in self._echoes)
 
     def gaps_to(self, points: np.ndarray) -> np.ndarray:
         """(robots, points): the distance from each rim to each point."""
-        bodies = self.bodies[:, None]
-        return np.hypot(bodies["x"] - points[:, 0], bodies["y"] - points[:, 1]) - bodies["radius"]
+        physics.gaps_to(
+            self.bodies, np.ascontiguousarray(points, float), gaps := np.empty((len(self.bodies), len(points)))
+        )
+        return gaps
 
     @property
     def positions(self) -> np.ndarray:
-        return np.column_stack([self.bodies["x"], self.bodies["y"]])
+        return np.array([self.bodies["x"], self.bodies["y"]]).T.copy()
 
     @property
     def lamp(self) -> np.ndarray:
@@ -255,9 +185,7 @@ class World:
 
     def lamp_gaps(self) -> np.ndarray:
         """Distance from each rim to the lamp."""
-        (x, y), gaps = self.lamp.tolist(), np.empty(len(self.bodies))
-        physics.gaps_to(self.bodies, x, y, gaps)
-        return gaps
+        return self.gaps_to(self.lamp[None])[:, 0]
 
     def ways_to(self, point: ArrayLike, gap: float) -> np.ndarray:
         """The length of each robot's shortest way to where its rim is `gap` from the point; infinite if it has none."""
@@ -276,11 +204,11 @@ class World:
 
     def _furnish(self, arena: Arena) -> None:
         site = site_of(arena, self.radius, self._reach)
-        wandering.check_places(arena.wanderers, site.geometry)
-        self.arena, self._site, self._floor = arena, site, Floor(arena)
-        self._sky = Sky(arena) if arena.daylight or arena.sun_patches or arena.reflected_light else None
+        events.check_wanderers(arena.wanderers, site.geometry)
+        self.arena, self._site, self._surroundings = arena, site, Surroundings(arena)
         self.geometry, self.grid, self._lamps = site.geometry, site.grid, arena.lamps
-        self.walls, self.posts = self.geometry.walls, self.geometry.posts
+        rows = self.geometry.surfaces
+        self.walls, self.posts = rows[rows[:, 4] == 0], rows[rows[:, 4] > 0, 2:5]
         self._lamp = np.array([arena.lamps[0].x, arena.lamps[0].y], float) if arena.lamps else None
         self.bodies["room_light"] = arena.room_light
         if arena.lamp:

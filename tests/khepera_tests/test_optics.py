@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import khepera
-from khepera.sim import physics
+from khepera.sim.body import record
 from khepera.sim.optics import RECESS
 from khepera.sim.world import World, build_unit
 
@@ -13,10 +13,11 @@ FINE = 1000  # Readings are whole numbers, so the test magnifies them.
 
 def first_surface(origin, direction, world):
     distances = [np.inf]
-    for wall in world.walls[:, :4]:
+    surfaces = world.geometry.surfaces
+    for wall in surfaces[surfaces[:, 4] == 0, :4]:
         distance, share = np.linalg.solve(np.column_stack([direction, wall[:2] - wall[2:]]), wall[:2] - origin)
         distances += [distance] if distance >= 0 and 0 <= share <= 1 else []
-    for *centre, radius in world.posts[:, :3]:
+    for *centre, radius in surfaces[surfaces[:, 4] > 0, 2:5]:
         ahead = (centre - origin) @ direction
         squared = radius**2 - ((centre - origin) ** 2).sum() + ahead**2
         distances += [ahead - np.sqrt(squared)] if ahead > 0 and squared > 0 else []
@@ -39,11 +40,13 @@ def expected(body, sensor, world):
 
 @pytest.mark.parametrize(("sensors", "lamp"), [(8, (360, 590)), (19, (300, 0))])
 def test_readings_match_the_reference(sensors, lamp):
-    unit, model = np.zeros(1, physics.body_dtype(sensors)), build_unit(khepera.load_settings().robot, 0)
-    for name in ("radius", "setback", "falloff", "reach", "light_falloff", "focus"):
-        unit[name] = model[name]
-    for name in ("place", "ray"):
-        unit[name] = model[name][:, np.arange(sensors) * 3 % 8]
+    model = build_unit(khepera.load_settings().robot, 0)[0]
+    ring = np.arange(sensors) * 3 % 8
+    unit = record(
+        **{name: model[name][ring] if model[name].shape[:1] == (8,) else model[name] for name in model.dtype.names}
+    )
+    for name in ("cutoff", "floor", "noise", "signal_noise", "light_noise", "saturated"):
+        unit[name] = 0
     unit[["strength", "light_strength", "quantum", "ceiling", "beam_edge"]] = FINE, FINE, 1, 2e9, -0.5
     unit["gain"], unit["light_gain"], unit["dark"], unit["beam"] = 1, 1, 1e9, (0.6, 0.8)
     arena = {
