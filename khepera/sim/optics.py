@@ -10,9 +10,8 @@ import numpy as np
 
 from khepera.sim.geometry import HEIGHT, RADIUS, REFLECTANCE, ends_of, squared_gap
 from khepera.sim.nearby import MAY_SHADE, WITHIN_REACH, Nearby, listed
-from learning._numba.lanes import LANES, Lanes, if_less, load, spread, sqrt, store
-from learning._numba.powers import exp2, log2
 from learning.jit import inner
+from learning.lanes import LANES, Lanes, exp2, if_less, load, log2, spread, sqrt, store
 
 RAYS = 5
 # A layout holds the sensors' places as unit vectors, and then their rays, with x and y each across the lanes.

@@ -11,8 +11,8 @@ import numpy as np
 from khepera.sim.geometry import RADIUS, ends_of, from_segment
 from khepera.sim.nearby import WITHIN_REACH, Nearby, listed
 from khepera.sim.optics import LAYOUT_SIZE, RAYS, echoes, glows, lay_out, reflections
-from learning._numba.lanes import LANES, store
 from learning.jit import inner, kernel
+from learning.lanes import LANES, store
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # the stride of SplitMix64
 _SUBSTEPS = 5  # at least; a fast robot takes more, so that it cannot jump a wall
