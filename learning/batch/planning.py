@@ -2,35 +2,35 @@
 
     V(s) = max over a of  R(s, a) + discount * sum over s' of P(s' | s, a) V(s')
 
-The algorithm is modified policy iteration. It improves the policy by a backup, evaluates that policy roughly, and
-repeats. MacQueen's bounds turn the change in a backup into a bound on the error. The iteration stops on that alone,
-so no short cut in between can make the result wrong.
-
-Where moves are certain, the first values come from `shortest_paths` and `certain_loops`, and are right already.
-Without a discount there are no such bounds, and `undiscounted` takes over.
+The algorithm is modified policy iteration: evaluate the policy, improve it by a backup, and repeat. A few sweeps mostly
+evaluate it well enough, and otherwise SciPy solves its linear equations. MacQueen's bounds turn the changes in a backup
+into a bound on the error. The iteration stops on that, so a rough evaluation cannot make the result wrong.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
-from learning.batch.certain_loops import value_loops
-from learning.batch.chains import Chain, adopt, empty_chain, sweep
-from learning.batch.process import ROUNDING, Process, Survey, backup, checked_process
-from learning.batch.shortest_paths import shortest_paths
-from learning.batch.slow_chains import Room, refine, room_for
-from learning.batch.undiscounted import policy_iteration
-from learning.jit import in_order, inner, kernel
+from learning.batch import episodes
+from learning.batch.process import ROUNDING, checked_process
+from learning.jit import in_order, kernel
 
-_ROUGHNESS = 0.2  # A policy is evaluated until the error is this share of what changing to it gained.
-_FINEST = 0.7  # of the tolerance; evaluating a little past it lets the next backup be the last
-_SLOW = 0.9  # A chain mixes slowly if a sweep leaves more than this share of the error.
-_MOST_SWEEPS = 30  # After so many, a better policy helps more than further sweeps do.
-_PATIENCE = 100  # backups that may fail to halve the error, before plain sweeps take over
+_ROUGHNESS = 0.2  # A policy is evaluated until about this share of the last backup's error is left.
+_TIGHTENING = 0.9  # Each is evaluated more finely than the last, since exact evaluations are sure to converge.
+_MOST_SWEEPS = 100  # Solving the equations costs about as much.
+_SOLVED = 1e-14  # of the values; a residual can get little smaller in double precision
+_TIE = 1e-12  # of the values. An action that wins by less may be a free loop, which never ends.
+_NEAR_ROUNDING, _PATIENCE = 200, 20  # An error within so many roundings gets so many more backups to shrink.
 _EPSILON = 2.0**-52  # the rounding of a double
-_NEAR_ROUNDING, _PATIENCE_NEAR_ROUNDING = 30, 8  # An error within this many roundings may shrink no further.
+# Where a chain mixes fast, so many steps of BiCGSTAB leave less than this share of the residual. Where it does not,
+# its moves are local, and LU is cheap.
+_KRYLOV_STEPS, _GAIN = 100, 0.01
+
+Rows = tuple[np.ndarray, np.ndarray, np.ndarray]  # a CSR matrix's starts, columns and chances
+Range = tuple[float, float]  # the lowest and the highest
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,6 @@ class Solution:
     error_bound: float  # no value is further than this from the true one
     iterations: int
     converged: bool
-
-
-class _Limits(NamedTuple):
-    tolerance: float
-    max_iterations: int
-    shortest_horizon: float  # the discounted number of steps to come, at least and at most
-    longest_horizon: float
 
 
 def value_iteration(
@@ -63,138 +56,155 @@ def value_iteration(
     """
     if not tolerance > 0 or max_iterations < 1:
         raise ValueError(f"tolerance and max_iterations must be above 0, not {tolerance} and {max_iterations}")
-    process, survey = checked_process(transitions, rewards, discount)
+    matrix, reward, (least, most) = checked_process(transitions, rewards, discount)
     if discount < 1:
-        values, q, policy, bound, iterations = _discounted(process, survey, float(tolerance), int(max_iterations))
-    elif survey.deterministic and (paths := shortest_paths(process)).exact:
-        values, q, policy, iterations = paths.values, paths.q, paths.policy, 1
-        bound = _EPSILON * paths.longest * float(np.abs(values).max(initial=0, where=values > -np.inf))
-    else:
-        values, q, policy, bound, iterations = policy_iteration(process, int(max_iterations))
-    return Solution(values, q, policy, bound, iterations, bound <= tolerance)
+        if discount * most >= 1:
+            raise ValueError(f"probabilities are rounded by up to {ROUNDING:g}, too much for this discount; make it 1")
+        horizons = discount * least / (1 - discount * least), discount * most / (1 - discount * most)
+        return _iterate(matrix, reward, float(discount), horizons, reward.argmax(axis=1), tolerance, max_iterations)
+    ending = episodes.Ending(matrix, reward)
+    found = _iterate(ending.matrix, ending.rewards, 1.0, (0, np.inf), ending.policy, tolerance, max_iterations)
+    values, q, policy = ending.in_given_terms(found.values, found.q, found.policy)
+    return Solution(values, q, policy, found.error_bound, found.iterations, found.converged)
 
 
-def _discounted(
-    process: Process, survey: Survey, tolerance: float, max_iterations: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, int]:
-    if survey.most >= 1:
-        raise ValueError(f"probabilities are rounded by up to {ROUNDING:g}, too much for this discount; make it 1")
-    states = len(process.rewards)
-    values, q, policy = np.zeros(states), np.empty_like(process.rewards), np.zeros(states, np.int64)
-    if survey.deterministic:  # No state is worth less than the poorest best reward for ever.
-        floor = min(process.rewards.max(axis=1).min(), 0) / (1 - survey.most)
-        values = np.maximum(shortest_paths(process).values, floor)
-        value_loops(process, values, q, policy)
-    limits = _Limits(tolerance, max_iterations, survey.least / (1 - survey.least), survey.most / (1 - survey.most))
-    chain = empty_chain(survey.slots)
-    # No chain mixes slowly at a short horizon, and Numba compiles none of `refine` for a None.
-    room = room_for(chain) if survey.most > _SLOW else None
-    return values, q, policy, *_iterate(process, limits, chain, room, np.empty(states), values, q, policy)
-
-
-@kernel
 def _iterate(
-    process: Process,
-    limits: _Limits,
-    chain: Chain,
-    room: Room | None,
-    spare: np.ndarray,
-    values: np.ndarray,
-    q: np.ndarray,
+    matrix: sparse.csr_matrix,
+    rewards: np.ndarray,
+    discount: float,
+    horizons: Range,
     policy: np.ndarray,
-) -> tuple[float, int]:
-    """Bring `values`, `q` and `policy` to the solution. Returns the bound on the error, and the number of backups."""
-    backups, halved_at, halved_to = 0, 0, np.inf
-    mixes_slowly = nearly_done = False
+    tolerance: float,
+    max_iterations: int,
+) -> Solution:
+    """The horizons are the discounted number of steps to come. Without a discount, only a policy's own is known."""
+    rows = matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32), matrix.data  # Unsigned spares a test.
+    states, actions = rewards.shape
+    values, q, iterations, patience = np.zeros(states), np.empty_like(rewards), 0, _PATIENCE
+    steps, target, tie = 1 + horizons[1], np.inf, 0.0
     while True:
-        # Improve the policy.
-        in_place = mixes_slowly and not nearly_done and backups + 2 < limits.max_iterations
-        lowest, highest, gain = _improve(process, values, spare, in_place, q, policy)
-        backups += 2 if in_place else 1
+        # Evaluate the policy.
+        chosen = np.arange(states) * actions + policy
+        if discount == 1:
+            episodes.check_ends(chain := matrix[chosen])
+            values, residual = _solve(chain, rewards.flat[chosen], values)
+            steps = _solve(chain, np.ones(states), np.zeros(states))[0].max()
+            tie = _TIE * np.abs(values).max() + 2 * residual * steps
+        elif not _sweep(*_chain(rows, rewards, discount, chosen), target, values):
+            values = _solve(discount * matrix[chosen], rewards.flat[chosen], values)[0]
 
-        # Bound the error, and stop if it is small enough. A backup in place gives only a hint of it.
-        shift, bound = _macqueen_bounds(lowest, highest, limits)
-        rounding = _EPSILON * (_largest(values) * (1 + limits.longest_horizon) + abs(shift))
-        near_rounding, waited = bound < _NEAR_ROUNDING * rounding, backups - halved_at
-        stalled = near_rounding and waited > _PATIENCE_NEAR_ROUNDING
-        if not in_place and (not bound + rounding > limits.tolerance or stalled or backups >= limits.max_iterations):
-            _shift(values, q, shift)
-            return bound + rounding, backups
-        if bound < halved_to / 2 and waited < _PATIENCE:
-            halved_at, halved_to = backups, bound
+        # Improve it.
+        changes, improved = _backup(rows, rewards, discount, tie, values, q, policy)
+        iterations += 1
 
-        # Evaluate the policy, no more finely than it deserves.
-        adopt(chain, process, policy)
-        gained, finest = gain * limits.longest_horizon / 2, max(_FINEST * limits.tolerance, rounding)
-        target = _ROUGHNESS * (min(gained, bound) if backups > 1 else bound)
-        nearly_done = target < finest or near_rounding
-        short_cuts = room is not None and waited < _PATIENCE  # Only plain sweeps are sure to converge.
-        slow = _evaluate(chain, values, spare, bound, max(target, finest), limits, short_cuts, mixes_slowly)
-        if room is not None and slow:
-            refine(chain, spare, values, max(target, finest) / limits.longest_horizon, room)
-        # The first policy looks no further than one step, and tells little about the later ones.
-        mixes_slowly = short_cuts and (mixes_slowly or slow) and backups > 1
+        # Stop if the error is small enough, or can get no smaller.
+        if discount == 1:
+            shift, bound, patience = 0.0, np.inf if improved else max(map(abs, changes)) * steps, improved
+        else:
+            shift, bound = _macqueen_bounds(changes, horizons)
+        rounding = _EPSILON * (np.abs(values).max() * steps + abs(shift))
+        error = float(bound + rounding)
+        if error <= tolerance or not patience or iterations >= max_iterations:
+            return Solution(values + shift, q + shift, policy, error, iterations, error <= tolerance)
+        patience -= int(bound <= _NEAR_ROUNDING * rounding)
+        target = max(min(_TIGHTENING * target, _ROUGHNESS * bound / steps), 2 * rounding / steps)
 
 
-@inner
-def _improve(
-    process: Process, values: np.ndarray, spare: np.ndarray, in_place: bool, q: np.ndarray, policy: np.ndarray
-) -> tuple[float, float, float]:
-    """One backup; or two in place, down the states and up again, which carry news of a far reward sooner."""
-    discount = process.discount if values[0] or _largest(values) else 0.0  # Values that are all 0 need no looking up.
-    for passes_left in range(2 if in_place else 1, 0, -1):
-        changes = backup(process, discount, values, values if in_place else spare, passes_left == 2, q, policy)
-    for state in range(0 if in_place else len(values)):
-        values[state] = spare[state]
-    return changes
-
-
-@inner
-def _evaluate(
-    chain: Chain,
-    values: np.ndarray,
-    before: np.ndarray,
-    bound: float,
-    target: float,
-    limits: _Limits,
-    may_give_up: bool,
-    mixes_slowly: bool,
-) -> bool:
-    """Sweep until the policy's values are within the target. True if that was given up as too slow.
-
-    `before` is left with the values before the last sweep.
-    """
-    for count in range(_MOST_SWEEPS):
-        for state in range(len(values)):
-            before[state] = values[state]
-        lowest, highest = sweep(chain, before, values)
-        last, bound = bound, _macqueen_bounds(lowest, highest, limits)[1]
-        if bound <= target:
-            break
-        if may_give_up and (mixes_slowly or (count > 1 and bound > _SLOW * last)):
-            return True
-    return False
-
-
-@in_order
-def _macqueen_bounds(lowest: float, highest: float, limits: _Limits) -> tuple[float, float]:
+def _macqueen_bounds(changes: Range, horizons: Range) -> tuple[float, float]:
     """From the changes in a backup: what to add to its values, and how far from the true ones they may then be."""
-    short, long = limits.shortest_horizon, limits.longest_horizon
+    (lowest, highest), (short, long) = changes, horizons
     below, above = lowest * (short if lowest > 0 else long), highest * (long if highest > 0 else short)
     return (above + below) / 2, (above - below) / 2
 
 
 @in_order
-def _largest(values: np.ndarray) -> float:
-    largest = 0.0
-    for state in range(len(values)):
-        largest = abs(values[state]) if abs(values[state]) > largest else largest
-    return largest
+def _expected(rows: Rows, row: int, values: np.ndarray) -> float:
+    starts, columns, chances = rows
+    total = 0.0
+    for entry in range(starts[np.uint64(row)], starts[np.uint64(row + 1)]):
+        total += chances[entry] * values[columns[entry]]
+    return total
 
 
-@in_order
-def _shift(values: np.ndarray, q: np.ndarray, amount: float) -> None:
-    for state in range(len(values)):
-        values[state] += amount
-        for action in range(q.shape[1]):
-            q[state, action] += amount
+@kernel
+def _backup(
+    rows: Rows, rewards: np.ndarray, discount: float, tie: float, values: np.ndarray, q: np.ndarray, policy: np.ndarray
+) -> tuple[Range, bool]:
+    """Give each state its best action and that action's value. Returns the changes, and whether an action is new."""
+    states, actions = rewards.shape
+    before, lowest, highest, improved = values.copy(), np.inf, -np.inf, False
+    for state in range(states):
+        best, choice = -np.inf, 0
+        for action in range(actions):
+            future = _expected(rows, state * actions + action, before)
+            value = q[state, action] = rewards[state, action] + discount * future
+            if value > best:
+                best, choice = value, action
+        if best > q[state, policy[state]] + tie:
+            policy[state], improved = choice, True
+        values[state] = best
+        lowest, highest = min(lowest, best - before[state]), max(highest, best - before[state])
+    return (lowest, highest), improved
+
+
+@kernel
+def _sweep(chain: Rows, gains: np.ndarray, target: float, values: np.ndarray) -> bool:
+    """Bring the values towards the policy's, by Gauss-Seidel there and back. True once no change exceeds the target."""
+    states = len(values)
+    changes, last_changes, last_values = np.zeros(states), np.zeros(states), np.zeros(states)
+    for sweep in range(_MOST_SWEEPS):
+        for state in range(states):
+            changes[state], values[state] = values[state], gains[state] + _expected(chain, state, values)
+        largest = overlap = square = 0.0
+        for state in range(states - 1, -1, -1):
+            values[state] = gains[state] + _expected(chain, state, values)
+            change = changes[state] = values[state] - changes[state]
+            growth, largest = change - last_changes[state], max(largest, abs(change))
+            overlap, square = overlap + change * growth, square + growth * growth
+        if largest <= target:
+            return True
+        # Anderson's acceleration: go on to the blend of the last two sweeps that would change least.
+        share = overlap / square if sweep and square else 0.0
+        for state in range(states):
+            swept = values[state]
+            values[state], last_values[state] = swept - share * (swept - last_values[state]), swept
+        changes, last_changes = last_changes, changes
+    return False
+
+
+@kernel
+def _chain(rows: Rows, rewards: np.ndarray, discount: float, chosen: np.ndarray) -> tuple[Rows, np.ndarray]:
+    """The chosen rows, discounted, and their rewards. Each state's chance of staying put is divided out."""
+    starts, columns, chances = rows
+    size, at = 0, np.uint64(0)
+    for row in chosen:
+        size += np.int64(starts[row + 1] - starts[row])
+    firsts, gains = np.zeros(len(chosen) + 1, np.uint64), np.zeros(len(chosen))
+    targets, weights = np.zeros(size, np.uint32), np.zeros(size)
+    for state, row in enumerate(chosen):
+        leaving = 1.0
+        for entry in range(starts[row], starts[row + 1]):
+            targets[at], weights[at] = columns[entry], discount * chances[entry]
+            if columns[entry] == state:
+                leaving -= weights[at]
+            else:
+                at += np.uint64(1)
+        for entry in range(firsts[state], at if leaving < 1 else firsts[state]):
+            weights[entry] /= leaving
+        firsts[state + 1], gains[state] = at, rewards[state, row % rewards.shape[1]] / leaving
+    return (firsts, targets, weights), gains
+
+
+def _solve(chain: sparse.csr_matrix, rewards: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, float]:
+    """V = rewards + chain @ V, starting from these values. Also returns the largest residual."""
+    from scipy.sparse.linalg import bicgstab, spsolve  # Slow to import, and seldom needed.
+
+    equations = sparse.identity(len(rewards), format="csr") - chain
+    last, residual = np.inf, np.abs(equations @ values - rewards).max()
+    while _SOLVED * np.abs(values).max() < residual < _GAIN * last:
+        with np.errstate(all="ignore"):  # The method can break down, which the residual then shows.
+            values = bicgstab(equations, rewards, values, rtol=0, atol=residual * _GAIN**3, maxiter=_KRYLOV_STEPS)[0]
+            last, residual = residual, np.abs(equations @ values - rewards).max()
+    if not residual <= 3 * _SOLVED * np.abs(values).max():
+        values = spsolve(equations, rewards)
+    return values, float(np.abs(equations @ values - rewards).max())
