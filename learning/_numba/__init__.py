@@ -1,1 +1,0 @@
-"""Gone once the simulator imports `learning.lanes`."""

@@ -1,3 +1,0 @@
-from learning.lanes import LANES, Lanes, if_less, load, spread, sqrt, store
-
-__all__ = ["LANES", "Lanes", "if_less", "load", "spread", "sqrt", "store"]
