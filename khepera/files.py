@@ -91,6 +91,15 @@ def open_to_read(path: FilePath) -> io.BufferedReader:
         raise FileError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
+def open_to_append(path: FilePath, kind: Kind) -> io.FileIO:
+    """Unbuffered, so that what is written outlives the process."""
+    check_output(path, kind)
+    try:
+        return open(path, "ab", buffering=0)
+    except OSError as error:
+        raise cannot_write(path, error) from error
+
+
 def kind_of(path: FilePath) -> Literal["log", "policy", "empty", "other"]:
     with open_to_read(path) as file:
         start = file.read(1 << 16)

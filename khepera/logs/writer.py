@@ -7,7 +7,7 @@ from typing import Self
 import msgspec
 
 from khepera.errors import FileError
-from khepera.files import NEW_LOG, FilePath, cannot_write, check_output, json_bytes, sync
+from khepera.files import NEW_LOG, FilePath, cannot_write, check_output, json_bytes, open_to_append, sync
 from khepera.logs.records import Header, Step
 
 _SYNC_SECONDS = 1.0
@@ -23,11 +23,7 @@ class LogWriter:
         self._encode = msgspec.json.Encoder().encode
         self._sync_error: OSError | None = None
         self._closing = threading.Event()
-        check_new_log(path)
-        try:
-            self._file = open(path, "ab", buffering=0)  # noqa: SIM115 - closed by `close`
-        except OSError as error:
-            raise cannot_write(path, error) from error
+        self._file = open_to_append(path, NEW_LOG)
         self._syncer = threading.Thread(target=self._keep_syncing, daemon=True)
         self._syncer.start()
         try:

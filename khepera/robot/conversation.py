@@ -1,15 +1,12 @@
 """Keeps commands and replies in step on a line that may drop, delay, double or garble them."""
 
 import time
-from collections.abc import Callable
-from typing import TypeVar
+from typing import Any
 
 from khepera.errors import ReplyError
 from khepera.robot.dialects import Dialect, Request
 from khepera.robot.dialects.base import BANNER
 from khepera.robot.link import Link
-
-Values = TypeVar("Values")
 
 FLAT_BATTERY = "The robot keeps restarting, which means that its battery is flat. Charge it, or use the power supply."
 TIMEOUT = 0.25  # seconds; the longest reply at 9600 baud takes a fifth of it
@@ -30,7 +27,7 @@ class Conversation:
         self._last_key = ""
         self._last_reply = self._discarded = b""
 
-    def ask(self, request: Request, parse: Callable[[bytes], Values], urgent: bool = False) -> Values:
+    def ask(self, request: Request, urgent: bool = False) -> tuple[Any, ...]:
         """One attempt. An urgent command goes out at once, before any time is spent on getting back in step."""
         link, was_in_step = self.link, self.in_step
         self.in_step = False  # Stays so if anything, Ctrl-C included, cuts this exchange short.
@@ -53,7 +50,7 @@ class Conversation:
             if text == self._last_reply and request.key != self._last_key:
                 raise ReplyError(f"The reply to {request} was the last reply over again.")
             try:
-                values = parse(line)
+                values = request.parse(line)
             except ReplyError:
                 self._discard(line)
                 raise

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from khepera.errors import ForeignReply, ForeignRobot, ReplyError
 from khepera.robot.conversation import TIMEOUT as TIMEOUT
 from khepera.robot.dialects import Request
-from khepera.robot.guarded import GuardedConnection
+from khepera.robot.stopping.connection import GuardedConnection
 
 _MOVE_SPEED = 80.0  # mm/s; the default top speed
 _ON_TARGET = 0.4  # mm; five pulses of the coarsest counter
@@ -25,8 +25,7 @@ class Khepera(GuardedConnection):
 
     def versions(self) -> tuple[str, ...]:
         """Those of the BIOS and the protocol or, on a Khepera III or IV, the firmware's version and revision."""
-        request = self.dialect.versions
-        return tuple(field.decode() for field in self._ask(request, request.fields))
+        return self._ask(self.dialect.versions)
 
     def proximity(self) -> tuple[int, ...]:
         """Reflected infrared, clockwise from the left, and then from any sensors that look down. High is near."""
@@ -42,21 +41,21 @@ class Khepera(GuardedConnection):
 
     def speeds(self) -> tuple[int, ...]:
         """The measured (left, right) speeds."""
-        return self._integers(self.dialect.speeds)
+        return self._ask(self.dialect.speeds)
 
     def counters(self) -> tuple[int, ...]:
         """The (left, right) wheel counters, in pulses of `dialect.mm_per_pulse`."""
-        return self._integers(self.dialect.counters)
+        return self._ask(self.dialect.counters)
 
     def set_counters(self, left: int = 0, right: int = 0) -> None:
-        self._integers(self.dialect.set_counters(left, right))
+        self._ask(self.dialect.set_counters(left, right))
 
     def move_to(self, left: int, right: int, speed: int | None = None) -> None:
         """Start to drive until the counters have these values, by default at 80 mm/s."""
         move = self.dialect.move_to(left, right)
         if speed is not None and speed < 1:
             raise ValueError(f"The speed of a move must be at least 1, not {speed}")
-        self._integers(self.dialect.set_move_speed(speed or self.dialect.speed_units(_MOVE_SPEED)))
+        self._ask(self.dialect.set_move_speed(speed or self.dialect.speed_units(_MOVE_SPEED)))
         self._drive(move)
         self._target = left, right
 
@@ -66,17 +65,17 @@ class Khepera(GuardedConnection):
         return max(misses, default=0) * self.dialect.mm_per_pulse <= _ON_TARGET
 
     def set_led(self, led: int, on: bool) -> None:
-        self._integers(self.dialect.set_led(led, on, self._lit))
+        self._ask(self.dialect.set_led(led, on, self._lit))
         self._lit = self._lit | {led} if on else self._lit - {led}
 
     def battery(self) -> float | None:
         """Volts, or None on a robot that cannot tell."""
-        return self.dialect.volts(self._integers(self.dialect.battery)) if self.dialect.battery else None
+        return self.dialect.volts(self._ask(self.dialect.battery)) if self.dialect.battery else None
 
     def reset_motors(self) -> None:
         """Clear the error that a blocked wheel leaves in a Khepera III. Other robots need nothing."""
         if self.dialect.reset_motors:
-            self._integers(self.dialect.reset_motors)
+            self._ask(self.dialect.reset_motors)
 
     @functools.cached_property
     def _speed_command(self) -> Callable[[int, int], Request]:
@@ -98,8 +97,5 @@ class Khepera(GuardedConnection):
 
     def _readings(self, request: Request) -> tuple[int, ...]:
         """A model that may read just past its full scale is held to it."""
-        values, most = self._ask(request, request.integers), self.dialect.full_scale
+        values, most = self._ask(request), self.dialect.full_scale
         return values if request.high <= most else tuple(min(value, most) for value in values)
-
-    def _integers(self, request: Request) -> tuple[int, ...]:
-        return self._ask(request, request.integers)

@@ -9,9 +9,8 @@ from khepera.errors import ForeignRobot, KheperaError, NoServer, PortError, Robo
 from khepera.robot.conversation import FLAT_BATTERY
 from khepera.robot.dialects import KHEPERA4, Dialect, identify
 from khepera.robot.dialects.base import BANNER, GREETING, answers_greeting
-from khepera.robot.link import Link
+from khepera.robot.link import BAUD_RATES, Link
 
-BAUD_RATES = (38400, 9600, 115200, 19200, 57600)  # the likeliest first
 _TRIES = 2  # The first may be spoilt by a line that another program left half sent.
 _TRIES_WHEN_HEARD = 4  # Text means that the rate is right, so it is worth outlasting a banner.
 _LAST_CHANCE = 1.0  # seconds; a Bluetooth link or a robot that is starting up takes its time

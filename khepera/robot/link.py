@@ -7,19 +7,20 @@ import socket
 import sys
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, Self
 
 import serial
 
 from khepera.errors import PortBusy, PortError, PortLost
-from khepera.robot.stop_requests import NETWORK_SCHEMES
 
 if TYPE_CHECKING:  # Its imports would delay every `stop`.
-    from khepera.robot.trace import Trace
+    from khepera.files import FilePath
 
 # pySerial finds sim:// and replay:// here by name, so the driver need not know of them.
 serial.protocol_handler_packages.append("khepera.ports")
 
+BAUD_RATES = (38400, 9600, 115200, 19200, 57600)  # the likeliest first
+NETWORK_SCHEMES = ("socket", "rfc2217")
 _LF = ord("\n")  # Searching bytes for a number is ten times as quick as for bytes.
 MAX_LINE = 512  # bytes; several times the longest reply
 _POLL = 0.005  # Changing a port's timeout is slow on some kinds, so it stays short and reads are repeated.
@@ -41,17 +42,21 @@ def name_of(port: str | serial.SerialBase) -> str:
 
 
 class Link:
+    """The file `trace` gets a line for each event: Unix time, the event, and the bytes as a Python literal."""
+
+    _trace_file: IO[bytes] | None = None
+
     def __init__(
-        self, port: str | serial.SerialBase, baud: int, trace: "Trace | None" = None, lock: bool = True
+        self, port: str | serial.SerialBase, baud: int | None, trace: "FilePath | None" = None, lock: bool = True
     ) -> None:
         self.name = name_of(port)
         self.is_remote = self.name.partition("://")[0].lower() in NETWORK_SCHEMES
-        self.trace = trace
+        self.trace = None if trace is None else os.path.abspath(trace)
         self.while_waiting: Callable[[], None] = lambda: None
         self._buffer = b""
         try:
             self.port: Any = serial.serial_for_url(port, do_not_open=True) if isinstance(port, str) else port
-            self.port.baudrate = baud
+            self.port.baudrate = baud or BAUD_RATES[0]
             self.port.stopbits = serial.STOPBITS_TWO  # A robot that wants one takes the second for a pause.
             self.port.timeout = _POLL
             # The name of a device of this computer, even one behind spy://.
@@ -60,12 +65,34 @@ class Link:
                 self.port.exclusive = lock or None
                 self.port.write_timeout = _WRITE_TIMEOUT
         except _SETUP_FAULTS as error:
-            raise self._not_opened(error) from error
+            raise _why_not_open(self.name, error) from error
         self._arrived = self._from_socket if self.name.lower().startswith("socket://") else self.port.read_all
         if hasattr(self.port, "_internal_raw_write"):
             # pySerial's RFC 2217 thread would print a traceback when a server hangs up. The next read reports that.
             self.port._internal_raw_write = _ignoring_a_hang_up(self.port._internal_raw_write)
-        self.open()
+        if trace is not None:
+            from khepera.files import TRACE, open_to_append
+
+            self._trace_file = open_to_append(trace, TRACE)
+        try:
+            self.open()
+        except PortError:
+            self.__exit__()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        if self._trace_file:
+            self._trace_file.close()
+
+    @property
+    def handle(self) -> Any:
+        """The socket, or the system's handle of the device. None for a port that lives in this process."""
+        holders = ("_port_handle", "fd", "_socket")  # pySerial's own names, on Windows, on POSIX and on a network
+        return next((getattr(self.port, name) for name in holders if hasattr(self.port, name)), None)
 
     def open(self) -> None:
         self._note("open", self.name)
@@ -73,12 +100,14 @@ class Link:
             if not self.port.is_open:
                 self.port.open()
         except _SETUP_FAULTS as error:
-            raise self._not_opened(error) from error
+            self._note("error", error)
+            raise _why_not_open(self.name, error) from error
         # FTDI adapters otherwise hold each reply back for up to 16 ms. Only Linux lets a program ask.
         with contextlib.suppress(*_SETUP_FAULTS, AttributeError, NotImplementedError):
             self.port.set_low_latency_mode(True)
 
     def close(self) -> None:
+        """The port may be opened again, and the trace goes on."""
         self._note("close", self.name)
         with contextlib.suppress(*_PORT_FAULTS):
             self.port.close()
@@ -111,7 +140,7 @@ class Link:
         except _PORT_FAULTS as error:
             raise self._lost(error) from error
         if self.trace:
-            self.trace.note("sent", line)
+            self._note("sent", line)
 
     def read_line(self, deadline: float) -> bytes:
         """The next line with its ending or, at the deadline, as much of it as has come."""
@@ -141,12 +170,9 @@ class Link:
         return received
 
     def _note(self, event: str, detail: object) -> None:
-        if self.trace:
-            self.trace.note(event, detail)
-
-    def _not_opened(self, error: Exception) -> PortError:
-        self._note("error", error)
-        return _why_not_open(self.name, error)
+        if self._trace_file:
+            with contextlib.suppress(OSError, ValueError):  # A full disk must not come between the driver and a stop.
+                self._trace_file.write(f"{time.time():.6f} {event} {detail!r}\n".encode())
 
     def _lost(self, error: Exception) -> PortError:
         self._note("error", error)

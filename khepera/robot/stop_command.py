@@ -6,17 +6,16 @@ import time
 from typing import TYPE_CHECKING
 
 from khepera.errors import KheperaError, PortBusy, PortError, PortLost, ReplyError, RobotError
-from khepera.robot import exits
 from khepera.robot.conversation import TIMEOUT, Conversation
 from khepera.robot.dialects import Dialect
-from khepera.robot.halting import LIFT, halt, unconfirmed
-from khepera.robot.handshake import BAUD_RATES, handshake
+from khepera.robot.handshake import handshake
 from khepera.robot.link import Link
-from khepera.robot.stop_requests import StopRequest, tags_of
+from khepera.robot.stopping import signals
+from khepera.robot.stopping.halting import LIFT, halt, unconfirmed
+from khepera.robot.stopping.requests import StopRequest, tags_of
 
 if TYPE_CHECKING:  # The robot drives on while these load.
     from khepera.files import FilePath
-    from khepera.robot.trace import Trace
 
 _ATTEMPTS = 6  # of each exchange; another program may be taking the replies
 _CONNECTIONS = 3  # A holder that was thrown off a server comes back once to stop the robot, and throws this off.
@@ -36,27 +35,20 @@ def stop(port: str, baud: int | None = None, trace: "FilePath | None" = None) ->
     It returns only once the robot has confirmed the stop, and raises otherwise.
     """
     tags = tags_of(port)
-    with contextlib.ExitStack() as cleanup:
-        try:
-            if holders := exits.holders(tags):
-                for holder in holders:
-                    holder.dismiss()
-                return "The robot is stopped, and this process was told to end its connection. The port is free."
-            request = StopRequest(tags)
-            cleanup.callback(request.withdraw)
-            tracer = None
-            if trace is not None:
-                from khepera.robot.trace import Trace
-
-                tracer = cleanup.enter_context(contextlib.closing(Trace(trace)))
-            return _stop_elsewhere(port, baud, tracer, request)
-        except (PortError, ReplyError, RobotError) as error:
-            if "lift it" in str(error).lower():
-                raise
-            raise type(error)(f"{error} The robot has not confirmed a stop. {LIFT}") from error
+    try:
+        if holders := signals.holders(tags):
+            for holder in holders:
+                holder.dismiss()
+            return "The robot is stopped, and this process was told to end its connection. The port is free."
+        with contextlib.closing(StopRequest(tags)) as request:
+            return _stop_elsewhere(port, baud, trace, request)
+    except (PortError, ReplyError, RobotError) as error:
+        if "lift it" in str(error).lower():
+            raise
+        raise type(error)(f"{error} The robot has not confirmed a stop. {LIFT}") from error
 
 
-def _stop_elsewhere(port: str, baud: int | None, tracer: "Trace | None", request: StopRequest) -> str:
+def _stop_elsewhere(port: str, baud: int | None, trace: "FilePath | None", request: StopRequest) -> str:
     def holder_has_stopped(patience: float) -> bool:
         return request.taken(patience) and request.confirmed(_CONFIRMATION_PATIENCE)
 
@@ -66,14 +58,14 @@ def _stop_elsewhere(port: str, baud: int | None, tracer: "Trace | None", request
     tries = _CONNECTIONS
     while True:
         try:
-            with contextlib.closing(Link(port, baud or BAUD_RATES[0], tracer)) as link:
+            with Link(port, baud, trace) as link:
                 _halt(link, baud)
             return _HOLDER_ENDS if request.taken() else "The robot is stopped."
         except KheperaError as error:
             if holder_has_stopped(_HOLDER_PATIENCE):
                 return _HOLDER_ENDS
             if isinstance(error, PortBusy):
-                return _stop_past_the_lock(port, baud, tracer, request)
+                return _stop_past_the_lock(port, baud, trace, request)
             tries -= 1
             if not (tries and isinstance(error, PortLost)):
                 raise
@@ -86,18 +78,18 @@ def _halt(link: Link, baud: int | None) -> tuple[Conversation, Dialect]:
     return line, dialect
 
 
-def _stop_past_the_lock(port: str, baud: int | None, tracer: "Trace | None", request: StopRequest) -> str:
+def _stop_past_the_lock(port: str, baud: int | None, trace: "FilePath | None", request: StopRequest) -> str:
     held = f"Another program holds the port {port}"
     if sys.platform == "win32":
         raise PortBusy(f"{held}, so the robot cannot be reached. {LIFT} Then end that program.")
     try:
-        with contextlib.closing(Link(port, baud or BAUD_RATES[0], tracer, lock=False)) as link:
+        with Link(port, baud, trace, lock=False) as link:
             line, dialect = _halt(link, baud)
             deadline, restarted = time.perf_counter() + _WATCH, False
             while time.perf_counter() < deadline and not (restarted or request.taken()):
                 time.sleep(_NAP)
                 with contextlib.suppress(ReplyError):
-                    restarted = max(map(abs, line.ask(dialect.speeds, dialect.speeds.integers))) > dialect.still
+                    restarted = max(map(abs, line.ask(dialect.speeds))) > dialect.still
             if not request.taken():
                 halt(line, dialect, _ATTEMPTS)
                 if not restarted:

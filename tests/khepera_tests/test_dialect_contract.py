@@ -89,18 +89,18 @@ def test_replies_parse_whole_and_never_in_part_or_after_noise(dialect):
     }
     for request, count in counts.items():
         reply = emulator.receive(request.line)
-        values = request.integers(reply)
-        assert len(values) == count and request.integers(dialect.spell(request, values).encode()) == values
+        values = request.parse(reply)
+        assert len(values) == count and request.parse(dialect.spell(request, values).encode()) == values
         for damaged in (*(reply[:end] for end in range(len(reply))), reply[1:], b"\x80" + reply, reply * 2):
             with pytest.raises(ReplyError):
-                request.integers(damaged)
+                request.parse(damaged)
 
 
 def test_speeds_arrive_as_meant_and_impossible_ones_are_refused(dialect):
     emulator, top = emulator_for(dialect), dialect.max_speed
     for speeds in ((top, -top), (-1, 1), (0, 0)):
         request = dialect.set_speeds(*speeds)
-        request.fields(b"".join(emulator.receive(bytes([byte])) for byte in request.line))
+        request.parse(b"".join(emulator.receive(bytes([byte])) for byte in request.line))
         assert emulator.speeds == pytest.approx(speeds)
     for speed in (top + 1, 0.5, float("nan")):
         with pytest.raises(ValueError, match="wheel speed"):
@@ -112,7 +112,7 @@ def test_a_request_for_stepping_is_a_stop_to_a_real_robot(dialect, on):
     emulator = emulator_for(dialect)
     emulator.may_step = False
     emulator.drive(5, 5)
-    dialect.stop.fields(emulator.receive(dialect.stepping(on).line))
+    dialect.stop.parse(emulator.receive(dialect.stepping(on).line))
     assert not emulator.moving
 
 

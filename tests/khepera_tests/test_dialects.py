@@ -13,7 +13,7 @@ def reply(values):
 
 @given(readings)
 def test_any_sound_reply_parses(values):
-    assert list(KHEPERA.proximity.integers(reply(values))) == values
+    assert list(KHEPERA.proximity.parse(reply(values))) == values
 
 
 @given(readings, st.data())
@@ -23,7 +23,7 @@ def test_no_cut_reply_parses(values, data):
     for part in (line[:start], line[start:]):
         if part != line:
             with pytest.raises(ReplyError):
-                KHEPERA.proximity.integers(part)
+                KHEPERA.proximity.parse(part)
 
 
 @given(readings, st.data(), st.binary(min_size=1, max_size=3).filter(lambda noise: not noise.isdigit()))
@@ -31,7 +31,7 @@ def test_noise_never_changes_a_reading(values, data, noise):
     line = reply(values)
     place = data.draw(st.integers(0, len(line)))
     try:
-        parsed = KHEPERA.proximity.integers(line[:place] + noise + line[place:])
+        parsed = KHEPERA.proximity.parse(line[:place] + noise + line[place:])
     except ReplyError:
         return
     assert list(parsed) == values
@@ -53,7 +53,7 @@ def test_noise_never_changes_a_reading(values, data, noise):
 )
 def test_each_fault_is_named(line, complaint):
     with pytest.raises(ReplyError, match=complaint):
-        KHEPERA.proximity.integers(line)
+        KHEPERA.proximity.parse(line)
 
 
 def test_commands_are_spelt_as_documented():

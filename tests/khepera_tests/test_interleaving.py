@@ -14,7 +14,7 @@ from helpers import in_memory, wait_until, wired
 
 import khepera
 from khepera.errors import KheperaError, ReplyError, StopRequested
-from khepera.robot import exits
+from khepera.robot.stopping import signals
 from khepera.sim.serving import TcpServer
 
 LIVES = int(os.environ.get("KHEPERA_TEST_LIVES", 40))  # Raise it after a change to the driver.
@@ -27,7 +27,7 @@ def restless_threads():
     yield
     sys.setswitchinterval(interval)
     signal.signal(signal.SIGINT, handler)
-    exits._interrupted.clear()  # pytest's own threads
+    signals._interrupted.clear()  # pytest's own threads
 
 
 def meddle(robot, seed, ended):

@@ -15,8 +15,8 @@ from helpers import WINDOWS, on_pty, on_tcp, posix_only, python, wait_until, wir
 
 import khepera
 from khepera.errors import HungUp, KheperaError, PortBusy, PortError, RobotError, StopRequested
-from khepera.robot import stop_requests
-from khepera.robot.stop_requests import tags_of
+from khepera.robot.stopping import requests
+from khepera.robot.stopping.requests import tags_of
 from khepera.sim.serving import TcpServer
 
 IDLE_HOLDER = """
@@ -92,7 +92,7 @@ def test_a_second_connection_names_this_process_and_stop_frees_the_port():
 
 def test_requests_left_behind_neither_block_a_stop_nor_end_a_run():
     with on_tcp() as server:
-        stale = stop_requests.StopRequest(tags_of(server.port))
+        stale = requests.StopRequest(tags_of(server.port))
         os.mkdir(unremovable := stale._path + "-0")
         try:
             with holder(server.port):
@@ -100,7 +100,7 @@ def test_requests_left_behind_neither_block_a_stop_nor_end_a_run():
                 assert server.emulator.moving and not stale.taken()
                 assert "told to end" in khepera.stop(server.port) and not server.emulator.moving
         finally:
-            stale.withdraw()
+            stale.close()
             os.rmdir(unremovable)
 
 
@@ -116,7 +116,7 @@ def test_a_holder_that_gets_no_confirmation_is_not_reported_as_stopped(monkeypat
 
 @pytest.mark.parametrize("model", ["khepera1", "khepera3"])
 def test_wheels_that_still_turn_are_not_reported_as_stopped(model, monkeypatch):
-    monkeypatch.setattr("khepera.robot.halting._BRAKING", 0.05)
+    monkeypatch.setattr("khepera.robot.stopping.halting._BRAKING", 0.05)
     monkeypatch.setattr("khepera.robot.stop_command._HOLDER_PATIENCE", 0.0)
     with on_tcp(model=model) as server:
         server.emulator.tamper = lambda line, reply: b"e,0,900\r\n" if line == b"E" else reply
@@ -177,9 +177,9 @@ def test_closing_after_a_hang_up_comes_back_to_stop_the_robot():
 def test_a_stop_asked_for_while_the_adapter_is_away_ends_the_run():
     with on_pty({"line": {"unplug_every": 1000}}) as server, khepera.Khepera(server.port) as robot:
         robot._end_guard()  # As a first attempt to reconnect leaves it.
-        request = stop_requests.StopRequest(tags_of(server.port))
+        request = requests.StopRequest(tags_of(server.port))
         robot.reconnect()
-        request.withdraw()
+        request.close()
         with pytest.raises(StopRequested):
             robot.set_speeds(5, 5)
 

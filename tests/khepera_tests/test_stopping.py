@@ -1,4 +1,4 @@
-"""Every way out stops the wheels. How soon is measured by tools/benchmark_safety.py."""
+"""Every way out stops the wheels. How soon is measured by `python -m tools stops`."""
 
 import contextlib
 import os

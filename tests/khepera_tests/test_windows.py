@@ -13,7 +13,7 @@ from helpers import COMMAND, WINDOWS, command, on_either, on_pty, on_tcp, python
 
 import khepera
 from khepera.errors import PortBusy, PortError
-from khepera.robot import guard_process
+from khepera.robot.stopping import guard_process
 from khepera.runtime import budget
 
 pytestmark = pytest.mark.skipif(not WINDOWS, reason="needs Windows")
@@ -29,7 +29,7 @@ import sys, khepera
 input()
 robot = khepera.Khepera(sys.argv[1])
 robot.set_speeds(-5, 5)
-print(robot._guard.pid, flush=True)
+print(robot._guard._process.pid, flush=True)
 input()
 """
 

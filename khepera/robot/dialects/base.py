@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 from khepera.errors import ForeignReply, ReplyError
 from khepera.robot.layout import Layout
@@ -17,23 +18,22 @@ _STANDING_STILL = 1.0  # mm/s; slower than any of the robots can be regulated
 
 
 class Request:
-    """A command, and what a sound reply to it looks like. The pattern's groups are its values."""
+    """A command, and what a sound reply to it looks like.
+
+    The pattern's groups are its values: integers from `low` to `high`, or text if no range is given.
+    """
 
     def __init__(self, line: bytes, reply: re.Pattern[bytes], low: int = 0, high: int = 0) -> None:
         self.line, self.reply, self.low, self.high = line, reply, low, high
         self.key = chr(line[0])  # names the command, whatever its arguments; a log keeps raw replies under it
-        self._number = _number_between(low, high)
+        self._value: Callable[[bytes], Any] = _number_between(low, high) if low < high else bytes.decode
 
-    def fields(self, line: bytes) -> tuple[bytes, ...]:
-        """Check a reply's letter, count and terminator."""
-        if match := self.reply.fullmatch(line):
-            return match.groups()
-        kind, fault = self._fault(line)
-        raise kind(f"The reply to {self} was {fault}: {line[:80]!r}.")
-
-    def integers(self, line: bytes) -> tuple[int, ...]:
+    def parse(self, line: bytes) -> tuple[Any, ...]:
+        if not (match := self.reply.fullmatch(line)):
+            kind, fault = self._fault(line)
+            raise kind(f"The reply to {self} was {fault}: {line[:80]!r}.")
         try:
-            return tuple(map(self._number, self.fields(line)))
+            return tuple(map(self._value, match.groups()))
         except ValueError:
             raise ReplyError(f"The reply to {self} was outside {self.low} to {self.high}: {line!r}.") from None
 

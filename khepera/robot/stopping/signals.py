@@ -18,7 +18,7 @@ _ENDING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGQUIT", "S
 
 class Watched(NamedTuple):
     tags: set[str]  # of its port
-    close: Callable[[], None]  # raises nothing
+    close: Callable[[], object]  # raises nothing
     halt: Callable[[], None]  # must be safe in a signal handler
     dismiss: Callable[[], None]  # closes it for `khepera stop`
 

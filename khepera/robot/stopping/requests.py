@@ -13,11 +13,11 @@ import time
 import zlib
 from urllib.parse import urlsplit
 
-from khepera.robot.guard_process import CONFIRMED, REQUEST_PREFIX, TAKEN, requests_in
+from khepera.robot.link import NETWORK_SCHEMES
+from khepera.robot.stopping.guard_process import CONFIRMED, REQUEST_PREFIX, TAKEN, requests_in
 
 # One folder for all users and shells, which the usual temporary folder is not.
 FOLDER = os.environ.get("PUBLIC", ".") if sys.platform == "win32" else "/tmp"
-NETWORK_SCHEMES = ("socket", "rfc2217")
 _WRAPPERS = ("spy", "alt")  # pySerial's addresses that hold a device's name
 _POLL = 0.005  # seconds; small beside the guard's own
 
@@ -75,7 +75,7 @@ class StopRequest:
         """Whether the robot has confirmed the stop to it."""
         return self._answered(CONFIRMED, within)
 
-    def withdraw(self) -> None:
+    def close(self) -> None:
         with contextlib.suppress(OSError):
             os.remove(self._path)
 

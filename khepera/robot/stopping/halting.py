@@ -22,7 +22,7 @@ def halt(
     dialect: Dialect,
     attempts: int,
     check_wheels: bool = False,
-    before_each: Callable[[], None] = lambda: None,
+    before_each: Callable[[], object] = lambda: None,
 ) -> None:
     """The first and the last command are the stop, whether this succeeds or not.
 
@@ -34,7 +34,7 @@ def halt(
             with contextlib.suppress(ReplyError):
                 return ask(request, 1)
         before_each()
-        return line.ask(request, request.integers, urgent=True)
+        return line.ask(request, urgent=True)
 
     def end_autonomy(attempts: int) -> None:
         if dialect.end_autonomy:

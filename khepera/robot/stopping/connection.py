@@ -4,23 +4,19 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Callable
-from typing import Self, TypeVar
+from typing import Any, Self
 
 import serial
 
 from khepera.errors import Frozen, HungUp, KheperaError, PortBusy, PortError, ReplyError, RobotError, StopRequested
 from khepera.files import FilePath
-from khepera.robot import exits, stop_requests
 from khepera.robot.conversation import TIMEOUT, Conversation
 from khepera.robot.dialects import Request
-from khepera.robot.guard import Guard, guard_for
-from khepera.robot.halting import halt, unconfirmed
-from khepera.robot.handshake import BAUD_RATES, handshake
+from khepera.robot.handshake import handshake
 from khepera.robot.link import Link, name_of
-from khepera.robot.trace import Trace
-
-Values = TypeVar("Values")
+from khepera.robot.stopping import requests, signals
+from khepera.robot.stopping.guard import Guard
+from khepera.robot.stopping.halting import halt, unconfirmed
 
 _ATTEMPTS = 4  # enough to outlast a burst of noise, and few enough to give up within two seconds
 _NAP = 0.05  # seconds; well within the guard's patience
@@ -38,23 +34,22 @@ class GuardedConnection:
         trace: FilePath | None = None,
     ) -> None:
         self.port = name_of(port)
-        self._attempts = _ATTEMPTS
         self._supervised = self._stepping = self._stepping_lapsed = False
         self._open = self._closing = self._dismissed = self._asked_while_away = False
         self._failure: KheperaError | None = None  # of a close that another thread made
-        self._guard: Guard | None = None
+        self._guard: Guard | None = None  # A simulated or replayed robot dies with this process, so it needs none.
         self._turn_to_speak = threading.RLock()
-        self._tags = stop_requests.tags_of(self.port)
-        self._old_requests = stop_requests.posted(self._tags)
+        self._tags = requests.tags_of(self.port)
+        self._old_requests = requests.posted(self._tags)
         with self._turn_to_speak, contextlib.ExitStack() as undo:
-            undo.callback(exits.unwatch, self._claim_port())
-            tracer = None if trace is None else undo.enter_context(contextlib.closing(Trace(trace)))
-            self._link = undo.enter_context(contextlib.closing(Link(port, baud or BAUD_RATES[0], tracer)))
+            undo.callback(signals.unwatch, self._claim_port())
+            self._link = undo.enter_context(Link(port, baud, trace))
             self.baud, self.dialect = handshake(self._link, baud, timeout)
             self.line = Conversation(self._link, self.dialect, timeout)
             self._halt()
             self._check_model()
             self.line.faults = self.line.restarts = 0
+            undo.callback(self._end_guard)
             self._start_guard()
             self._release = undo.pop_all().close
             self._open = True
@@ -70,7 +65,7 @@ class GuardedConnection:
 
     def close(self) -> None:
         """Stop the wheels and release the port."""
-        with exits.undisturbed():
+        with signals.undisturbed():
             self._closing = True  # Before waiting for the line, so that no other thread's command comes first.
             with self._turn_to_speak:
                 failure, self._failure = self._failure, None
@@ -81,7 +76,6 @@ class GuardedConnection:
                         self._stop_for_good()
                     finally:
                         self._open = False
-                        self._end_guard()
                         self._release()
 
     def stop(self) -> None:
@@ -98,15 +92,11 @@ class GuardedConnection:
         After a longer silence the guard stops the wheels and the next call raises `Frozen`. A failed exchange is no
         longer repeated, since only the loop knows which of its readings that leaves stale.
         """
-        self._supervised, self._attempts, self._stepping_lapsed = True, 1, self._stepping
-        if guard := self._guard:
-            guard.beats_by_itself = False
+        self._supervised, self._stepping_lapsed = True, self._stepping
 
     def end_supervision(self) -> None:
         """The loop has ended, and the program may again take its time between calls."""
-        self._supervised, self._attempts = False, _ATTEMPTS
-        if guard := self._guard:
-            guard.beats_by_itself = True
+        self._supervised = False
 
     def step_by_command(self) -> None:
         """Ask `khepera emulate` to advance one period for each speed command. To any other robot this is a stop."""
@@ -117,8 +107,7 @@ class GuardedConnection:
     def sleep(self, seconds: float) -> None:
         deadline = time.perf_counter() + seconds
         while (left := deadline - time.perf_counter()) > 0:
-            if guard := self._guard:
-                guard.beat()
+            self._link.while_waiting()
             self._check_wanted()
             time.sleep(min(left, _NAP))
 
@@ -129,7 +118,7 @@ class GuardedConnection:
                 return  # The next command says why it is closed.
             if self._closing:
                 raise KheperaError(str(self._closed()))  # After a PortError the loop would try again.
-            self._asked_while_away |= bool(stop_requests.posted(self._tags) - self._old_requests)
+            self._asked_while_away |= bool(requests.posted(self._tags) - self._old_requests)
             self._reopen()
             self._halt()
             self._dismissed |= self._asked_while_away
@@ -142,15 +131,15 @@ class GuardedConnection:
     def _check_model(self) -> None:
         """Raise if the robot is not what its answer to the greeting said."""
 
-    def _claim_port(self) -> exits.Watched:
-        watched = exits.Watched(self._tags, self._close_quietly, self._on_signal, self._dismiss)
+    def _claim_port(self) -> signals.Watched:
+        watched = signals.Watched(self._tags, self._close_quietly, self._on_signal, self._dismiss)
         with _opening:
-            if exits.holders(self._tags):
+            if signals.holders(self._tags):
                 raise PortBusy(
                     f"The port {self.port} is busy: this process (pid {os.getpid()}) has it open already, perhaps "
                     f"from an earlier cell of a notebook. Close that connection, or call khepera.stop({self.port!r})."
                 )
-            exits.watch(watched)
+            signals.watch(watched)
         return watched
 
     def _reopen(self) -> None:
@@ -161,8 +150,12 @@ class GuardedConnection:
             self._link.close()  # Not even a stop is safe to send in the wrong dialect.
             raise RobotError(f"Another kind of robot is now on {self.port}. Start again.")
         self.line.in_step, self._stepping_lapsed = False, self._stepping
-        self._tags |= stop_requests.tags_of(self.port)
+        self._tags |= requests.tags_of(self.port)
         self._start_guard()
+
+    @property
+    def _attempts(self) -> int:
+        return 1 if self._supervised and not self._closing else _ATTEMPTS
 
     def _halt(self) -> None:
         halt(self.line, self.dialect, self._attempts, self._dismissed, self._take_back_line)
@@ -170,7 +163,6 @@ class GuardedConnection:
             self._guard.set_moving(False)
 
     def _stop_for_good(self) -> None:
-        self._attempts = _ATTEMPTS
         try:
             self._ask_for_stepping(False)
             self._halt()
@@ -184,14 +176,14 @@ class GuardedConnection:
     def _ask_for_stepping(self, on: bool) -> None:
         if self._stepping:
             self._take_back_line()
-            self._stepping_lapsed, request = False, self.dialect.stepping(on)
+            self._stepping_lapsed = False
             with contextlib.suppress(ReplyError):  # It is heard, or else means nothing to this robot.
-                self.line.ask(request, request.fields, urgent=True)
+                self.line.ask(self.dialect.stepping(on), urgent=True)
 
     def _start_guard(self) -> None:
-        self._guard = guard_for(self._link, self.dialect, self._tags, self._old_requests, self._on_request)
-        if self._guard:
-            self._guard.beats_by_itself = not self._supervised
+        if self._link.handle is not None:
+            watched = self._tags, self._old_requests
+            self._guard = Guard(self._link, self.dialect, *watched, lambda: self._supervised, self._on_request)
             self._link.while_waiting = self._guard.beat
 
     def _end_guard(self) -> None:
@@ -213,19 +205,24 @@ class GuardedConnection:
 
     def _on_request(self) -> None:
         """The program may be idle, as a notebook is, so the port is freed from a thread."""
+
+        def close_and_tell_later() -> None:
+            with self._turn_to_speak:
+                self._failure = self._close_quietly()
+
         self._dismissed = True
-        threading.Thread(target=self._close_quietly, args=(True,), daemon=True).start()
+        threading.Thread(target=close_and_tell_later, daemon=True).start()
 
     def _dismiss(self) -> None:
         self._dismissed = True
         self.close()
 
-    def _close_quietly(self, tell_later: bool = False) -> None:
-        with self._turn_to_speak if tell_later else contextlib.nullcontext():
-            try:
-                self.close()
-            except KheperaError as error:
-                self._failure = error if tell_later else None
+    def _close_quietly(self) -> KheperaError | None:
+        try:
+            self.close()
+        except KheperaError as error:
+            return error
+        return None
 
     def _stop_quietly(self) -> None:
         with contextlib.suppress(KheperaError):
@@ -237,13 +234,10 @@ class GuardedConnection:
             if request.line == self.dialect.stop.line:
                 self._send_stop()
                 return
-            self._consult()
-            if self._guard:
-                self._guard.set_moving(True)
             try:
-                self._ask(request, request.fields)
+                self._ask(request, moves=True)
             finally:
-                if exits.interrupted():  # Ctrl-C came meanwhile, so its stop may have gone out before this command.
+                if signals.interrupted():  # Ctrl-C came meanwhile, so its stop may have gone out before this command.
                     self._stop_quietly()
 
     def _send_stop(self) -> None:
@@ -252,57 +246,56 @@ class GuardedConnection:
             self.stop()
             return
         try:
-            self._ask(self.dialect.stop, self.dialect.stop.fields, urgent=True)
+            self._ask(self.dialect.stop, urgent=True)
         except ReplyError as error:
             raise unconfirmed(self.port) from error
         if self._guard and not (self.dialect.end_autonomy or self._dismissed):
             self._guard.set_moving(False)
 
-    def _ask(self, request: Request, parse: Callable[[bytes], Values], urgent: bool = False) -> Values:
+    def _ask(self, request: Request, urgent: bool = False, moves: bool = False) -> tuple[Any, ...]:
         """Every command is safe to repeat, so a failed exchange is tried again."""
-        attempts = self._attempts
+        failures = 0
         with self._turn_to_speak:
             while True:
-                (self._take_back_line if urgent else self._consult)()
+                if urgent:
+                    self._take_back_line()
+                else:
+                    self._check_wanted()
+                    if self._guard:
+                        self._consult(self._guard, moves)
                 try:
-                    return self.line.ask(request, parse, urgent)
+                    return self.line.ask(request, urgent)
                 except ReplyError as error:
-                    attempts -= 1
-                    if attempts == 0:
-                        raise ReplyError(
-                            f"{error} Check the battery and the cable; --trace records the line."
-                        ) from error
+                    if (failures := failures + 1) >= self._attempts:
+                        advice = "Check the battery and the cable; --trace records the line."
+                        raise ReplyError(f"{error} {advice}") from error
 
-    def _take_back_line(self) -> None:
-        if guard := self._guard:
-            guard.beat()
-            if guard.tripped:
-                self.line.in_step, self._stepping_lapsed = False, self._stepping
-                guard.take_back_line()
+    def _take_back_line(self) -> bool:
+        """Whether the guard may have spoken on it."""
+        if taken := bool(self._guard and self._guard.take_back_line()):
+            self.line.in_step, self._stepping_lapsed = False, self._stepping
+        return taken
 
-    def _consult(self) -> None:
+    def _consult(self, guard: Guard, moves: bool) -> None:
         """Before every command but a stop."""
-        self._check_wanted()
-        if guard := self._guard:
-            guard.beat()
-            if guard.tripped:
-                self._take_back_line()
-                if guard.left_a_stop_unfinished:
-                    self._stop_quietly()
-                self._check_wanted()
-                if self._supervised and guard.alive:
-                    raise Frozen("The control loop stood still, so the guard stopped the wheels.")
-            if not guard.alive:
-                raise RobotError("The guard process was killed, so a crash could leave the robot moving. Start again.")
+        if self._take_back_line():
+            self._stop_quietly()  # The guard's own stop may have been cut short.
+            self._check_wanted()
+            if self._supervised and guard.alive:
+                raise Frozen("The control loop stood still, so the guard stopped the wheels.")
+        if not guard.alive:
+            raise RobotError("The guard process was killed, so a crash could leave the robot moving. Start again.")
         if self._stepping_lapsed:  # The emulator goes back to its clock after a silence.
             self._ask_for_stepping(True)
+        if moves:
+            guard.set_moving(True)
 
     def _check_wanted(self) -> None:
         if self._dismissed:
             raise StopRequested(f"The robot on {self.port} was stopped by `khepera stop`.")
         if self._closing:
             raise self._closed()
-        if exits.interrupted():
+        if signals.interrupted():
             raise KeyboardInterrupt("Ctrl-C stopped the robot. Only a new thread, or the main one, can start it again.")
 
     def _closed(self) -> PortError:

@@ -8,19 +8,18 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
 
 from khepera.errors import PortError
-from khepera.robot import guard_process as protocol
 from khepera.robot.dialects import Dialect
 from khepera.robot.link import Link
-from khepera.robot.stop_requests import FOLDER
+from khepera.robot.stopping import guard_process as protocol
+from khepera.robot.stopping.requests import FOLDER
 
 _BEAT_SECONDS = 0.025  # An unpaced loop would otherwise spend its time on beats.
 _FREEZE = protocol.SILENCE - 0.05  # Shorter than the guard's patience, so that no stop of its goes unnoticed.
 
 if sys.platform == "win32":
-    from khepera.robot.guard_launcher import GuardProcess
+    from khepera.robot.stopping.guard_launcher import GuardProcess
 else:
 
     class GuardProcess:
@@ -46,44 +45,42 @@ else:
             self._child.wait()
 
 
-def _underlying(port: Any) -> Any:
-    """The socket, or the system's handle of the device. None for a port that lives in this process."""
-    holders = ("_port_handle", "fd", "_socket")  # pySerial's own names, on Windows, on POSIX and on a network
-    return next((getattr(port, name) for name in holders if hasattr(port, name)), None)
-
-
-def guard_for(
-    link: Link, dialect: Dialect, tags: set[str], old_requests: set[str], on_request: Callable[[], None]
-) -> "Guard | None":
-    """A simulated or replayed robot dies with this process, so it needs none."""
-    if _underlying(link.port) is None:
-        return None
-    proof = [dialect.end_autonomy, dialect.stop, dialect.speeds] if dialect.end_autonomy else []
-    # The first answer may be an old one, so there are always two stops.
-    script = [dialect.stop, *proof, dialect.stop]
-    job = {
-        "script": [[request.line.decode(), request.reply.pattern.decode()] for request in script],
-        "still": dialect.still,
-        "folder": FOLDER,
-        "tags": sorted(tags),
-        "old_requests": sorted(old_requests),
-        "trace": link.trace.path if link.trace else None,
-        "parent": os.getpid(),
-    }
-    return Guard(link, job, on_request)
-
-
 class Guard:
-    def __init__(self, link: Link, job: dict[str, Any], on_request: Callable[[], None]) -> None:
-        self.tripped = False  # the guard may have spoken on the line
-        self.left_a_stop_unfinished = False  # when it last gave the line back
-        self.beats_by_itself = True  # A control loop turns this off, so that its own hang shows.
-        self._on_request = on_request
+    """Beats come from a thread, unless a control loop `is_supervising`: then its own hang must show."""
+
+    def __init__(
+        self,
+        link: Link,
+        dialect: Dialect,
+        tags: set[str],
+        old_requests: set[str],
+        is_supervising: Callable[[], bool],
+        on_request: Callable[[], None],
+    ) -> None:
+        self._is_supervising, self._on_request = is_supervising, on_request
+        self._tripped = False  # the guard may have spoken on the line
         self._moving = False
-        self._gone = threading.Event()
-        self._yielded = threading.Event()
+        self._gone, self._yielded = threading.Event(), threading.Event()
+        proof = [dialect.end_autonomy, dialect.stop, dialect.speeds] if dialect.end_autonomy else []
+        script = [dialect.stop, *proof, dialect.stop]  # The first answer may be an old one, so there are two stops.
+        port = link.handle
+        job = {
+            "handle": (handle := port if isinstance(port, int) else port.fileno()),
+            "script": [[request.line.decode(), request.reply.pattern.decode()] for request in script],
+            "still": dialect.still,
+            "folder": FOLDER,
+            "tags": sorted(tags),
+            "old_requests": sorted(old_requests),
+            "trace": link.trace,
+            "parent": os.getpid(),
+        }
         try:
-            self._start(_underlying(link.port), job)
+            self._process = GuardProcess(handle)
+            if sys.platform == "win32" and not isinstance(port, int):
+                job["share"] = port.share(self._process.pid).hex()
+            self._process.stdin.write(json.dumps(job).encode() + b"\n")
+            if self._process.stdout.read(1) != protocol.READY:
+                raise ValueError("not ready")
         except (OSError, ValueError) as error:
             cause = error if isinstance(error, OSError) else "it ended at once"
             raise PortError(
@@ -94,16 +91,6 @@ class Guard:
         for task in (self._listen, self._keep_beating):
             threading.Thread(target=task, daemon=True).start()
 
-    def _start(self, port: Any, job: dict[str, Any]) -> None:
-        handle = port if isinstance(port, int) else port.fileno()
-        self._process = GuardProcess(handle)
-        self.pid, self._to_guard, self._from_guard = self._process.pid, self._process.stdin, self._process.stdout
-        if sys.platform == "win32" and not isinstance(port, int):
-            job["share"] = port.share(self.pid).hex()
-        self._to_guard.write(json.dumps(job | {"handle": handle}).encode() + b"\n")
-        if self._from_guard.read(1) != protocol.READY:
-            raise ValueError("not ready")
-
     @property
     def alive(self) -> bool:
         return not self._gone.is_set()
@@ -111,7 +98,7 @@ class Guard:
     def beat(self) -> None:
         now = time.perf_counter()
         if (silence := now - self._last_beat) > _BEAT_SECONDS:
-            self.tripped |= silence > _FREEZE
+            self._tripped |= silence > _FREEZE
             self._last_beat = now
             self._tell(protocol.BEAT)
 
@@ -123,43 +110,46 @@ class Guard:
 
     def stop_now(self) -> None:
         """Safe in a signal handler, whatever the driver was doing."""
-        self.tripped = True
+        self._tripped = True
         self._tell(protocol.STOP_NOW)
 
-    def take_back_line(self) -> None:
+    def take_back_line(self) -> bool:
+        """Beat and, if the guard may have spoken, wait until it is quiet. Returns whether it may have."""
+        self.beat()
+        if not self._tripped:
+            return False
         self._yielded.clear()
-        self._last_beat, self.tripped = time.perf_counter(), False
+        self._last_beat, self._tripped = time.perf_counter(), False
         self._tell(protocol.YIELD)
         if self.alive:
             self._yielded.wait(protocol.GIVE_UP)
         self._last_beat = time.perf_counter()
+        return True
 
     def close(self) -> None:
         """If no stop was confirmed, the guard makes its own attempts before it goes."""
-        if not self._moving:
-            self._tell(protocol.QUIT)
+        self._tell(protocol.QUIT)
         with contextlib.suppress(OSError):
-            self._to_guard.close()
+            self._process.stdin.close()
         self._gone.wait(protocol.GIVE_UP + 1)
         self._process.end()
 
     def _tell(self, message: bytes) -> None:
         with contextlib.suppress(OSError, ValueError):  # `alive` tells of a guard that has gone.
-            self._to_guard.write(message)
+            self._process.stdin.write(message)
 
     def _listen(self) -> None:
-        with self._from_guard:
-            while message := self._from_guard.read(1):
+        with self._process.stdout as messages:
+            while message := messages.read(1):
                 if message == protocol.STOP_REQUESTED:
-                    self.tripped = self._moving = True  # It waits to hear of a stop made after the request.
+                    self._tripped = self._moving = True  # It waits to hear of a stop made after the request.
                     self._on_request()
                 else:
-                    self.left_a_stop_unfinished = message == protocol.YIELDED_EARLY
                     self._yielded.set()
         self._gone.set()
         self._yielded.set()
 
     def _keep_beating(self) -> None:
         while not self._gone.wait(2 * _BEAT_SECONDS):
-            if self.beats_by_itself:
+            if not self._is_supervising():
                 self.beat()

@@ -19,10 +19,10 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-# From the driver, one byte each. End of file means that it has died.
-BEAT, MOVING, HALTED, STOP_NOW, YIELD, QUIT = (bytes([letter]) for letter in b".mhsyq")
+# From the driver, one byte each. End of file means that it has died, and counts as QUIT.
+BEAT, MOVING, HALTED, STOP_NOW, YIELD, QUIT = b".", b"m", b"h", b"s", b"y", b"q"
 # To the driver.
-READY, YIELDED, YIELDED_EARLY, STOP_REQUESTED = (bytes([letter]) for letter in b"RYES")
+READY, YIELDED, STOP_REQUESTED = b"R", b"Y", b"S"
 # To `khepera stop`, in the file with which it asks.
 TAKEN, CONFIRMED = b"t", b"c"
 REQUEST_PREFIX = "khepera-stop-"
@@ -101,44 +101,32 @@ if sys.platform == "win32":
                 raise BlockingIOError
             pending.GetOverlappedResult(False)
 
-    def _stream(job: dict[str, Any]) -> Stream:
-        return SharedSocket(job["share"]) if "share" in job else SharedHandle(job["parent"], job["handle"])
-
-else:
-
-    def _stream(job: dict[str, Any]) -> Stream:
-        return Stream(job["handle"])
-
 
 class Guard:
     def __init__(self, job: dict[str, Any]) -> None:
         self._job = job
-        self._stream = _stream(job)
+        self._stream = Stream(job["handle"])
+        if sys.platform == "win32":
+            self._stream = SharedSocket(job["share"]) if "share" in job else SharedHandle(job["parent"], job["handle"])
         self._messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._driver_is_back = threading.Event()
         self._seen_requests = set(job["old_requests"])
         self._open_requests: set[str] = set()
         self._folder_stamp = self._next_look = 0.0
-        self._unfinished = False
         self._script = [(line.encode(), re.compile(reply.encode())) for line, reply in job["script"]]
 
     def run(self) -> None:
         threading.Thread(target=self._listen, daemon=True).start()
-        signal.signal(signal.SIGTERM, lambda *_: self._messages.put(b""))
+        signal.signal(signal.SIGTERM, lambda *_: self._messages.put(QUIT))
         _tell(READY)
         moving, stopped_already, last_word = False, False, time.perf_counter()
         while (message := self._next_message()) != QUIT:
-            if message == b"":
-                if moving:
-                    self._stop()
-                return
             if message is not None:
                 moving = message == MOVING or (moving and message != HALTED)
                 stopped_already, last_word = False, time.perf_counter()
             if message == YIELD:
                 self._driver_is_back.clear()
-                _tell(YIELDED_EARLY if self._unfinished else YIELDED)
-                self._unfinished = False
+                _tell(YIELDED)
             silent = time.perf_counter() - last_word > SILENCE and not stopped_already
             if moving and (silent or message == STOP_NOW):
                 self._stop()
@@ -146,15 +134,18 @@ class Guard:
             if self._take_requests():
                 moving = True
                 self._stop()
-        self._answer_requests(CONFIRMED)  # The driver says QUIT only after a stop that was confirmed.
+        if moving:
+            self._stop()
+        else:
+            self._answer_requests(CONFIRMED)  # The driver says HALTED only after a stop that was confirmed.
 
     def _listen(self) -> None:
         while received := os.read(0, 256):
             for message in (bytes([letter]) for letter in received):
-                if message in (YIELD, QUIT):
+                if message == YIELD:
                     self._driver_is_back.set()
                 self._messages.put(message)
-        self._messages.put(b"")
+        self._messages.put(QUIT)
         time.sleep(_LONGEST_SURVIVAL)
         os._exit(1)  # A device that hangs must not leave its port held for ever.
 
@@ -163,7 +154,7 @@ class Guard:
             return self._messages.get(timeout=_POLL)
         except queue.Empty:
             # A fork of the driver may keep the pipe open after its death.
-            return b"" if sys.platform != "win32" and os.getppid() != self._job["parent"] else None
+            return QUIT if sys.platform != "win32" and os.getppid() != self._job["parent"] else None
 
     def _take_requests(self) -> bool:
         """Whether `khepera stop` has asked since the last look. A folder that has not changed is not listed."""
@@ -221,8 +212,7 @@ class Guard:
                 break
             for reply in replies:
                 answered += answered < len(self._script) and self._confirms(answered, reply + b"\n")
-        self._unfinished = answered < len(self._script)
-        if not self._unfinished:
+        if answered == len(self._script):
             self._answer_requests(CONFIRMED)
         if self._job["trace"]:
             with contextlib.suppress(OSError), open(self._job["trace"], "a") as trace:
