@@ -27,9 +27,8 @@ if TYPE_CHECKING:
     from khepera.api.navigating import Navigator as Navigator
     from khepera.api.online_learning import learn as learn
     from khepera.api.places import places as places
-    from khepera.api.plotting import plot as plot
     from khepera.api.replaying import replay as replay
-    from khepera.api.reporting import report as report
+    from khepera.api.reporting import plot as plot, report as report
     from khepera.api.training import train as train
     from khepera.experiments.comparing import compare as compare
     from khepera.live.starting import ui as ui
@@ -59,8 +58,7 @@ _HOMES = {
     "api.navigating": ("Navigator",),
     "api.online_learning": ("learn",),
     "api.places": ("places",),
-    "api.plotting": ("plot",),
-    "api.reporting": ("report",),
+    "api.reporting": ("plot", "report"),
     "api.replaying": ("replay",),
     "api.training": ("train",),
     "live.starting": ("ui",),

@@ -9,17 +9,19 @@ from pathlib import Path
 import numba
 
 from khepera.agents.loading import load_agent
+from khepera.agents.views import HasMaps
 from khepera.api.driving import collect, run
 from khepera.api.evaluating import evaluate
 from khepera.api.replaying import Replay, replay
 from khepera.api.training import train
 from khepera.evaluation.judges import MAX_STEPS_AMONG_WALLS
 from khepera.evaluation.results import Evaluation
+from khepera.evaluation.twins import learned_map
 from khepera.files import FilePath, make_folder
 from khepera.logs.reader import load_log
 from khepera.reports import figures, text
-from khepera.reports.map_figures import map_figure
-from khepera.reports.policy_figures import map_of, mapping_figure
+from khepera.reports.kohonen_figures import units_figure
+from khepera.reports.policy_figures import mapping_figure
 from khepera.runtime.session import Connection
 from khepera.settings import Settings, load_settings
 
@@ -67,9 +69,9 @@ def demo(
     say(str(evaluation))
 
     agent = load_agent(policy)
-    figures.save(map_figure(agent), map_picture)
+    figures.save(units_figure(agent, *agent.map_views() if isinstance(agent, HasMaps) else ()), map_picture)
     figures.save(figures.trajectory_figure(evaluation.arena, evaluation.trials, evaluation.radius), paths_picture)
-    if map_of(agent):
+    if learned_map(agent):
         figures.save(mapping_figure(agent, load_log(explore_log), evaluation), arena_picture)
     else:
         files.remove(arena_picture)

@@ -11,8 +11,7 @@ from khepera.agents.policy import Policy
 from khepera.agents.registry import BUG, HAND_WRITTEN
 from khepera.agents.seeding import follows_seed
 from khepera.errors import SettingsError
-from khepera.evaluation.judges import JUDGES, MAX_STEPS, Judge
-from khepera.evaluation.marking import ByFunction
+from khepera.evaluation.judges import JUDGES, MAX_STEPS, ByFunction, Judge
 from khepera.evaluation.results import Evaluation, Score, score_of
 from khepera.evaluation.trials import trials_in
 from khepera.evaluation.trips import ByChance, Course, OnTrips
@@ -29,7 +28,7 @@ _DRAWN_PATHS = 24  # More would hide one another.
 @follows_seed
 def evaluate(
     policy: Driver,
-    arena: Source | Arena | None = None,
+    arena: Source | Arena | NamedArena | None = None,
     *,
     to: Place | Sequence[Place] = (),
     judge: JudgeFunction | None = None,

@@ -7,13 +7,13 @@ import numpy as np
 
 from khepera.agents.places.agent import Kohonen
 from khepera.errors import KheperaError
+from khepera.evaluation.trips import some_place
 from khepera.files import FilePath
 from khepera.logs import ros
 from khepera.logs.reader import Log
 from khepera.navigation.map import ArenaMap, readings_of, senses_of
 from khepera.perception.senses import Cues
-from khepera.reports.policy_figures import steers_by_map
-from khepera.reports.reasoning import reasoning_of
+from khepera.reports.following import reasoning_of, steers_by_map
 from learning.slam.occupancy_grid import GUESSED, WALL
 
 
@@ -46,8 +46,8 @@ def _grid_of(arena_map: ArenaMap) -> ros.Grid:
 
 def _particles(agent: Kohonen, log: Log) -> np.ndarray:
     if log.header.to or not steers_by_map(agent):  # It keeps a belief only on its way to somewhere.
-        agent, spot = agent.with_policy(agent.policy), agent.mapped("give poses").planner.spots[0]
+        agent = agent.with_policy(agent.policy)
         with contextlib.suppress(KheperaError):
-            agent.go_to(log.header.to or [(spot.real, spot.imag)])
+            agent.go_to(log.header.to or [some_place(agent.mapped("give poses"))])
     guesses = reasoning_of(agent, log).guesses
     return np.empty((0, 0), complex) if guesses is None else guesses[:, ::2] + 1j * guesses[:, 1::2]

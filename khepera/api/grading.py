@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from khepera.errors import SettingsError
-from khepera.evaluation.marking import mark_of
+from khepera.evaluation.judges import mark_of
 from khepera.files import FilePath, open_to_read
 from khepera.settings import DEFAULT_ARENA, Arena, Settings, Source, load_arena, load_settings
 from khepera.sim.emulator import Emulator

@@ -1,41 +1,49 @@
-"""One self-contained HTML page for logs, policies or both."""
+"""`report` and `plot`: a web page about logs and policies, and the one figure that says most about a thing."""
 
 import contextlib
+import io
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeGuard, cast
 
 import numpy as np
+from matplotlib.figure import Figure
 from msgspec.structs import replace
 
 from khepera.agents.base import Agent
 from khepera.agents.interface import Observations, State
-from khepera.agents.loading import load_agent, load_policy
+from khepera.agents.loading import Driver, load_agent, resolve, trained_policy
 from khepera.agents.places.agent import Kohonen
 from khepera.agents.policy import Policy, TrainingReport
 from khepera.agents.registry import BASELINES, is_in_file
 from khepera.api.evaluating import evaluate
 from khepera.api.inspecting import log_facts, policy_facts
 from khepera.api.online_learning import Learned
-from khepera.errors import FileError, KheperaError, wrong_kind
+from khepera.errors import FileError, KheperaError, MismatchError, wrong_kind
+from khepera.evaluation.comparison import Comparison
 from khepera.evaluation.results import Evaluation
-from khepera.evaluation.twins import arena_for
+from khepera.evaluation.trips import some_place
+from khepera.evaluation.twins import NamedArena, arena_for, learned_map
 from khepera.files import REPORT, FilePath, check_output, kind_of, make_folder, replacing, same_file
 from khepera.logs.reader import Log, load_log
 from khepera.perception.observation import in_radians
-from khepera.reports import figures, page, text
-from khepera.reports.review import Review, Tie, Verdict
-from khepera.reports.scoreboard import Entry, Scoreboard
-from khepera.reports.sections import Section, log_section, policy_section
+from khepera.reports import page, text
+from khepera.reports.comparison_figure import comparison_figure
+from khepera.reports.figures import trajectory_figure
+from khepera.reports.log_figures import trace_figure
+from khepera.reports.policy_figures import policy_figure
+from khepera.reports.review import Review, Role, Verdict
+from khepera.reports.verdicts import Entry, Scoreboard, episodes_of
+from khepera.runtime.controller import Controller
 from khepera.settings import Arena, Settings, Source, load_arena, load_settings
 from khepera.tables import Tabular
 
 MAX_FILES = 50  # Each adds up to a megabyte of pictures.
 _FOR_TRIALS = ("model", "robot.", "top_speed")
 _USUAL_ARENA = "posts"  # for a policy that knows none
-_RUN_IN = 40  # steps before an arrival, in which there was light even if it is dark under the lamp
+_TRIPS = 50  # Without a lamp, each takes several times as long as a trial.
 
 Subject = FilePath | Log | Policy | Agent
 
@@ -62,35 +70,40 @@ def report(
     If a folder is given, each figure is also saved there as PNG, SVG or PDF. Policies are scored in `arena`, or else
     each in its own.
     """
-    subjects = list(_subjects(files))
-    _check(subjects, out)
-    settings = for_policies = settings or load_settings()
-    names, loaded = _names(subjects), [_loaded(subject, settings) for subject in subjects]
-    if logs := [
-        one for one in loaded if isinstance(one, Log)
-    ]:  # The task is then the one by which the logs are judged.
-        for_policies = replace(settings, given=tuple(key for key in settings.given if key.startswith(_FOR_TRIALS)))
-    policies = {name: one for name, one in zip(names, loaded, strict=True) if not isinstance(one, Log)}
-    agents = {name: load_agent(policy, for_policies) for name, policy in policies.items()}
-    for name, subject in zip(names, subjects, strict=True):
-        if isinstance(subject, str) and _is_name(subject):
-            agents[name] = _on_equal_terms(subject, agents[name], list(agents.values()), for_policies)
-    scores = _evaluations(agents, arena, for_policies)
-    sections = [
-        _log_section(name, one, policies, settings)
-        if isinstance(one, Log)
-        else policy_section(
-            name, agents[name], scores[name], text.fact_rows(policy_facts(_policy(one), with_rules=False)), logs
-        )
-        for name, one in zip(names, loaded, strict=True)
-    ]
+    subjects, settings = list(_subjects(files)), settings or load_settings()
+    if not 1 <= len(subjects) <= MAX_FILES:
+        raise FileError(f"A report takes 1 to {MAX_FILES} files, not {len(subjects)}.")
+    check_output(out, REPORT)
+    if any(same_file(path, out) for path in map(_path, subjects) if path):
+        raise FileError(f"{out} is one of the files to report on. Choose another name for the page.")
+    named = dict(zip(_names(subjects), subjects, strict=True))
+    logs = {name: load_log(one) for name, one in named.items() if _is_log(one)}
+    # With a log on the page, a task that is given is the one by which that is judged.
+    own = replace(settings, given=tuple(key for key in settings.given if key.startswith(_FOR_TRIALS) or not logs))
+    sources = {name: resolve(one) for name, one in named.items() if name not in logs}
+    agents = {name: load_agent(source, own) for name, source in sources.items()}
+    policies = {name: source if trained_policy(source) else agents[name] for name, source in sources.items()}
+    for name in (name for name, source in sources.items() if not trained_policy(source)):
+        agents[name] = _on_equal_terms(sources[name], agents[name], list(agents.values()), own)
+    # A maze or a route keeps its own arena where the given one is for the other policies on the page.
+    goal = load_arena(arena).goal if arena else None
+    suited = [name for name, agent in agents.items() if not agent.own_task or agent.own_task.table == goal]
+    sections, boards = [], dict[str, Scoreboard]()
+    for number, name in enumerate(named, 1):
+        if name in logs:
+            sections.append(_log_section(name, logs[name], policies, settings))
+            continue
+        agent, facts = agents[name], text.fact_rows(policy_facts(_policy(policies[name]), with_rules=False))
+        result, about = _score(agent, arena if name in suited or not suited else None, own), agent.metadata
+        sections.append(page.policy_section(name, agent, result, facts, list(logs.values())))
+        if result and (contest := repr((result.arena, result.robot, about.goal, result.to))) not in boards:
+            random = None if result.to else evaluate(_RandomActions(about), result.arena, settings=own).score
+            boards[contest] = Scoreboard(random)
+        if result:
+            boards[contest].entries.append(Entry(name, f"file{number}", about.method, about.task, result))
     if figures_folder is not None:
-        folder = make_folder(figures_folder)
-        for number, section in enumerate(sections, 1):
-            for picture in section.pictures:
-                words = re.findall(r"\w+", f"{number} {section.kind} {picture.title}".lower())
-                figures.save(picture.figure, folder / f"{'-'.join(words)}.{figure_format}")
-    html = page.render(sections, _scoreboards(names, agents, scores, for_policies), note)
+        page.save_figures(sections, make_folder(figures_folder), figure_format)
+    html = page.render(sections, list(boards.values()), note)
     with replacing(out, kind=REPORT) as file:
         file.write(html)
 
@@ -107,14 +120,6 @@ def _subjects(given: object) -> Iterator[Subject]:
         raise wrong_kind(given, "a log, a policy or their files. `khepera.plot` draws other results")
 
 
-def _check(subjects: list[Subject], out: FilePath) -> None:
-    if not 1 <= len(subjects) <= MAX_FILES:
-        raise FileError(f"A report takes 1 to {MAX_FILES} files, not {len(subjects)}.")
-    check_output(out, REPORT)
-    if any(same_file(path, out) for path in map(_path, subjects) if path):
-        raise FileError(f"{out} is one of the files to report on. Choose another name for the page.")
-
-
 def _path(subject: Subject) -> FilePath:
     return subject.path if isinstance(subject, Log) else subject if isinstance(subject, str | os.PathLike) else ""
 
@@ -123,16 +128,12 @@ def _policy(subject: Policy | Agent) -> Policy:
     return subject if isinstance(subject, Policy) else subject.policy
 
 
-def _is_name(subject: FilePath) -> bool:
-    return not os.path.isfile(subject) and (subject in BASELINES or is_in_file(subject))
-
-
-def _loaded(subject: Subject, settings: Settings) -> Log | Policy | Agent:
+def _is_log(subject: Subject) -> TypeGuard[Log | FilePath]:
+    """Of a file that is neither, the reader of logs says what is wrong."""
     if isinstance(subject, Log | Policy | Agent):
-        return subject
-    if _is_name(subject):
-        return load_agent(subject, settings)
-    return load_policy(subject) if kind_of(subject) == "policy" else load_log(subject)
+        return isinstance(subject, Log)
+    is_name = not os.path.isfile(subject) and (subject in BASELINES or is_in_file(subject))
+    return not is_name and kind_of(subject) != "policy"
 
 
 def _names(subjects: list[Subject]) -> list[str]:
@@ -153,13 +154,13 @@ def _names(subjects: list[Subject]) -> list[str]:
     return names
 
 
-def _on_equal_terms(name: str, agent: Agent, others: list[Agent], settings: Settings) -> Agent:
+def _on_equal_terms(source: Driver, agent: Agent, others: list[Agent], settings: Settings) -> Agent:
     """A controller that was only named gets the robot and the arena of the first trained policy with its goal."""
     hosts = [one for one in others if one.metadata.report.transitions and one.metadata.goal == agent.metadata.goal]
-    if not hosts or agent.own_task or agent.metadata.report.transitions:
+    if not hosts or agent.own_task:
         return agent
     host, about = hosts[0], hosts[0].metadata
-    guest = load_agent(name, replace(host.settings, agents=settings.agents, given=settings.given), host.dialect)
+    guest = load_agent(source, replace(host.settings, agents=settings.agents, given=settings.given), host.dialect)
     arena, arena_name = arena_for(host, _USUAL_ARENA)
     twin = TrainingReport(transitions=about.report.transitions)  # The calibration then counts as a real robot's.
     shared = {field: getattr(about, field) for field in ("calibration", "top_speed", "arrival")}
@@ -167,77 +168,85 @@ def _on_equal_terms(name: str, agent: Agent, others: list[Agent], settings: Sett
     return guest.with_policy(Policy(metadata, guest.arrays))
 
 
-def _evaluations(agents: dict[str, Agent], arena: Source | Arena | None, settings: Settings) -> dict[str, Evaluation]:
-    """A maze or a route keeps its own arena where the given one is for the other policies on the page."""
-    goal = load_arena(arena).goal if arena else None
-    suited = [name for name, agent in agents.items() if not agent.own_task or agent.own_task.table == goal]
-    scores = {}
-    for name, agent in agents.items():
-        given = arena if name in suited or not suited else None
-        own = arena_for(agent, _USUAL_ARENA)
-        is_own = own.name != _USUAL_ARENA and (own.arena.lamps or not agent.task.needs_light)
-        scores[name] = evaluate(agent, given or (None if is_own else _USUAL_ARENA), settings=settings)
-    return scores
+def _score(agent: Agent, arena: Source | Arena | None, settings: Settings) -> Evaluation | None:
+    """A policy with a map but no lamp is for trips, so it is scored on those if it can make any."""
+    place, arena_map = NamedArena.of(arena) if arena else arena_for(agent, _USUAL_ARENA), learned_map(agent)
+    is_lit = place.arena.lamps and (arena or not arena_map or agent.metadata.calibration.saw_light)
+    if is_lit or not agent.task.needs_light:
+        return evaluate(agent, place, settings=settings)
+    if not arena_map:
+        return evaluate(agent, arena or _USUAL_ARENA, settings=settings)
+    with contextlib.suppress(MismatchError):
+        return evaluate(agent, place, to=[some_place(arena_map)], trials=_TRIPS, settings=settings)
+    return None
 
 
-def _scoreboards(
-    names: list[str], agents: dict[str, Agent], scores: dict[str, Evaluation], settings: Settings
-) -> list[Scoreboard]:
-    boards: dict[str, Scoreboard] = {}
-    for name, result in scores.items():
-        about = agents[name].metadata
-        contest = repr((result.arena, result.robot, about.goal))
-        if contest not in boards:
-            random = evaluate(_RandomActions(about), result.arena, settings=settings)
-            boards[contest] = Scoreboard(random.score)
-        boards[contest].entries.append(Entry(name, f"file{names.index(name) + 1}", about.method, about.task, result))
-    return list(boards.values())
-
-
-def _log_section(name: str, log: Log, policies: dict[str, Policy | Agent], settings: Settings) -> Section:
+def _log_section(name: str, log: Log, policies: dict[str, Policy | Agent], settings: Settings) -> page.Section:
     facts = text.fact_rows(log_facts(log))
     if not len(log):
-        return Section("Log", name, f"{log.header.command}: no steps", [Verdict("poor", "The log is empty")], facts)
-    policy_name, tie = _explainer(log, {key: _policy(one) for key, one in policies.items()})
+        return page.Section(
+            "Log", name, f"{log.header.command}: no steps", [Verdict("poor", "The log is empty")], facts
+        )
+    policy_name, role = _explainer(log, {key: _policy(one) for key, one in policies.items()})
     agent = load_agent(policies[policy_name]) if policy_name else None
-    if isinstance(agent, Kohonen) and tie == "drove this log":
+    if isinstance(agent, Kohonen) and role == "drove this log":
         agent.start = log.header.start and in_radians(log.header.start)
         if log.header.to:
             with contextlib.suppress(KheperaError):  # A lamp may stand where no robot could.
                 agent.go_to(log.header.to)
-    return log_section(name, Review(log, agent, tie, settings), policy_name, facts)
+    return page.log_section(name, Review(log, agent, role, settings), policy_name, facts)
 
 
-def _explainer(log: Log, policies: dict[str, Policy]) -> tuple[str, Tie]:
+def _explainer(log: Log, policies: dict[str, Policy]) -> tuple[str, Role]:
     """The name of the policy that has most to do with a log, and what. Of equals, it is one with values to show."""
     header, digest = log.header, log.sha256() if policies and os.path.isfile(log.path) else None
-    ties: list[tuple[int, str, Tie]] = [(0, "", "had no part in this log")]
+    roles: list[tuple[int, str, Role]] = [(0, "", "had no part in this log")]
     for name, policy in policies.items():
         about = policy.metadata
         names_it = any(reference.sha256 == digest for reference in about.logs)
         if policy.dialect is not log.dialect or about.period != header.period:
             continue
         if policy.fingerprint == header.policy:
-            ties.append((6, name, "drove this log"))
+            roles.append((6, name, "drove this log"))
         elif _was_learned_in(log, policy):
             beside = Path(log.path).name.startswith(f"{Path(name).stem}-learn")
-            ties.append((4 + beside, name, "was learned in this log"))
+            roles.append((4 + beside, name, "was learned in this log"))
         elif names_it:
-            ties.append((2 + bool(about.report.maps), name, "was trained on this log"))
+            roles.append((2 + bool(about.report.maps), name, "was trained on this log"))
         elif about.report.maps and not header.plan:
-            ties.append((1, name, "had no part in this log"))
-    return max(ties, key=lambda tie: tie[0])[1:]
+            roles.append((1, name, "had no part in this log"))
+    return max(roles, key=lambda role: role[0])[1:]
 
 
 def _was_learned_in(log: Log, policy: Policy) -> bool:
-    """A policy does not name that log, but has its seed, and its length or else arrived where the log is bright."""
+    """A policy does not name that log, but has its seed, and its episodes or else its length."""
     about, header = policy.metadata, log.header
     if header.command != "learn" or about.command == "train" or about.seed != header.seed:
         return False
-    arrivals = [last for last, _, arrived in about.report.episodes if arrived]
-    if about.goal != "lamp" or not arrivals:
-        return about.report.transitions == len(log)
-    levels = policy.senses().read(log.proximity, log.light, log.last_speeds).level
-    rows = np.flatnonzero(np.isin(log.step, arrivals))  # Some lines may have been removed.
-    bright = sum(levels[max(row - _RUN_IN, 0) : row + 1].max() > about.arrival / 2 for row in rows)
-    return bool(bright >= 0.9 * len(arrivals))
+    return set(episodes_of(log)) <= set(about.report.episodes) if log.episodes else about.report.transitions == len(log)
+
+
+def plot(subject: Log | Driver | Learned | Evaluation | Comparison) -> Figure:
+    """A log's readings, what a policy has learned, an evaluation's paths, or a comparison's scores.
+
+    No window opens. A notebook shows the figure, and `savefig` writes it.
+    """
+    if isinstance(subject, str | os.PathLike) and os.path.isfile(subject) and kind_of(subject) == "log":
+        subject = load_log(subject)
+    if isinstance(subject, Log):
+        figure = trace_figure(subject)
+    elif isinstance(subject, Comparison):
+        figure = comparison_figure(subject)
+    elif isinstance(subject, Evaluation):
+        figure = trajectory_figure(subject.arena, subject.trials, subject.radius)
+    elif not (isinstance(subject, str | os.PathLike | Policy | Agent | Controller | Learned) or callable(subject)):
+        raise wrong_kind(subject, "a log, a policy, or the result of `learn`, `evaluate` or `compare`")
+    else:
+        figure = policy_figure(load_agent(cast(Driver, subject)))
+
+    def as_png() -> bytes:
+        figure.savefig(picture := io.BytesIO(), format="png")
+        return picture.getvalue()
+
+    vars(figure)["_repr_png_"] = as_png  # By itself, IPython draws figures only once pyplot has made one.
+    return figure

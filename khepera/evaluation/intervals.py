@@ -24,6 +24,14 @@ def median_interval(values: list[float]) -> tuple[float, float]:
     return ordered[rank], ordered[-1 - rank]
 
 
+def student_margin(values: np.ndarray) -> float:
+    """Half the width of the interval of their mean."""
+    from scipy.special import stdtrit  # It is slow to import.
+
+    count = len(values)
+    return float(stdtrit(count - 1, 0.975) * values.std(ddof=1) / math.sqrt(count)) if count > 1 else math.inf
+
+
 class Estimate(NamedTuple):
     value: float
     low: float
@@ -36,13 +44,11 @@ def mean_over_seeds(values: np.ndarray) -> Estimate:
     Trials of one seed share a policy, so the interval is Student's over the seeds' means. A few seeds may agree by
     chance, so it is never narrower than that of all the trials taken as independent.
     """
-    from scipy.special import stdtrit  # Slow to import, and only `compare` needs it.
-
-    seeds, mean = len(values), float(values.mean())
+    mean = float(values.mean())
     # The second term is what Wilson's interval leaves open where no trial differs. It keeps few trials honest.
     margin = math.hypot(_Z * values.std() / math.sqrt(values.size), _Z**2 / (values.size + _Z**2))
-    if seeds > 1:
-        margin = max(margin, stdtrit(seeds - 1, 0.975) * values.mean(axis=1).std(ddof=1) / math.sqrt(seeds))
+    if len(values) > 1:
+        margin = max(margin, student_margin(values.mean(axis=1)))
     return Estimate(mean, max(mean - float(margin), -1.0), min(mean + float(margin), 1.0))
 
 

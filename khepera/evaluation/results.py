@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
+from khepera.agents.registry import BUG, HAND_WRITTEN
 from khepera.evaluation.intervals import median_interval, wilson_interval
-from khepera.evaluation.judges import SUCCESS
 from khepera.evaluation.trials import Trials
 from khepera.settings import Arena
 from khepera.tables import Table, Tabular, percent, percent_within
@@ -32,7 +32,7 @@ def score_of(trials: Trials) -> Score:
         time_ratio=float(np.median(trials.time_ratios)),
         time_ratio_interval=median_interval(trials.time_ratios.tolist()),
         failures=dict(zip(trials.names[1:], failures, strict=True)),
-        sct=float(np.mean((trials.causes == SUCCESS) / trials.time_ratios.clip(1))),
+        sct=float(np.mean(trials.successes / trials.time_ratios.clip(1))),
         mark=None if trials.marks is None else float(trials.marks.mean()),
     )
 
@@ -63,6 +63,16 @@ class Evaluation(Tabular):
     def sct(self) -> float:
         return self.score.sct
 
+    @property
+    def baselines(self) -> dict[str, Score]:
+        return {"wandering null" if self.to else HAND_WRITTEN: self.hand_written} | (
+            {BUG: self.bug} if self.bug else {}
+        )
+
+    @property
+    def subject(self) -> str:
+        return f"trips to {' and '.join(self.to)}" if self.to else "trials"
+
     def __iter__(self) -> Iterator[dict[str, object]]:
         return iter(self.trials)
 
@@ -78,27 +88,16 @@ class Evaluation(Tabular):
         return asdict(self.score) | where | baselines | trips
 
     def tables(self) -> list[Table]:
-        scores = {"policy": self.score, "wandering null" if self.to else "hand-written": self.hand_written}
-        scores |= {"bug": self.bug} if self.bug else {}
-        what = f"trips to {' and '.join(self.to)}" if self.to else "trials"
-        title = f"{len(self.trials.causes)} {what} of a simulated {self.robot} in {self.arena_name}, with 95% intervals"
-        rows = [
-            (
-                name,
-                percent_within(one.success, *one.success_interval, 1),
-                "{:.2f} ({:.2f} to {:.2f})".format(one.time_ratio, *one.time_ratio_interval),
-                f"{one.sct:.2f}",
-            )
-            for name, one in scores.items()
-        ]
-        failures = [
-            (name, ", ".join(f"{cause} {count}" for cause, count in one.failures.items() if count) or "none")
-            for name, one in scores.items()
-        ]
+        count, scores, failures = len(self.trials.causes), [], []
+        for name, one in ({"policy": self.score} | self.baselines).items():
+            time = "{:.2f} ({:.2f} to {:.2f})".format(one.time_ratio, *one.time_ratio_interval), f"{one.sct:.2f}"
+            measures = time if one.mark is None else [f"{one.mark:.3g}"]
+            scores.append((name, percent_within(one.success, *one.success_interval, 1), *measures))
+            failures.append((name, ", ".join(f"{cause} {n}" for cause, n in one.failures.items() if n) or "none"))
+        title = f"{count} {self.subject} of a simulated {self.robot} in {self.arena_name}, with 95% intervals"
         if self.score.mark is not None:
-            marks = [(*row[:2], f"{one.mark:.3g}") for row, one in zip(rows, scores.values(), strict=True)]
-            return [Table(title, marks, ("", "success", "mean mark"))]
+            return [Table(title, scores, ("", "success", "mean mark"))]
         return [
-            Table(title, rows, ("", self.trials.names[SUCCESS], "time ratio", "SCT")),
+            Table(title, scores, ("", self.trials.names[0], "time ratio", "SCT")),
             Table("Their failures", failures),
         ]

@@ -27,8 +27,12 @@ class Trials:
     names: tuple[str, ...] = CAUSES
     marks: np.ndarray | None = None  # from a user's own judge
 
+    @property
+    def successes(self) -> np.ndarray:
+        return self.causes == SUCCESS
+
     def __repr__(self) -> str:
-        return f"<Trials: {(self.causes == SUCCESS).sum()} successes in {len(self.causes)}>"
+        return f"<Trials: {self.successes.sum()} successes in {len(self.causes)}>"
 
     def __iter__(self) -> Iterator[dict[str, object]]:
         for trial, (cause, ratio) in enumerate(zip(self.causes.tolist(), self.time_ratios.tolist(), strict=True)):

@@ -123,3 +123,9 @@ class ByChance(OnTrips):
 
     def _claims(self, step: Step, there: np.ndarray) -> np.ndarray:
         return there
+
+
+def some_place(arena_map: ArenaMap) -> Place:
+    """Its goal, or else its first named place, or else a spot with room."""
+    spot = complex(arena_map.planner.spots[0])
+    return arena_map.facts.goal or next(iter(arena_map.facts.names), (round(spot.real), round(spot.imag)))

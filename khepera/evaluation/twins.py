@@ -1,7 +1,7 @@
 """The simulated robot and arena that a policy is scored with: twins of those in its logs."""
 
 import os
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -21,7 +21,9 @@ class NamedArena(NamedTuple):
     name: str
 
     @classmethod
-    def of(cls, source: Source | Arena) -> Self:
+    def of(cls, source: "Source | Arena | NamedArena") -> "NamedArena":
+        if isinstance(source, NamedArena):
+            return source
         return cls(
             load_arena(source), os.fspath(source) if isinstance(source, str | os.PathLike) else "the arena given"
         )
@@ -35,12 +37,12 @@ def arena_for(agent: Agent, otherwise: str = DEFAULT_ARENA) -> NamedArena:
         return NamedArena(about.plan, name)
     if about.arena:
         return NamedArena(about.arena, about.arena_name)
-    if arena_map := map_of(agent):
+    if arena_map := learned_map(agent):
         return NamedArena(arena_map.plan(), "the floor plan that the policy learned")
     return NamedArena.of(otherwise)
 
 
-def map_of(agent: Agent | None) -> ArenaMap | None:
+def learned_map(agent: Agent | None) -> ArenaMap | None:
     return agent.arena_map if isinstance(agent, Kohonen) else None
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib import rcParams
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import Colormap, LinearSegmentedColormap, to_rgba
@@ -56,6 +57,14 @@ def marker_key(label: str, marker: str, color: str = GREY, **style: Any) -> Line
 
 
 LAMP_KEY = marker_key("lamp", "*", "gold", ms=11, mec=ORANGE)
+START_KEY = marker_key("start", "o", ms=4)
+
+
+def bare(axes: Axes) -> Axes:
+    """Without a frame or tick marks, as suits a grid."""
+    axes.tick_params(length=0, labelsize=9)
+    axes.spines[:].set_visible(False)
+    return axes
 
 
 def check_picture(path: FilePath) -> str:
@@ -83,11 +92,8 @@ def fonts_for(text: str) -> list[str]:
     """The usual font, then installed ones for the letters that it lacks, such as Chinese."""
     families, lacking = list(rcParams["font.family"]), {ord(letter) for letter in text if not letter.isascii()}
     for font in sorted(fontManager.ttflist, key=lambda font: font.name != "DejaVu Sans") if lacking else ():
-        if (
-            font.style == "normal"
-            and "Last" not in font.name
-            and (held := lacking & get_font(font.fname).get_charmap().keys())
-        ):
+        held = lacking & get_font(font.fname).get_charmap().keys()
+        if held and font.style == "normal" and "Last" not in font.name:
             families, lacking = [*families, font.name], lacking - held
         if not lacking:
             break
@@ -114,7 +120,8 @@ def plan_axes(figure: Figure, *position: int) -> Axes:
     return figure.add_subplot(*position, aspect="equal", xlabel="x (mm)", ylabel="y (mm)")
 
 
-def draw_arena(axes: Axes, arena: Arena) -> None:
+def draw_arena(axes: Axes, arena: Arena) -> list:
+    """Returns the keys of a legend, for what has no label."""
     for shape in shapes(arena):
         shade = _SHADES.get(shape.kind, _SHADES["tall" if shape.height is None else "low"])
         axes.add_patch(Polygon(shape.corners, fc=(GREY, shade), ec=GREY, lw=2 if shape.kind == "floor" else 0.5))
@@ -124,29 +131,25 @@ def draw_arena(axes: Axes, arena: Arena) -> None:
         mark_lamp(axes, lamp.x, lamp.y, 17 if lamp.facing is None else 11)
     for place in arena.route.places if arena.route else ():
         label_place(axes, place.name, place.x, place.y)
+    has_obstacles = bool(arena.posts or arena.walls or arena.blocks)
+    return [LAMP_KEY] * bool(arena.lamps) + [Patch(fc=(GREY, _SHADES["tall"]), label="post or wall")] * has_obstacles
 
 
-def arena_keys(arena: Arena) -> list:
-    """For a legend: what `draw_arena` shows without a label."""
-    keys: list = [LAMP_KEY] * bool(arena.lamps)
-    return keys + [Patch(fc=(GREY, _SHADES["tall"]), label="post or wall")] * bool(
-        arena.posts or arena.walls or arena.blocks
-    )
+def draw_path(axes: Axes, points: np.ndarray, colour: str, width: float = 1) -> list[Line2D]:
+    return axes.plot(*points[:, :2].T, "-o", markevery=[0], ms=3.5, lw=width, alpha=0.85, color=colour)
 
 
 def draw_trials(axes: Axes, arena: Arena, trials: Trials, radius: float | None = None) -> list:
     """Returns the keys of a legend. Given the robot's radius, it marks where its centre counts as at the lamp."""
-    draw_arena(axes, arena)
+    keys = draw_arena(axes, arena)
     for path, cause in zip(trials.paths, trials.causes, strict=False):
-        axes.plot(*path.T, "-o", markevery=[0], ms=3.5, lw=1, alpha=0.85, color=_ENDINGS[cause])
-    shown = sorted(set(trials.causes[: len(trials.paths)].tolist()))
-    keys: list = [Line2D([], [], color=_ENDINGS[cause], label=trials.names[cause]) for cause in shown]
-    keys.append(marker_key("start", "o", ms=4))
+        draw_path(axes, path, _ENDINGS[cause])
     if radius and arena.lamp and not arena.goal:
         zone = Circle((arena.lamp.x, arena.lamp.y), radius + ARRIVAL_GAP, fc=(ORANGE, 0.2), label="arrival zone")
         keys.append(axes.add_artist(zone))
         zone.set_clip_path(axes.patches[0])  # the floor
-    return keys + arena_keys(arena)
+    shown = np.unique(trials.causes[: len(trials.paths)])
+    return [*(Line2D([], [], color=_ENDINGS[cause], label=trials.names[cause]) for cause in shown), START_KEY, *keys]
 
 
 def trajectory_figure(arena: Arena, trials: Trials, radius: float | None = None, scaled: bool = True) -> Figure:
@@ -156,28 +159,38 @@ def trajectory_figure(arena: Arena, trials: Trials, radius: float | None = None,
     return figure
 
 
+class Film:
+    """Pictures of what moves in an arena, which is itself drawn only once."""
+
+    def __init__(self, arena: Arena | None, width: float, height: float) -> None:
+        figure = new_figure(width, height)
+        self._canvas, self.axes = FigureCanvasAgg(figure), plan_axes(figure)
+        draw_arena(self.axes, arena) if arena else self.axes.set(xlim=(-4, 4), ylim=(-4, 4))
+        self.axes.set_axis_off()
+        self._canvas.draw()
+        self._background = self._canvas.copy_from_bbox(figure.bbox)
+
+    def frame(self, artists: list[Artist]) -> np.ndarray:
+        """(height, width, 3) bytes."""
+        self._canvas.restore_region(self._background)
+        for artist in artists:
+            self.axes.draw_artist(self.axes.add_artist(artist))
+            artist.remove()
+        return np.array(self._canvas.buffer_rgba())[..., :3].copy()
+
+
 def save_animation(arena: Arena, trials: Trials, radius: float, path: FilePath) -> None:
     """A GIF of the first trials, all at once. They do not meet: each had the arena to itself."""
     if Path(path).suffix.lower() != ".gif":
         raise FileError(f"An animation is a GIF. End the name {path} in .gif.")
-    figure = new_figure(4.6, 4.0)
-    canvas, axes = FigureCanvasAgg(figure), plan_axes(figure)
-    draw_arena(axes, arena)
-    axes.set_axis_off()
-    canvas.draw()
-    background = canvas.copy_from_bbox(figure.bbox)
-    paths = trials.paths[:_ANIMATED_TRIALS]
+    film, paths, frames = Film(arena, 4.6, 4.0), trials.paths[:_ANIMATED_TRIALS], []
     longest = max(map(len, paths))
-    frames = []
     for step in np.linspace(1, longest, min(longest, _MOST_FRAMES)).astype(int):
-        canvas.restore_region(background)
+        artists: list[Artist] = []
         for trail, cause in zip(paths, trials.causes, strict=False):
-            colour = _ENDINGS[cause]
-            body = axes.add_patch(Circle(trail[:step][-1], radius, fc="white", ec=colour, alpha=0.8))
-            for artist in (axes.add_line(Line2D(*trail[:step].T, lw=1, color=colour)), body):
-                axes.draw_artist(artist)
-                artist.remove()
-        frames.append(Image.fromarray(np.array(canvas.buffer_rgba())).convert("RGB").quantize(32))
+            artists.append(Line2D(*trail[:step].T, lw=1, color=_ENDINGS[cause]))
+            artists.append(Circle(trail[:step][-1], radius, fc="white", ec=_ENDINGS[cause], alpha=0.8))
+        frames.append(Image.fromarray(film.frame(artists)).quantize(32))
     with replacing(path, kind=PICTURE) as file:
         durations = [_FRAME_MS] * (len(frames) - 1) + [1500]
         frames[0].save(

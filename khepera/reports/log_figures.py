@@ -1,5 +1,7 @@
 """Figures of one log. Long logs are thinned or binned, so that a figure costs much the same at any length."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -8,23 +10,12 @@ from matplotlib.ticker import MaxNLocator
 
 from khepera.logs.reader import Log
 from khepera.perception.calibration import light_falls
-from khepera.reports.figures import (
-    BLUE,
-    GREEN,
-    GREY,
-    ORANGE,
-    PANEL,
-    RED,
-    add_legend,
-    draw_arena,
-    new_figure,
-    plan_axes,
-    ramp,
-)
+from khepera.reports import figures
+from khepera.reports.figures import BLUE, GREEN, GREY, ORANGE, PANEL, RED, add_legend, new_figure, ramp
+from khepera.reports.following import EstimatedPath
 from khepera.reports.moves import MOVES, moves_of
-from khepera.reports.paths import Path, path_of
-from khepera.reports.progress import Curve
 from khepera.reports.review import Review
+from khepera.reports.verdicts import Curve
 
 _BINS = 900  # about one for each pixel across
 _PATH_POINTS = 20_000  # More would only cover one another.
@@ -57,9 +48,7 @@ def trace_figure(log: Log) -> Figure:
         (light, "light", log.light, brightest, glow),
     ):
         extent = (0, len(log), values.shape[1] - 0.5, -0.5)
-        image = axes.imshow(
-            _binned(values, how)[1].T, aspect="auto", cmap=colours, extent=extent, interpolation="nearest"
-        )
+        image = axes.imshow(_binned(values, how)[1].T, colours, aspect="auto", extent=extent, interpolation="nearest")
         figure.colorbar(image, label="reading", pad=0.01)
         axes.set(ylabel=f"{name} sensor", yticks=range(values.shape[1]))
         axes.tick_params(axis="y", labelsize=8)
@@ -73,11 +62,11 @@ def trace_figure(log: Log) -> Figure:
     return figure
 
 
-def path_figure(log: Log, path: Path | None = None) -> Figure:
+def path_figure(log: Log, path: EstimatedPath) -> Figure:
     figure = new_figure(6.4, 5.4)
-    axes, path = plan_axes(figure), path or path_of(log)
+    axes = figures.plan_axes(figure)
     if path.plan:
-        draw_arena(axes, path.plan)
+        figures.draw_arena(axes, path.plan)
     rows = np.arange(0, len(log), -(-len(log) // _PATH_POINTS) or 1)
     joined = np.flatnonzero(np.diff(path.breaks.cumsum()[rows]) == 0)
     segments = np.stack([path.poses[rows[joined + end], :2] for end in (0, 1)], axis=1)
@@ -107,10 +96,8 @@ def reward_figure(log: Log, rewards: np.ndarray) -> Figure:
 def _ticks(axes: Axes, happened: np.ndarray, height: float, colour: str, label: str) -> None:
     if happened.any():
         starts, in_bin = _binned(happened, np.logical_or)
-        where = starts[in_bin]
-        axes.plot(
-            where, np.full(len(where), height), "|", color=colour, label=label, transform=axes.get_xaxis_transform()
-        )
+        heights = np.full(in_bin.sum(), height)
+        axes.plot(starts[in_bin], heights, "|", color=colour, label=label, transform=axes.get_xaxis_transform())
 
 
 def coverage(review: Review, of_light: bool) -> tuple[np.ndarray, range]:
@@ -138,7 +125,6 @@ def coverage_figure(counts: np.ndarray, labels: range, of_light: bool) -> Figure
             axes.text(col, row, str(count) if count < 10_000 else f"{count // 1000}k", ha="center", va="center", size=9)
     axes.set(xticks=range(len(labels)), xticklabels=labels, yticks=range(len(MOVES)), yticklabels=MOVES)
     axes.tick_params(length=0, labelsize=9)
-    axes.spines[:].set_color(GREY)
     return figure
 
 
@@ -172,3 +158,13 @@ def timing_figure(log: Log) -> Figure:
     spread.set(xlabel="ms, without gaps", ylabel="steps")
     add_legend(figure)
     return figure
+
+
+def stills(review: Review) -> Iterator[tuple[str, Figure]]:
+    """What the player shows better, each after its title."""
+    yield "Sensor traces", trace_figure(log := review.log)
+    yield "Path", path_figure(log, review.path)
+    if review.rewards is not None:
+        yield "Rewards", reward_figure(log, review.rewards)
+    if len(log) > 1:
+        yield "Loop timing and gaps", timing_figure(log)

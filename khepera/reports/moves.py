@@ -31,14 +31,11 @@ def action_names(actions: np.ndarray, handedness: float = 1) -> list[str]:
     return [f"{MOVES[move]} ({left}, {right})" for move, (left, right) in zip(moves, actions.tolist(), strict=True)]
 
 
-def draw_moves(axes: Axes, speeds: np.ndarray, handedness: float) -> dict[int, Line2D]:
+def draw_moves(axes: Axes, speeds: np.ndarray, handedness: float) -> list[Line2D]:
     """An arrow for each of a grid of speeds, with up as forward. Returns a legend's key for each move shown."""
     bends, moves = _bends(speeds, handedness), moves_of(speeds, handedness)
     rows, cols = np.indices(moves.shape)
     right, up = np.array([-np.sin(bends), np.cos(bends)]) * (moves != _STOP)
     colours = np.array(MOVE_COLOURS)[moves.ravel()]
     axes.quiver(cols, rows, right, up, color=colours, pivot="middle", scale_units="x", scale=1.4, width=0.009, zorder=3)
-    return {
-        move: marker_key(MOVES[move], f"${_ARROWS[move]}$", MOVE_COLOURS[move], ms=9, mew=0.5)
-        for move in np.unique(moves).tolist()
-    }
+    return [marker_key(MOVES[at], f"${_ARROWS[at]}$", MOVE_COLOURS[at], ms=9, mew=0.5) for at in np.unique(moves)]

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from khepera.evaluation.twins import learned_map
 from khepera.reports.moves import MOVES, moves_of
-from khepera.reports.policy_figures import map_of
 from khepera.reports.review import Review
 from khepera.reports.scene import drawn_plan, drawn_robot
 
@@ -27,14 +27,8 @@ def packed(values: np.ndarray) -> dict[str, Any]:
     size = max(-(-int(codes.max()).bit_length() // 8), 1)
     planes = codes.view(np.uint8).reshape(-1, 8)[:, :size].T.tobytes()
     data = base64.b64encode(zlib.compress(planes, _COMPRESSION)).decode()
-    return {
-        "low": low,
-        "scale": scale,
-        "width": len(table),
-        "bytes": size,
-        "nan": -1 if whole else _LEVELS + 1,
-        "data": data,
-    }
+    nan = -1 if whole else _LEVELS + 1
+    return {"low": low, "scale": scale, "width": len(table), "bytes": size, "nan": nan, "data": data}
 
 
 def player_data(review: Review) -> dict[str, Any]:
@@ -78,7 +72,7 @@ def player_data(review: Review) -> dict[str, Any]:
 def _plan(review: Review) -> dict[str, Any] | None:
     if not (plan := review.path.plan):
         return None
-    arena_map = map_of(review.agent)
+    arena_map = learned_map(review.agent)
     places = [(place.name, place.x, place.y) for place in plan.route.places] if plan.route else []
     places += [(name, *point) for name, point in arena_map.facts.names.items()] if arena_map else []
     places += [(f"stop {number}", *point) for number, point in enumerate(review.log.header.to or (), 1)]

@@ -8,39 +8,28 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 
 from khepera.agents.base import Agent
-from khepera.agents.places.agent import Kohonen, with_map
+from khepera.agents.places.agent import with_map
 from khepera.agents.runner import Runner
 from khepera.agents.views import Flow, HasFlows, HasMaps, Winners
 from khepera.evaluation.judges import SUCCESS
 from khepera.evaluation.results import Evaluation
 from khepera.evaluation.trials import Trials
+from khepera.evaluation.twins import learned_map
 from khepera.logs.reader import Log
 from khepera.navigation.map import ArenaMap
 from khepera.perception.calibration import falling_light
 from khepera.reports import figures
-from khepera.reports.figures import (
-    BLUE,
-    COLOURS,
-    GREEN,
-    GREY,
-    ORANGE,
-    PANEL,
-    PINK,
-    PURPLE,
-    add_legend,
-    new_figure,
-    plan_axes,
-)
-from khepera.reports.map_figures import map_figure
+from khepera.reports.figures import BLUE, COLOURS, GREEN, GREY, PANEL, PINK, add_legend, new_figure, plan_axes
+from khepera.reports.kohonen_figures import units_figure
 from khepera.reports.moves import draw_moves
 from khepera.settings import Arena
 from khepera.tables import percent
 from learning.slam.occupancy_grid import FLOOR, GUESSED, UNKNOWN, WALL
 from learning.slam.readings import xy
 
-_GROUND = {UNKNOWN: (GREY, 0.0), WALL: (GREY, 1.0), GUESSED: (PURPLE, 0.45), FLOOR: (BLUE, 0.25)}
+_GROUND = {UNKNOWN: (GREY, 0.0), WALL: (GREY, 1.0), GUESSED: (figures.PURPLE, 0.45), FLOOR: (BLUE, 0.25)}
 _ZONE: dict = {"fc": (PINK, 0.2), "ec": PINK, "hatch": "///"}
-_MEMBERS = {"avoid": BLUE, "light": ORANGE, "wall": PINK, "taught": GREEN}
+_MEMBERS = {"avoid": BLUE, "light": figures.ORANGE, "wall": PINK, "taught": GREEN}
 # The situations that a policy is tried in. Bearings are in degrees to the left.
 _OBSTACLES = {"none": None, "left": 90, "front left": 40, "ahead": 0, "front right": -40, "right": -90}
 _LIGHTS = (160, 90, 45, 15, 0, -15, -45, -90, -160)
@@ -48,34 +37,23 @@ _ECHO, _GLOW = 2.0, 0.25  # typical echoes, and of the light's range: near enoug
 _SETTLING_STEPS = 3  # for the averaged direction of the light
 
 
-def map_of(agent: Agent | None) -> ArenaMap | None:
-    return agent.arena_map if isinstance(agent, Kohonen) else None
-
-
-def steers_by_map(agent: Agent) -> bool:
-    """One that has a map but no goal in it goes by its reflexes."""
-    return bool(map_of(agent)) and agent.initial_state(1) is not None
-
-
 def policy_figure(agent: Agent) -> Figure:
     """The one picture that says most about a policy."""
-    if arena_map := map_of(agent):
+    if arena_map := learned_map(agent):
         return learned_map_figure(arena_map)
     if isinstance(agent, HasMaps):
-        return map_figure(agent)
+        return units_figure(agent, *agent.map_views())
     if plan := agent.metadata.plan:
         return flow_figure(plan, agent.flows() if isinstance(agent, HasFlows) else [])
     return reaction_figure(agent)
 
 
-def _draw_atlas(axes: Axes, arena_map: ArenaMap) -> None:
+def _draw_map(axes: Axes, arena_map: ArenaMap) -> None:
     ground, cell = arena_map.grid.ground, arena_map.grid.cell
     low, high = arena_map.grid.points[[0, -1], [0, -1]] + np.array([-1 - 1j, 1 + 1j]) * cell / 2
     extent = (low.real, high.real, low.imag, high.imag)
     shades = ListedColormap([_GROUND[kind] for kind in sorted(_GROUND)])
-    axes.imshow(
-        ground.T, cmap=shades, vmin=0, vmax=len(_GROUND) - 1, origin="lower", extent=extent, interpolation="none"
-    )
+    axes.imshow(ground.T, shades, vmin=0, vmax=len(_GROUND) - 1, origin="lower", extent=extent, interpolation="none")
     places = [*arena_map.facts.names.values(), *filter(None, [arena_map.facts.lamp])]
     known = np.vstack([xy(arena_map.grid.points[ground != UNKNOWN]), *places])
     (left, bottom), (right, top) = known.min(axis=0) - 3 * cell, known.max(axis=0) + 3 * cell
@@ -94,7 +72,7 @@ def _draw_atlas(axes: Axes, arena_map: ArenaMap) -> None:
 def learned_map_figure(arena_map: ArenaMap) -> Figure:
     """The learned map, in the coordinates that `run --to` takes."""
     figure = figures.plan_figure(np.argwhere(arena_map.grid.ground != UNKNOWN), 0.9)
-    _draw_atlas(axes := plan_axes(figure), arena_map)
+    _draw_map(axes := plan_axes(figure), arena_map)
     axes.patch.set_gid("plan_{}_{}_{}_{}".format(*axes.axis()))  # The page reads the pointer by these limits.
     axes.minorticks_on()
     axes.grid(color=GREY, alpha=0.3, lw=0.5)
@@ -109,10 +87,10 @@ def mapping_figure(agent: Agent, log: Log, evaluation: Evaluation) -> Figure:
     """Three panels: a log's raw odometry, the map and path that were recovered from it, and simulated runs."""
     mapper, figure = with_map(agent, "draw one"), new_figure(12, 4.1)
     odometry, recovered, runs = (plan_axes(figure, 1, 3, panel) for panel in (1, 2, 3))
-    odometry.plot(*mapper.odometry_of(log)[:, :2].T, color=BLUE, lw=0.5)
+    figures.draw_path(odometry, mapper.odometry_of(log), BLUE, 0.5)
     odometry.spines[:].set_visible(False)
-    _draw_atlas(recovered, mapper.mapped("draw one"))
-    recovered.plot(*mapper.poses_of(log)[:, :2].T, color=BLUE, lw=0.5)
+    _draw_map(recovered, mapper.mapped("draw one"))
+    figures.draw_path(recovered, mapper.poses_of(log), BLUE, 0.5)
     keys = figures.draw_trials(runs, evaluation.arena, evaluation.trials, evaluation.radius)
     left, right, bottom, top = recovered.axis()
     recovered.set_autoscale_on(True)
@@ -152,13 +130,11 @@ def reactions(agent: Agent) -> np.ndarray:
 def reaction_figure(agent: Agent) -> Figure:
     figure = new_figure(PANEL, 3.6)
     axes = figure.add_subplot(aspect="equal", xlabel="the light, in degrees to the left", ylabel="obstacle")
-    keys = draw_moves(axes, reactions(agent), agent.metadata.calibration.handedness)
+    keys = draw_moves(figures.bare(axes), reactions(agent), agent.metadata.calibration.handedness)
     axes.set(xlim=(-0.5, len(_LIGHTS) - 0.5), ylim=(len(_OBSTACLES) - 0.5, -0.5))
     axes.set_xticks(range(len(_LIGHTS)), map(str, _LIGHTS))
     axes.set_yticks(range(len(_OBSTACLES)), _OBSTACLES)
-    axes.tick_params(length=0, labelsize=9)
-    axes.spines[:].set_visible(False)
-    add_legend(figure, 4, list(keys.values()))
+    add_legend(figure, 4, keys)
     return figure
 
 
@@ -166,13 +142,12 @@ def winners_figure(winners: Winners) -> Figure:
     met = np.union1d([0], np.nonzero(winners.agents >= 0)[0])  # The first row is drawn in any case.
     obstacles = np.array(winners.obstacles)[met]
     figure = new_figure(PANEL + 0.4, 1.9 + 0.18 * len(obstacles))
-    axes, colours = figure.subplots(), [_MEMBERS.get(name, GREY) for name in winners.names]
+    axes, colours = figures.bare(figure.subplots()), [_MEMBERS.get(name, GREY) for name in winners.names]
     agents = np.ma.masked_less(winners.agents[met, ::-1], 0)  # The robot's left is on the left.
     axes.pcolormesh(agents, cmap=ListedColormap(colours), vmin=-0.5, vmax=len(colours) - 0.5, ec=GREY, lw=0.3)
     axes.set_xticks(np.arange(len(winners.lights)) + 0.5, winners.lights[::-1], rotation=90)
     axes.set_yticks(np.arange(len(obstacles)) + 0.5, obstacles)
     axes.set(xlabel="the light", ylabel="obstacles", ylim=(len(obstacles), 0))
-    axes.tick_params(length=0, labelsize=9)
     keys = [Patch(color=colour, label=name) for name, colour in zip(winners.names, colours, strict=True)]
     add_legend(figure, 5, [*keys, Patch(fc="none", ec=GREY, label="never met")])
     return figure
@@ -195,7 +170,7 @@ def cue_figure(arena: Arena, trials: Trials) -> Figure:
     figure, keys = figures.plan_figure(arena.corners, 0.7 + 0.2 * len(arena.maze.branches)), []
     figures.draw_arena(axes := plan_axes(figure), arena)
     for path, branch in zip(trials.paths, trials.branches, strict=False):
-        axes.plot(*path.T, lw=1, alpha=0.8, color=COLOURS[branch % len(COLOURS)])
+        figures.draw_path(axes, path, COLOURS[branch % len(COLOURS)])
     middle = arena.maze.start.x
     for number, branch in enumerate(arena.maze.branches):
         colour, causes = COLOURS[number % len(COLOURS)], trials.causes[trials.branches == number]

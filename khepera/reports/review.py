@@ -18,8 +18,7 @@ from khepera.perception.calibration import Calibration, calibrate, light_falls, 
 from khepera.perception.encounters import Beginnings, encounters_in
 from khepera.perception.health import Examination, examine
 from khepera.perception.senses import Cues, Senses
-from khepera.reports.paths import Path, path_of
-from khepera.reports.reasoning import Reasoning, reasoning_of
+from khepera.reports.following import EstimatedPath, Reasoning, path_of, reasoning_of
 from khepera.runtime.edges import sees_edges
 from khepera.settings import Settings
 from khepera.settings.loading import restore_settings
@@ -31,7 +30,7 @@ from khepera.tasks.goals import TASKS, Maze
 
 _CLEAR_LIGHT, _NOISE = 0.8, 0.1  # the length of the light's direction, and the brightness that noise seldom passes
 
-Tie = Literal["drove this log", "was learned in this log", "was trained on this log", "had no part in this log"]
+Role = Literal["drove this log", "was learned in this log", "was trained on this log", "had no part in this log"]
 
 
 class Verdict(NamedTuple):
@@ -50,16 +49,16 @@ def sentence(words: str) -> str:
 
 @dataclass
 class Review:
-    """`agent` is the policy to explain the log by, and `tie` what it has to do with it. The log has steps."""
+    """`agent` is the policy to explain the log by, and `role` what it has to do with it. The log has steps."""
 
     log: Log
     agent: Agent | None = None
-    tie: Tie = "had no part in this log"
+    role: Role = "had no part in this log"
     given: Settings | None = None  # A task that these give takes the place of the log's own.
 
     @property
     def driver(self) -> Agent | None:
-        return self.agent if self.tie in ("drove this log", "was learned in this log") else None
+        return self.agent if self.role in ("drove this log", "was learned in this log") else None
 
     @cached_property
     def settings(self) -> Settings:
@@ -86,11 +85,11 @@ class Review:
     def is_calibrated(self) -> bool:
         """A short log, or a policy's own run, sees too little variety to tell what its readings mean."""
         is_varied = self.log.header.policy is None and len(self.log) >= adequacy.FEWEST_TRANSITIONS
-        return is_varied or self.tie == "drove this log"
+        return is_varied or self.role == "drove this log"
 
     @cached_property
     def calibration(self) -> Calibration:
-        if self.agent and self.tie == "drove this log":
+        if self.agent and self.role == "drove this log":
             return self.agent.metadata.calibration
         log, polarity = self.exam.log, self.settings.light_polarity
         if len(log) >= adequacy.FEWEST_TRANSITIONS:
@@ -117,7 +116,7 @@ class Review:
         return reasoning_of(self.agent, self.exam.log) if self.agent else Reasoning()
 
     @cached_property
-    def path(self) -> Path:
+    def path(self) -> EstimatedPath:
         return path_of(self.log, self.agent, self.reasoning.last_guess if self.driver else None)
 
     @cached_property

@@ -7,8 +7,8 @@ import pytest
 from helpers import edited, in_memory, record, unpaced, wired
 
 import khepera
+from khepera.reports.page import log_section
 from khepera.reports.review import Review
-from khepera.reports.sections import log_section
 
 
 class Watched:

@@ -2,7 +2,7 @@ import pytest
 from helpers import record
 
 import khepera
-from khepera.reports.paper_figures import paper_figures
+from khepera.reports.kohonen_figures import paper_figures
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +28,5 @@ def test_its_map_shows_walls_and_corners_as_well_as_light(agent):
 def test_the_six_figures_are_numbered_as_in_the_paper_and_the_runs_end_at_the_lamp(agent):
     figures = paper_figures(agent, khepera.evaluate(agent, trials=3))
     assert [title[:8] for title, _, _ in figures] == [f"Figure {number}" for number in range(1, 7)]
-    drawn = [draw() for _, _, draw in figures]
-    ends = [line.get_xydata()[0] for line in drawn[5].axes[1].lines if line.get_marker() == "s"]
+    ends = [line.get_xydata()[0] for line in figures[5][2].axes[1].lines if line.get_marker() == "s"]
     assert len(ends) == 3 and sum(min(end) > 400 for end in ends) >= 2

@@ -15,12 +15,19 @@ from khepera.evaluation.judges import CAUSES
 from khepera.evaluation.results import Evaluation, score_of
 from khepera.evaluation.trials import Trials
 from khepera.reports import log_figures, policy_figures
+from khepera.reports.following import estimated_poses, path_of
+from khepera.reports.kohonen_figures import paper_figures
 from khepera.reports.moves import action_names
-from khepera.reports.paper_figures import paper_figures
-from khepera.reports.paths import estimated_poses, path_of
-from khepera.reports.progress import Curve, curves_of, learning_verdict, progress_verdict
 from khepera.reports.review import Review
-from khepera.reports.scoreboard import Entry, Scoreboard, policy_verdict
+from khepera.reports.verdicts import (
+    Curve,
+    Entry,
+    Scoreboard,
+    curves_of,
+    learning_verdict,
+    policy_verdict,
+    progress_verdict,
+)
 from khepera.tables import percent
 
 HOSTILE = "</script><img src=x onerror=document.title='run'>$\\x{"
@@ -193,7 +200,7 @@ def test_a_click_with_nowhere_to_go_says_so(chromium, folder):
 
 def test_the_pointer_and_the_robot_have_the_coordinates_of_the_floor_plan(chromium, folder):
     agent, log = khepera.load_agent(folder / "policy"), khepera.load_log(folder / "explore.log")
-    lamp, page = policy_figures.map_of(agent).plan().lamp, chromium.open(folder / "page.html").page
+    lamp, page = agent.arena_map.plan().lamp, chromium.open(folder / "page.html").page
 
     def numbers(words):
         return [int(number) for number in re.findall(r"-?\d+", words)]
@@ -242,7 +249,7 @@ def test_the_page_explains_its_words(chromium, folder):
 def test_the_papers_figures_have_full_keys_and_one_colour_for_each_thing(log):
     agent = khepera.load_agent(khepera.train(log, settings=khepera.load_settings("genov")))
     arena, _, _, successors, values, policy = (
-        draw() for *_, draw in paper_figures(agent, khepera.evaluate(agent, trials=1))
+        figure for *_, figure in paper_figures(agent, khepera.evaluate(agent, trials=1))
     )
 
     def keys(figure):
@@ -483,3 +490,14 @@ def test_a_learn_run_shows_its_episodes_and_the_values_of_what_it_learned(chromi
     khepera.report([learned.log, replace(khepera.load_log(learned.log).first(900), path="")], tmp_path / "page.html")
     alone, short = chromium.open(tmp_path / "page.html").all("nav .card")
     assert alone.split()[2:] == card.split()[2:] and "Too short to tell" in short
+
+
+def test_a_policy_without_a_lamp_is_scored_on_trips_in_its_own_arena(tmp_path, monkeypatch):
+    monkeypatch.setattr("khepera.api.reporting._TRIPS", 4)
+    lit = (files("khepera.presets") / "arenas" / "rooms.toml").read_text()
+    (tmp_path / "dark.toml").write_text(re.sub(r"(?m)^lamp.*", "", lit))
+    policy = khepera.train(record(tmp_path / "log", 3000, arena=tmp_path / "dark.toml"))
+    khepera.report(policy, tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert re.search(r"4 trips to [-,\d]+ with a simulated Khepera I in <b>.*dark\.toml", page)
+    assert "Succeeds in 100.0%" in page and "wandering null <small>" in page and "scored in posts" not in page

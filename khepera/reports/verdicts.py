@@ -1,19 +1,24 @@
-"""Whether the robot got better during a `learn` run, by what its log shows."""
+"""What a report concludes: whether the robot got better during a `learn` run, and which policy is the better."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import bdtr
 
+from khepera.evaluation.intervals import student_margin
+from khepera.evaluation.results import Evaluation, Score
 from khepera.logs.reader import Log
 from khepera.reports.review import Review, Verdict
-from khepera.tables import percent
+from khepera.tables import percent, percent_within
 
 _STRETCHES = 24  # of a log: each is then long enough to be nearly independent of the next
 _FEWEST_STEPS = 25  # in a stretch
 _FEWEST_EPISODES = 12
 _FEWEST_TRIALS = 24  # for each junction of a maze: twice those that turn at random, so that the second half does not
-_SHUFFLES, _BY_CHANCE = 4000, 0.025  # A change is clear if fewer shuffles than this share give as much, each way.
+_SHUFFLES, _BY_CHANCE = 4000, 0.025  # A difference is clear if chance gives as much less often than this, each way.
+_RELIABLE, _USABLE = 0.9, 0.5  # shares of trials that succeed
 _PAID = "share of trials that paid"
 _WHOLE_LOG = "Over all that the robot did after calibrating, so its exploring and its ways to the next start count too."
 
@@ -56,9 +61,8 @@ def curves_of(review: Review) -> list[Curve]:
         return []
     measures = {}
     if review.task.seeks_lamp or (review.task.plan and review.path.plan):
-        measures[f"{'lamp visits' if review.counts_visits else 'arrivals'} per minute"] = (
-            review.arrivals * 60 / log.header.period
-        )
+        counted = "lamp visits" if review.counts_visits else "arrivals"
+        measures[f"{counted} per minute"] = review.arrivals * 60 / log.header.period
     if review.rewards is not None:
         measures["reward per step"] = review.rewards
     stretches = np.array_split(learning, _STRETCHES)
@@ -99,3 +103,66 @@ def learning_verdict(curve: Curve) -> Verdict:
     if curve.better * change > 0:
         return Verdict("good", "It is learning", (figures,))
     return Verdict("poor", "It got worse as it went on", (figures,))
+
+
+class Entry(NamedTuple):
+    name: str
+    anchor: str
+    method: str
+    task: str
+    evaluation: Evaluation
+
+
+@dataclass
+class Scoreboard:
+    random: Score | None  # of actions drawn at random
+    entries: list[Entry] = field(default_factory=list)
+
+    @property
+    def first(self) -> Evaluation:
+        return self.entries[0].evaluation
+
+    @property
+    def ranked(self) -> list[Entry]:
+        return sorted(self.entries, key=lambda entry: (-entry.evaluation.success, -entry.evaluation.sct))
+
+    @property
+    def baselines(self) -> dict[str, Score]:
+        """On the first entry's robot. One that is an entry itself is left out, so that it has one score."""
+        scores = self.first.baselines | {"random actions": self.random}
+        entered = {entry.method for entry in self.entries}
+        return {name: score for name, score in scores.items() if score and name not in entered}
+
+    @property
+    def verdict(self) -> str:
+        """On the best two. The differences are taken trial by trial."""
+        if len(self.entries) < 2:
+            return ""
+        best, second = self.ranked[:2]
+        ahead, behind = best.evaluation.trials, second.evaluation.trials
+        gained, lost = (ahead.successes > behind.successes).sum(), (ahead.successes < behind.successes).sum()
+        if bdtr(lost, gained + lost, 0.5) < _BY_CHANCE:  # McNemar's exact test
+            return (
+                f"{best.name} succeeds more often than {second.name}: in {gained} trials it alone succeeds, "
+                f"and in {lost} it alone fails."
+            )
+        both = ahead.successes & behind.successes
+        slower = np.log(behind.time_ratios[both] / ahead.time_ratios[both])
+        if abs(slowness := slower.sum() / max(len(slower), 1)) > (margin := student_margin(slower)):
+            saving, low, high = (percent(1 - np.exp(-abs(slowness) + shift)) for shift in (0, margin, -margin))
+            return (
+                f"Neither {best.name} nor {second.name} clearly succeeds more often. Where both succeed, "
+                f"{(best if slowness > 0 else second).name} is quicker: it takes {saving} ({low} to {high}) less time."
+            )
+        return f"These trials show no clear difference between {best.name} and {second.name}."
+
+
+def policy_verdict(evaluation: Evaluation | None, lacks: tuple[str, ...]) -> Verdict:
+    if not evaluation:
+        return Verdict("fair", "Not scored: it knows no lamp, and cannot find itself in this arena", lacks)
+    success = percent_within(evaluation.success, *evaluation.score.success_interval, 1)
+    headline = f"Succeeds in {success} of simulated {evaluation.subject}"
+    if evaluation.success >= _RELIABLE and not lacks:
+        return Verdict("good", headline)
+    headline += ", with shortcomings" * bool(lacks)
+    return Verdict("fair" if evaluation.success >= _USABLE else "poor", headline, lacks)
