@@ -2,6 +2,7 @@ import csv
 import re
 from dataclasses import replace
 from importlib.resources import files
+from pathlib import Path
 
 import browsers
 import numpy as np
@@ -494,7 +495,7 @@ def test_a_learn_run_shows_its_episodes_and_the_values_of_what_it_learned(chromi
 
 def test_a_policy_without_a_lamp_is_scored_on_trips_in_its_own_arena(tmp_path, monkeypatch):
     monkeypatch.setattr("khepera.api.reporting._TRIPS", 4)
-    lit = (files("khepera.presets") / "arenas" / "rooms.toml").read_text()
+    lit = (Path(__file__).parents[2] / "config" / "arenas" / "rooms.toml").read_text()
     (tmp_path / "dark.toml").write_text(re.sub(r"(?m)^lamp.*", "", lit))
     policy = khepera.train(record(tmp_path / "log", 3000, arena=tmp_path / "dark.toml"))
     khepera.report(policy, tmp_path / "page.html")
