@@ -10,7 +10,7 @@ test: .venv/ready
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 scores: .venv/ready
-	$(BIN)/python tools/check_scores.py
+	$(BIN)/python -m tools floors
 
 test-windows: .venv/ready
 	$(BIN)/python tests/wine/run.py
@@ -18,7 +18,7 @@ test-windows: .venv/ready
 # The demo, on the lowest version of each dependency that pyproject.toml allows. Those need Python 3.11 or 3.12.
 test-lowest: .venv/ready
 	$(PYTHON) -m venv --clear --without-pip build/lowest
-	$(BIN)/python tools/lowest_versions.py > build/lowest/constraints.txt
+	$(BIN)/python -m tools lowest-versions > build/lowest/constraints.txt
 	$(BIN)/pip --python build/lowest install --quiet --no-compile --constraint build/lowest/constraints.txt .
 	cd build/lowest && bin/khepera demo
 

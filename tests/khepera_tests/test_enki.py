@@ -11,18 +11,19 @@ from helpers import command, press_ctrl_c, running
 
 import khepera
 
-TOOL = Path(__file__).parents[2] / "tools" / "enki.py"
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.skipif(
-    not (TOOL.exists() and Path("/usr/include/enki").is_dir() and shutil.which("g++")), reason="needs Enki and g++"
+    not ((ROOT / "tools").is_dir() and Path("/usr/include/enki").is_dir() and shutil.which("g++")),
+    reason="needs Enki and g++",
 )
 def test_enki_sees_touches_and_forgets_a_wall(tmp_path):
     arena = tmp_path / "arena.toml"
     arena.write_text(
         "size = [800, 600]\nstart = { x = 300, y = 300, heading = 0 }\nwalls = [{ start = [452, 0], end = [452, 600] }]"
     )
-    with running(sys.executable, TOOL, arena) as server:
+    with running(sys.executable, "-m", "tools", "enki", arena, cwd=ROOT) as server:
         port, fronts = server.stdout.readline().strip(), []
         with khepera.Khepera(port) as robot:
             robot.set_counters()

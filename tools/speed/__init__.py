@@ -1,1 +1,1 @@
-"""The sections of benchmark_speed.py."""
+"""How long things take. Run these on a quiet computer."""

@@ -1,6 +1,7 @@
-"""Timing, finding the peers, and printing tables."""
+"""Timing, and the logs that the timings share. No setting was chosen on those."""
 
 import contextlib
+import functools
 import importlib
 import importlib.metadata
 import io
@@ -10,6 +11,28 @@ from types import ModuleType
 from typing import Any
 
 import click
+import numpy as np
+
+import khepera
+from tools.cases.boxes import Boxed
+from tools.cases.robots import HELD_OUT
+
+UNIT = HELD_OUT + 1  # the seed of the robot
+
+
+@functools.cache
+def recording(model: str, steps: int) -> khepera.Log:
+    return Boxed(UNIT, model).record(steps)
+
+
+def readings(log: khepera.Log) -> np.ndarray:
+    return np.hstack([log.proximity, log.light])
+
+
+def timed(call: Callable[[], Any]) -> tuple[float, Any]:
+    started = time.perf_counter()
+    result = call()
+    return time.perf_counter() - started, result
 
 
 def best_time(call: Callable[[], Any], seconds: float = 0.3, least: int = 3) -> float:
@@ -22,37 +45,17 @@ def best_time(call: Callable[[], Any], seconds: float = 0.3, least: int = 3) -> 
     return min(times)
 
 
-def timed(call: Callable[[], Any]) -> tuple[float, Any]:
-    started = time.perf_counter()
-    result = call()
-    return time.perf_counter() - started, result
-
-
 def silenced() -> contextlib.AbstractContextManager:
     return contextlib.redirect_stdout(io.StringIO())
 
 
-def peer(module: str, package: str | None = None) -> ModuleType | None:
-    """Import a peer and print its version, or say that it is missing."""
-    package = package or module
+def peer(name: str) -> tuple[ModuleType, str]:
+    """Another library, and its name with its version."""
     try:
         with silenced():
-            imported = importlib.import_module(module)
+            return importlib.import_module(name.lower()), f"{name} {importlib.metadata.version(name)}"
     except ImportError as error:
-        click.echo(f"{package} is left out ({error}). `--help` says how to install the peers.")
-        return None
-    click.echo(f"{package} {importlib.metadata.version(package)}")
-    return imported
-
-
-def heading(*columns: str) -> None:
-    click.echo()
-    row(*columns)
-    row(*["---"] * len(columns))
-
-
-def row(*cells: object) -> None:
-    click.echo(f"| {' | '.join(map(str, cells))} |")
+        raise click.ClickException(f"This table compares with {name}. Run `pip install {name.lower()}`.") from error
 
 
 def duration(seconds: float) -> str:
@@ -60,5 +63,5 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}"
 
 
-def verdict(target: str, met: bool) -> str:
-    return f"{target}: {'met' if met else 'MISSED'}"
+def lead(ratio: float) -> str:
+    return f"{ratio:.0f}" if ratio >= 10 else f"{ratio:.1f}"

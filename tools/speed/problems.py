@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix, diags
 
 import khepera
 from learning import train_map
-from speed.recordings import readings
+from tools.speed.measuring import readings
 
 Problem = tuple[csr_matrix, np.ndarray]
 

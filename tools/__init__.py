@@ -1,0 +1,1 @@
+"""Benchmarks and other tools for developers. `python -m tools` lists them."""

@@ -1,0 +1,1 @@
+"""How soon the wheels stop, and how the safety rules behave."""

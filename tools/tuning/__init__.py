@@ -1,0 +1,1 @@
+"""The searches that chose the default settings. They use only cases below `HELD_OUT`."""
