@@ -17,6 +17,7 @@ import numpy as np
 
 import khepera
 from khepera.settings import Arena
+from khepera.sim import geometry
 from khepera.sim.serving import PtyServer
 from khepera.sim.world import World
 from tools.cases.robots import InPreset
@@ -81,8 +82,9 @@ class EnkiWorld(World):
 
     def _scene(self) -> int:
         if self._built_from is not self.geometry:
-            walls = self.walls[(self.walls[:, :2] != self.walls[:, 2:4]).any(axis=1)]
-            faces, posts = np.ascontiguousarray(walls[:, :4]), np.ascontiguousarray(self.posts[:, :3])
+            rows = self.geometry.surfaces
+            is_face = (rows[:, geometry.RADIUS] == 0) & (rows[:, :2] != rows[:, 2:4]).any(axis=1)
+            faces, posts = rows[is_face, :4].copy(), rows[rows[:, geometry.RADIUS] > 0, 2:5].copy()
             self._built = _library().build(faces.ctypes.data, len(faces), posts.ctypes.data, len(posts))
             self._built_from = self.geometry
             weakref.finalize(self, _library().demolish, self._built)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from khepera.sim.geometry import squared_gap
+from khepera.sim.geometry import HEIGHT, RADIUS, squared_gap
 from khepera.sim.nearby import MAY_SHADE, WITHIN_REACH, Nearby, listed
 from khepera.sim.optics import RAYS, SENSOR_HEIGHT
 from khepera.sim.world import World
@@ -91,20 +91,20 @@ def _crossing(x: float, y: float, dx: float, dy: float, walls: np.ndarray, wall:
 
 @kernel
 def _echoes(bodies: np.ndarray, grid: Nearby, flat: Table, small: Table, large: Table, readings: np.ndarray) -> None:
-    walls, posts, reach = grid.walls, grid.posts, flat.gaps[-1] + 1
+    walls, reach = grid.surfaces, flat.gaps[-1] + 1
     faces, lengths, rays = np.empty(len(walls), np.int64), np.empty(RAYS), np.empty((RAYS, 2))
     hit = np.empty(RAYS, np.int64)
     for index in range(len(bodies)):
         body, count = bodies[index], 0
         first, last = listed(grid, body["x"], body["y"], WITHIN_REACH)
         for entry in range(first, last):
-            wall = grid.surfaces[entry]
-            if wall < len(walls):
+            wall = grid.entries[entry]
+            if walls[wall, RADIUS] == 0:
                 x0, y0, x1, y1 = walls[wall, 0], walls[wall, 1], walls[wall, 2], walls[wall, 3]
                 faces[count] = wall
                 count += squared_gap(body["x"], body["y"], x0, y0, x1, y1) < (body["radius"] + reach) ** 2
                 continue
-            post = posts[wall - len(walls)]
+            post = walls[wall, 2:5]
             dx, dy, table = post[0] - body["x"], post[1] - body["y"], small if post[2] < _SMALL_POST else large
             gap = math.hypot(dx, dy) - post[2] - body["radius"]
             if gap < reach:
@@ -158,18 +158,18 @@ def _glows(bodies: np.ndarray, grid: Nearby, table: Table, values: np.ndarray) -
 
 @inner
 def _is_shaded(body: Any, sensor: int, grid: Nearby) -> bool:
-    walls, posts, (x, y) = grid.walls, grid.posts, _origin(body, sensor)
+    walls, (x, y) = grid.surfaces, _origin(body, sensor)
     first, last = listed(grid, body["x"], body["y"], MAY_SHADE)
     for entry in range(first, last):
-        wall = grid.surfaces[entry]
-        post = wall - len(walls)
-        height = walls[wall, 4] if post < 0 else posts[post, 3]
-        below = min((height - SENSOR_HEIGHT) / (body["lamp_height"] - SENSOR_HEIGHT), 0.9999)
+        wall = grid.entries[entry]
+        below = min((walls[wall, HEIGHT] - SENSOR_HEIGHT) / (body["lamp_height"] - SENSOR_HEIGHT), 0.9999)
         dx, dy = body["lamp_x"] - x, body["lamp_y"] - y
-        if post < 0:
+        if walls[wall, RADIUS] == 0:
             share, there = _crossing(x, y, dx, dy, walls, wall)
             if there and share < below:
                 return True
-        elif squared_gap(posts[post, 0], posts[post, 1], x, y, x + below * dx, y + below * dy) < posts[post, 2] ** 2:
+        elif (
+            squared_gap(walls[wall, 0], walls[wall, 1], x, y, x + below * dx, y + below * dy) < walls[wall, RADIUS] ** 2
+        ):
             return True
     return False

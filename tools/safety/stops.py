@@ -87,6 +87,7 @@ def ask_to_stop(process: subprocess.Popen) -> None:
 @click.option("--repeats", default=5)
 def stops(repeats: int) -> Rows:
     """The time from each cause to the stop's arrival at the robot, at 38400 baud."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job hands it on ignored.
     causes = {
         "Ctrl-C": signalled(signal.SIGINT),
         "Ctrl-C twice": signalled(signal.SIGINT, signal.SIGINT),

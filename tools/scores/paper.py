@@ -30,7 +30,7 @@ def _repeated(robot: InPreset) -> dict:
 
 
 @table
-@click.option("--logs", default=12)
+@click.option("--logs", default=10)
 @first_option
 @evorobot_option
 def paper(logs: int, first: int, evorobot: Path | None) -> Rows:

@@ -45,12 +45,14 @@ def readings(model: RobotModel, thing: str, gaps: np.ndarray, headings: np.ndarr
         bodies[name] *= FINE
     bodies["x"] = -model.radius - np.repeat(gaps, len(headings))
     bodies["heading"] = np.tile(headings, len(gaps))
-    walls = np.array([[0, -1e4, 0, 1e4, TALL, 1]]) if thing == "wall" else np.zeros((0, 6))
-    posts = np.array([[RADII[thing], 0, RADII[thing], TALL, 1]]) if thing in RADII else np.zeros((0, 5))
+    things = {"wall": [[0, -1e4, 0, 1e4, 0, TALL, 1]], "light": []}
+    things |= {name: [[radius, 0, radius, 0, radius, TALL, 1]] for name, radius in RADII.items()}
     proximity, light = np.zeros((2, len(bodies), len(model.places)), np.int32)
     bodies["lamp_power"] = 1
-    grid = nearby(walls, posts, np.zeros((2, 2)), model.radius, np.inf, np.zeros((0, 2)))
-    physics.sense(bodies, grid, proximity, light)
+    grid = nearby(
+        np.reshape(things[thing], (-1, 7)).astype(float), np.zeros((2, 2)), model.radius, np.inf, np.zeros((0, 2))
+    )
+    physics.sense(bodies, grid, proximity, light, None)
     return (light if thing == "light" else proximity).reshape(len(gaps), len(headings), -1) / FINE
 
 
