@@ -4,26 +4,23 @@ import functools
 import itertools
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from khepera.errors import FileError
 from khepera.files import FilePath
-from khepera.logs.cells import DAY, Kind, is_value
-from khepera.logs.spreadsheet import Sheet
-from khepera.robot.dialects import DIALECTS
+from khepera.logs.spreadsheet import Sheet, is_value
+from khepera.robot.dialects import all_dialects
 
-_KINDS: dict[str, Kind] = {
-    **dict.fromkeys(("step", "left", "right", "leftcounter", "rightcounter"), "whole"),
-    "period": "decimal",
-    **dict.fromkeys(("mark", "gap", "droveon", "override"), "optional"),
-    **dict.fromkeys(("time", "dialect", "place"), "text"),
-}
+_OPTIONAL = ("mark", "gap", "droveon", "override")  # A blank cell in these is 0.
+_NAMES = ("step", "left", "right", "leftcounter", "rightcounter", "period", *_OPTIONAL, "time", "dialect", "place")
 _SERIES = ("prox", "light")
 _NUMBERED = re.compile(r"(\D+)(\d{1,2})")
 _BRACKETED = re.compile(r"[(\[](?!\d+[)\]])([^()\[\]]*)[)\]]")  # but not an index, as in prox[0]
 _LONGEST_NAME = 100  # characters; a longer one is no name of ours, and is not searched
 
+DAY = 86_400  # seconds
 # Units are spelled as `_plain` leaves them, so mm/s is "mms".
 SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
@@ -40,23 +37,7 @@ PULSES_PER_SECOND = {
     f"{pulse}{per}": rate for pulse in ("pulse", "pulses", "ticks") for per, rate in (("s", 1.0), ("10ms", 100.0))
 }
 # What may follow a name without changing its meaning.
-RAW = {
-    "",
-    "raw",
-    "au",
-    "unit",
-    "units",
-    "speedunits",
-    "count",
-    "counts",
-    "pulses",
-    "ticks",
-    "int",
-    "wheel",
-    "motor",
-    "speed",
-    "cmd",
-}
+_RAW = re.compile(r"|raw|au|(speed)?units|unit|counts?|pulses|ticks|int|wheel|motor|speed|cmd")
 _PHYSICAL = {*MILLIMETRES, "v", "mv", "volt", "volts", "lux", "lx", "percent"}
 _SUFFIXES = {"period": {*SECONDS}} | {
     f"{side}{part}": {*units}
@@ -87,26 +68,29 @@ def _name_and_unit(header: str) -> tuple[str, str]:
     return name, unit
 
 
-class Table:
+class Columns:
     """A sheet's columns under our names. `renames` maps ours to the file's, or to nothing to ignore a column."""
 
     def __init__(self, path: FilePath, renames: Mapping[str, str]) -> None:
         self._renames = {_plain(ours): theirs.strip() for ours, theirs in renames.items()}
         for ours in self._renames:
-            if ours not in (*_KINDS, *_SERIES) and not _is_sensor(ours):
+            if ours not in (*_NAMES, *_SERIES) and not _is_sensor(ours):
                 raise FileError(
-                    f"There is no column '{ours}' to map. Choose from: prox, light, prox0..., {', '.join(_KINDS)}."
+                    f"There is no column '{ours}' to map. Choose from: prox, light, prox0..., {', '.join(_NAMES)}."
                 )
         self.sheet = Sheet(path, functools.cache(lambda header: bool(self._our_name(header))))
         self.positions = self._positions()
         self.sensors = self._sensor_names()
-        self._columns = self.sheet.read({at: _KINDS.get(name, "whole") for name, at in self.positions.items()})
+        self.sheet.read(optional=[self.positions.get(name) for name in _OPTIONAL])
         for name in itertools.chain(*self.sensors.values()):
             if self.unit(name) in _PHYSICAL:
                 raise self.fault(name, "a reading must be in the robot's own counts. Give the raw values.")
 
     def __len__(self) -> int:
         return len(self.sheet.line_numbers)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.positions
 
     def _our_name(self, header: str) -> str:
         name = _name_and_unit(header)[0]
@@ -118,7 +102,7 @@ class Table:
             elif theirs and ours not in _SERIES and _plain(theirs) in (name, _plain(header[:_LONGEST_NAME])):
                 return ours
         name = f"{stem}{int(name.removeprefix(stem))}" if stem else "time" if name in _CLOCKS else name
-        return name if (name in _KINDS or _is_sensor(name)) and not {name, stem} & self._renames.keys() else ""
+        return name if (name in _NAMES or _is_sensor(name)) and not {name, stem} & self._renames.keys() else ""
 
     def _positions(self) -> dict[str, int]:
         positions: dict[str, int] = {}
@@ -137,7 +121,7 @@ class Table:
         """They may be numbered from 0 or from 1. There may be no light sensors at all."""
         numbers = {int(re.sub(r"\D", "", name)) for name in self.positions if _is_sensor(name)}
         first = 0 if 0 in numbers or not numbers else 1
-        sizes = sorted({dialect.sensors for dialect in DIALECTS.values()})
+        sizes = sorted({dialect.sensors for dialect in all_dialects()})
         count = next((size for size in sizes if first + size > max(numbers, default=0)), None)
         if count is None:
             raise FileError(
@@ -146,7 +130,7 @@ class Table:
         names = {kind: [f"{kind}{first + sensor}" for sensor in range(count)] for kind in _SERIES}
         if not self._renames.get("light") and not self.positions.keys() & names["light"]:
             names["light"] = []
-        mapped = (name for name in _KINDS if self._renames.get(name))
+        mapped = (name for name in _NAMES if self._renames.get(name))
         wanted = [*names["prox"], *names["light"], "left", "right", *mapped]
         if missing := [name for name in wanted if name not in self.positions]:
             found = ", ".join(name[:20] for name in self.sheet.header[:30])
@@ -170,50 +154,39 @@ class Table:
         }
         for at, stem in stems.items():
             if list(stems.values()).count(stem) >= count:
-                raise self.sheet.column_fault(
-                    at,
-                    f"these may be the light sensors. Give `--column light={stem}` if so, or else `--column light=`.",
-                )
+                advice = f"Give `--column light={stem}` if so, or else `--column light=`."
+                raise self.sheet.fault(at, f"these may be the light sensors. {advice}")
 
     def refuse_unmapped_times(self) -> None:
         """Before a period is assumed, make sure that no column seems to tell it."""
         for at, header in self._unknown().items() if "time" not in self._renames else ():
-            (name, unit), cells = _name_and_unit(header), [row[at] for row in self.sheet.first_rows]
+            (name, unit), cells = _name_and_unit(header), self.sheet.cells(at)
             is_clock = all(":" in cell and is_value(cell) for cell in cells)
             if _TIME_WORDS.search(name) or (unit or _plain(self.sheet.units[at])) in SECONDS or is_clock:
-                raise self.sheet.column_fault(
-                    at, f"this may hold the times. Give `--column 'time={header[:40]}'` if so, or else --period."
-                )
+                advice = f"Give `--column 'time={header[:40]}'` if so, or else --period."
+                raise self.sheet.fault(at, f"this may hold the times. {advice}")
 
-    def get(self, name: str) -> np.ndarray | None:
-        return self._columns[self.positions[name]] if name in self.positions else None
+    def texts(self, name: str) -> list[str]:
+        return self.sheet.texts(self.positions[name]) if name in self else []
 
     def unit(self, name: str) -> str:
         at = self.positions[name]
         return _name_and_unit(self.sheet.header[at])[1] or _plain(self.sheet.units[at])
 
     def fault(self, name: str, problem: str, row: int | None = None) -> FileError:
-        if row is None:
-            return self.sheet.column_fault(self.positions[name], problem)
-        return self.sheet.fault(self.sheet.line_numbers[row], self.positions[name], problem)
+        return self.sheet.fault(self.positions[name], problem, None if row is None else self.sheet.line_numbers[row])
 
     def check(self, name: str, sound: np.ndarray, problem: str) -> None:
         if not sound.all():
-            value = self._columns[self.positions[name]][row := int(sound.argmin())]
-            shown = (
-                f"{value:.10g}"
-                if isinstance(value, float)
-                else value[:40]
-                if is_value(value) or value.isalnum()
-                else repr(value[:40])
-            )
-            raise self.fault(name, f"{shown} {problem}", row)
+            cell = self.texts(name)[row := int(sound.argmin())][:40]
+            raise self.fault(name, f"{cell if is_value(cell) or cell.isalnum() else repr(cell)} {problem}", row)
 
     def whole(self, name: str, low: int, high: int, units: Mapping[str, float] | None = None) -> np.ndarray:
         """In the robot's own units. A value in one of the other `units` is converted to the nearest."""
-        if (values := self.get(name)) is None:
+        if name not in self:
             return np.zeros(len(self), np.int32)
-        if units and (unit := self.unit(name)) not in RAW:
+        values = self.sheet.numbers(self.positions[name], optional=name in _OPTIONAL)
+        if units and not _RAW.fullmatch(unit := self.unit(name)):
             if unit not in units:
                 raise self.fault(name, "its unit is unknown. Give the robot's own units, or mm and seconds.")
             values = np.round(values * units[unit])
@@ -222,9 +195,7 @@ class Table:
         self.check(name, sound, f"is not a whole number from {low} to {high}. Give values in the robot's own units.")
         return values.astype(np.int32)
 
-    def constant(self, name: str) -> object:
-        if (values := self.get(name)) is None:
-            return None
+    def constant(self, name: str, values: np.ndarray) -> Any:
         self.check(name, values == values[0], "differs from the first row. Split the file where it changes.")
         return values[0]
 

@@ -1,23 +1,21 @@
 """Makes a log from a table of readings and wheel speeds."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from khepera.errors import FileError
-from khepera.files import LOG_FORMAT, NEW_LOG, FilePath, json_bytes, kind_of, replacing
+from khepera.files import NEW_LOG, FilePath, json_bytes, kind_of, replacing
 from khepera.logs import records
-from khepera.logs.columns import MILLIMETRES, MM_PER_SECOND, PULSES_PER_SECOND, Table
+from khepera.logs.columns import MILLIMETRES, MM_PER_SECOND, PULSES_PER_SECOND, Columns
 from khepera.logs.reader import Log
 from khepera.logs.timing import advances, is_period, timing_of
-from khepera.robot.dialects import DIALECTS, Dialect, dialect_named
-from khepera.version import VERSION
+from khepera.robot.dialects import Dialect, all_dialects, dialect_named
+from khepera.robot.dialects.base import INT32
 
 _BATCH = 128  # Larger batches keep the garbage collector busy.
-_INT32 = 2**31 - 1
 _SIDES = ("left", "right")
 
 
@@ -26,7 +24,7 @@ def read_csv(path: FilePath, renames: Mapping[str, str], period: float | None, d
         raise FileError(f"{path} is a khepera {kind} already. `import` takes a CSV file.")
     if period is not None and not is_period(period):
         raise FileError(f"The period must be from 0.02 to 1 s, not {period}. Give it in seconds.")
-    table = Table(path, renames)
+    table = Columns(path, renames)
     dialect = _dialect(table, dialect_name)
     proximity, light = (
         [table.whole(name, 0, dialect.proximity.high).clip(max=dialect.full_scale) for name in names]
@@ -34,8 +32,8 @@ def read_csv(path: FilePath, renames: Mapping[str, str], period: float | None, d
     )
     speeds, timing = _speeds(table, dialect), timing_of(table, period)
     flagged, skipped = table.whole("gap", 0, 1) > 0, table.sheet.after_left_out
-    if table.get("step") is not None:
-        skipped[1:] |= advances(table, "step", table.whole("step", 0, _INT32)) != 1
+    if "step" in table:
+        skipped[1:] |= advances(table, "step", table.whole("step", 0, INT32)) != 1
     robot = records.Robot(
         name=Path(path).name,
         dialect=dialect.name,
@@ -44,16 +42,8 @@ def read_csv(path: FilePath, renames: Mapping[str, str], period: float | None, d
         baud=0,
         top_speed=max(int(np.abs(speeds).max()), 1),
     )
-    header = records.Header(
-        format=LOG_FORMAT,
-        version=records.VERSION,
-        program=VERSION,
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
-        command="import",
-        robot=robot,
-        period=timing.period,
-        paced=timing.paced,
-        has_light=bool(light),
+    header = records.new_header(
+        command="import", robot=robot, period=timing.period, paced=timing.paced, has_light=bool(light)
     )
     return Log(
         str(path),
@@ -65,41 +55,40 @@ def read_csv(path: FilePath, renames: Mapping[str, str], period: float | None, d
         speeds=speeds,
         counters=_counters(table, dialect),
         marks=table.whole("mark", -1, 1).astype(np.int8),
-        gaps=skipped | (timing.gaps if table.get("gap") is None else flagged),
+        gaps=skipped | (flagged if "gap" in table else timing.gaps),
         overrides=table.whole("override", 0, 1) > 0,
         places=_places(table),
         drove_on=flagged & ~skipped & (table.whole("droveon", 0, 1) > 0),
     )
 
 
-def _speeds(table: Table, dialect: Dialect) -> np.ndarray:
+def _speeds(table: Columns, dialect: Dialect) -> np.ndarray:
     units = {unit: rate / dialect.mm_per_second for unit, rate in MM_PER_SECOND.items()}
     units |= {unit: rate / dialect.pulses_per_second for unit, rate in PULSES_PER_SECOND.items()}
     return np.column_stack([table.whole(side, -dialect.max_speed, dialect.max_speed, units) for side in _SIDES])
 
 
-def _counters(table: Table, dialect: Dialect) -> np.ndarray | None:
-    if any(table.get(f"{side}counter") is None for side in _SIDES):
+def _counters(table: Columns, dialect: Dialect) -> np.ndarray | None:
+    if any(f"{side}counter" not in table for side in _SIDES):
         return None
     units = {unit: mm / dialect.mm_per_pulse for unit, mm in MILLIMETRES.items()}
-    return np.column_stack([table.whole(f"{side}counter", -_INT32 - 1, _INT32, units) for side in _SIDES])
+    return np.column_stack([table.whole(f"{side}counter", -INT32 - 1, INT32, units) for side in _SIDES])
 
 
-def _places(table: Table) -> dict[int, str]:
-    if (names := table.get("place")) is None:
-        return {}
+def _places(table: Columns) -> dict[int, str]:
+    names = table.texts("place")
     sound = np.array([len(name) <= records.MAX_PLACE_NAME and "\ufffd" not in name for name in names])
     table.check("place", sound, f"must be UTF-8, and at most {records.MAX_PLACE_NAME} letters. Correct it.")
     return {row: name for row, name in enumerate(names) if name}
 
 
-def _dialect(table: Table, name: str | None) -> Dialect:
+def _dialect(table: Columns, name: str | None) -> Dialect:
     count = len(table.sensors["prox"])
-    fitting = [dialect for dialect in DIALECTS.values() if dialect.sensors == count]
-    stated = name or table.constant("dialect")
+    fitting = [dialect for dialect in all_dialects() if dialect.sensors == count]
+    stated = name or ("dialect" in table and table.constant("dialect", np.array(table.texts("dialect"), object)))
     dialect = dialect_named(str(stated).casefold()) if stated else fitting[0] if len(fitting) == 1 else None
     if dialect is None or dialect not in fitting:
-        choices = " or ".join(dialect.name for dialect in fitting)
+        choices = " or ".join(sorted(dialect.name for dialect in fitting))
         raise FileError(f"{table.sheet.path} has {count} sensors. Say which robot it is from with --dialect {choices}.")
     return dialect
 
@@ -108,8 +97,7 @@ def write_imported(log: Log, path: FilePath) -> None:
     """Each step gets the bytes that a robot would have sent, so that the log replays."""
     dialect, encoder, pauses = log.dialect, msgspec.json.Encoder(), log.pauses
     requests = (dialect.proximity, dialect.sensors), (dialect.light, dialect.sensors), (dialect.counters, 2)
-    proximity_reply, light_reply, counters_reply = (dialect.spell(one, ["%d"] * count) for one, count in requests)
-    proximity_key, light_key, counters_key = (one.key for one, _ in requests)
+    near_reply, light_reply, counters_reply = (dialect.spell(one, ["%d"] * count) for one, count in requests)
     with replacing(path, kind=NEW_LOG) as file:
         file.write(json_bytes(log.header) + b"\n")
         for start in range(0, len(log), _BATCH):
@@ -117,16 +105,17 @@ def write_imported(log: Log, path: FilePath) -> None:
             arrays = (log.step, log.time, log.proximity, log.light, log.speeds, log.marks, log.gaps, log.overrides)
             rows = zip(*(array[part].tolist() for array in arrays), strict=True)
             for step, time, proximity, light, (left, right), mark, gap, override in rows:
-                raw = {proximity_key: proximity_reply % tuple(proximity), light_key: light_reply % tuple(light)}
+                raw = {
+                    dialect.proximity.key: near_reply % tuple(proximity),
+                    dialect.light.key: light_reply % tuple(light),
+                }
                 record = records.Step(
                     step=step, time=time, prox=proximity, light=light, left=left, right=right, mark=mark, raw=raw
                 )
-                record.gap, record.override = "imported" * gap, "imported" * override
-                if gap and not pauses[step]:
-                    record.gap = "late"
-                record.place = log.places.get(step, "")
+                record.gap = ("imported" if pauses[step] else "late") if gap else ""
+                record.override, record.place = "imported" * override, log.places.get(step, "")
                 if log.counters is not None:
-                    record.counters = left_count, right_count = log.counters[step].tolist()
-                    raw[counters_key] = counters_reply % (left_count, right_count)
+                    record.counters = tuple(log.counters[step].tolist())
+                    raw[dialect.counters.key] = counters_reply % record.counters
                 steps.append(record)
             file.write(encoder.encode_lines(steps))

@@ -1,11 +1,13 @@
 """The log's format: JSON Lines, one header and then one record for each step."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from khepera.files import LOG_FORMAT
 from khepera.settings import Arena
+from khepera.version import VERSION as PROGRAM
 
 VERSION = 1
 MAX_LINE_BYTES = 1 << 20
@@ -54,6 +56,11 @@ class Header(Stamp, frozen=True, kw_only=True):
             datetime.fromisoformat(self.created)
         except ValueError:
             raise ValueError("`created` must be a date and time, such as 2025-03-01T14:30:00+00:00") from None
+
+
+def new_header(**fields: Any) -> Header:
+    created = datetime.now(UTC).isoformat(timespec="seconds")
+    return Header(format=LOG_FORMAT, version=VERSION, program=PROGRAM, created=created, **fields)
 
 
 class Episode(Struct, frozen=True):

@@ -1,16 +1,16 @@
 """Reads the columns of a CSV file as people and spreadsheets save it. No row is dropped without leaving a trace."""
 
+import contextlib
 import csv
 import io
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 
 from khepera.errors import FileError
 from khepera.files import FilePath, open_to_read
-from khepera.logs.cells import CellError, Kind, is_value, values_of
 
 MAX_LINE = 100_000  # characters
 MAX_COLUMNS = 1000  # A Khepera has some 30 things to log.
@@ -18,7 +18,11 @@ HEADER_SEARCH = 100  # lines
 _SEPARATORS = ",;\t| "
 _COMMENT = ("#", "%")  # as NumPy and MATLAB write them
 _ERROR_CELL = re.compile(r"#+[A-Z][A-Z/0]*[!?]?|#{3,}")  # as in #N/A, #DIV/0! and a column too narrow
-_BATCH = 8192  # rows; their text is let go once they are numbers
+_BATCH = 8192  # rows whose cells are separate strings at any one time
+_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0", "": "0"}
+_VALUE = re.compile(r"""[\s"+\u2212-]*[.,]?\d[\d\s.,:/'"eET+-]*""")
+_GROUPING_SPACE = re.compile(r"(?<=\d)[' \xa0\u202f](?=\d{3})")
+GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.' \xa0\u202f]\d{3})+")
 
 Row = tuple[int, tuple[str, ...]]  # its line, and its cells
 
@@ -26,6 +30,17 @@ Row = tuple[int, tuple[str, ...]]  # its line, and its cells
 def as_text_cell(text: str) -> str:
     """An apostrophe keeps a spreadsheet from taking a user's text for a formula."""
     return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r", "'")) else text
+
+
+def is_value(text: str) -> bool:
+    """Whether it looks like a number or a time, and not like words."""
+    return bool(_VALUE.fullmatch(text))
+
+
+def _number(text: str) -> float:
+    if "," in text and "." in text:  # Whichever comes first groups the thousands.
+        text = text.replace(min(",.", key=text.index), "")
+    return float(_GROUPING_SPACE.sub("", text).replace(",", "."))
 
 
 def _lines(path: FilePath) -> Iterator[str]:
@@ -66,44 +81,57 @@ class Sheet:
         self._body = enumerate(itertools.chain(opening[at + 1 :], lines), at + 2)
         self._line_number, self._line, self._left_out = at + 1, "", list[int]()
         self.units = [""] * len(self.header)  # from a row of them under the header
-        self.line_numbers = np.zeros(0, int)  # of the rows
-        self.first_rows: list[tuple[str, ...]] = []
+        self.line_numbers: list[int] = []  # of the rows
+        self._batches: list[list[str]] = []  # Each has a string for each column, with a NUL between its cells.
 
-    def fault(self, line: int, column: int, problem: str) -> FileError:
-        return FileError(f"{self.path}, row {line}, column '{self.header[column][:40]}': {problem}")
-
-    def column_fault(self, column: int, problem: str) -> FileError:
-        return FileError(f"{self.path}, column '{self.header[column][:40]}': {problem}")
+    def fault(self, column: int, problem: str, line: int | None = None) -> FileError:
+        return FileError(
+            f"{self.path}{f', row {line}' if line else ''}, column '{self.header[column][:40]}': {problem}"
+        )
 
     @property
     def after_left_out(self) -> np.ndarray:
         """True at each row that follows a row of data that was commented out."""
         return np.diff(np.searchsorted(self._left_out, self.line_numbers), prepend=0) > 0
 
-    def read(self, kinds: dict[int, Kind]) -> dict[int, np.ndarray]:
-        """The chosen columns, by position."""
-        parts: dict[int, list[np.ndarray]] = {column: [] for column in kinds}
-        numbers, rows = [], self._rows(kinds)
+    def read(self, optional: Collection[int | None]) -> None:
+        """Take in the rows. The `optional` columns may be blank."""
+        rows = self._rows(optional)
         while batch := list(itertools.islice(rows, _BATCH)):
             lines, cells = zip(*batch, strict=True)
-            self.first_rows = self.first_rows or list(cells[:HEADER_SEARCH])
-            numbers.append(np.array(lines))
-            for column, texts in enumerate(zip(*cells, strict=False)):
-                try:
-                    if column in kinds:
-                        parts[column].append(values_of(texts, kinds[column]))
-                except CellError as error:
-                    if texts[error.row].strip().lstrip("\ufeff") == self.header[column]:
-                        raise self._second_header(lines[error.row]) from None
-                    raise self.fault(lines[error.row], column, f"{error}. Correct it.") from None
-        if not numbers:
+            self.line_numbers += lines
+            self._batches.append(list(map("\0".join, zip(*cells, strict=False))))
+        if not self._batches:
             raise FileError(f"{self.path} has a header but no rows. Give a file with one row for each step.")
-        self.line_numbers = np.concatenate(numbers)
-        return {column: np.concatenate(values) for column, values in parts.items()}
 
-    def _rows(self, kinds: dict[int, Kind]) -> Iterator[Row]:
+    def cells(self, column: int) -> list[str]:
+        return "\0".join(batch[column] for batch in self._batches).split("\0")
+
+    def texts(self, column: int) -> list[str]:
+        return [cell.strip().removeprefix("'") for cell in self.cells(column)]
+
+    def numbers(self, column: int, whole: bool = True, optional: bool = False, advice: str = "") -> np.ndarray:
+        """Where they should be `whole`, a mark before three digits may group the thousands."""
+        texts = self.cells(column)
+        with contextlib.suppress(ValueError, OverflowError):
+            return np.fromiter(map(int if whole else float, texts), float, len(texts))
+        texts = [text.replace("\u2212", "-") for text in self.texts(column)]
+        texts = [_WORDS.get(text.casefold(), text) for text in texts] if optional else texts
+        # "1,023" beside "512" can only be a thousands separator. "1,000" beside "512,000" is a decimal one.
+        with_marks = [text for text in texts if text and not text.lstrip("+-").isdecimal()]
+        grouped = whole and len(with_marks) < len(texts) and all(map(GROUPED.fullmatch, with_marks))
+        values = np.zeros(len(texts))
+        for row, text in enumerate(texts):
+            try:
+                values[row] = int(re.sub(r"[^\d-]", "", text)) if grouped else _number(text)
+            except (ValueError, OverflowError):
+                problem = f"{text[:40]!r} is not a number" if text else "the cell is empty"
+                raise self.fault(column, f"{problem}. Correct it{advice}.", self.line_numbers[row]) from None
+        return values
+
+    def _rows(self, optional: Collection[int | None]) -> Iterator[Row]:
         """The rows of data, each at least as wide as the header."""
-        width, records = len(self.header), self._records()
+        width, last, records = len(self.header), self._used[-1], self._records()
         first = next(records, None)
         if first and not any(map(is_value, first[1])) and len(first[1]) <= width + 1:
             self.units, first = [*first[1], *self.units], next(records, None)
@@ -113,23 +141,25 @@ class Sheet:
         quoted = self._quoted_header and self._line.startswith('"') and self._line.count('"') < 2 * len(first[1])
         named = quoted and len(first[1]) == width + 1 and bool(first[1][-1])
         # Notes may be left off the end of a row. Where a number is missing, any of the cells may have moved up.
-        numeric = [at for at, cell in enumerate(first[1][named:]) if is_value(cell) and kinds.get(at) != "optional"]
+        numeric = [at for at, cell in enumerate(first[1][named:]) if is_value(cell) and at not in optional]
         fewest = min(max(numeric, default=0) + 1, width)
         if self._separator == " " and len(first[1]) < width:  # A name with a space in it looks just like this.
             fewest = width
         for line, cells in itertools.chain([first], records):
             cells = cells[named:]
             if len(cells) > width and "".join(cells[width:]).strip():
-                raise self.fault(
-                    line,
-                    width - 1,
+                problem = (
                     f"the row goes on past this last column, with {len(cells)} cells for {width} names. Give every "
-                    "column a name, row numbers too; if numbers have decimal commas, save the file with semicolons.",
+                    "column a name, row numbers too; if numbers have decimal commas, save the file with semicolons."
                 )
+                raise self.fault(width - 1, problem, line)
             if len(cells) < fewest:
                 problem = f"the row ends before this column, with {len(cells)} cells for {width} names. Complete it."
-                raise self.fault(line, len(cells), problem)
-            yield line, cells + ("",) * (width - len(cells))
+                raise self.fault(len(cells), problem, line)
+            cells += ("",) * (width - len(cells))
+            if cells[last].strip() == self.header[last] and self.header[self._used[0]] in cells[self._used[0]]:
+                raise self._second_header(line)
+            yield line, cells
 
     def _records(self) -> Iterator[Row]:
         reader = csv.reader(self._uncommented(), delimiter=self._separator, skipinitialspace=True, strict=True)
@@ -164,7 +194,7 @@ class Sheet:
         if self._is_data(line):
             if self._used[0] > 0 or not is_value(_names(line, self._separator)[0]):
                 problem = f"this may be a comment or a row of data. Remove its {line[0]}, or the whole row."
-                raise self.fault(self._line_number, 0, problem)
+                raise self.fault(0, problem, self._line_number)
             self._left_out.append(self._line_number)
         return True
 

@@ -1,15 +1,19 @@
 """Works out an imported table's period and gaps from its times, or says why they do not tell."""
 
+import contextlib
+import re
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
 
-from khepera.logs.cells import DAY, CellError, times_of
-from khepera.logs.columns import SECONDS, Table
+from khepera.errors import FileError
+from khepera.logs.columns import DAY, SECONDS, Columns
 from khepera.logs.records import MAX_TIME
+from khepera.logs.spreadsheet import GROUPED
+from khepera.settings.schema import LONGEST_PERIOD, SHORTEST_PERIOD
 
 DEFAULT_PERIOD = 0.1  # the product's own
-_SHORTEST_PERIOD, _LONGEST_PERIOD = 0.02, 1.0  # what the loop can be set to
 _UNSTATED_UNITS = (1.0, 1e-3, 1e-6, 1e-9)  # They differ by more than periods can, so at most one fits.
 _SERIAL_DATES = (2e4, 1e6)  # Excel counts days from 1900, and MATLAB from the year 0.
 _JITTER = 0.6  # of the period; an interval further off is nearer to no step, or to two
@@ -18,6 +22,8 @@ _FEWEST_TIES = 0.05  # of the intervals; with as many of 0, the clock ticks more
 _STRETCH, _DRIFT = 50, 1.15  # Over so many rows jitter averages out, so means this far apart are two periods.
 _GRAIN, _SNAP = 0.005, 0.025  # Logs pool only if their periods are equal, so one this near to a round one is rounded.
 _PACE = 0.3  # Times that miss a stated period by this share are those of an unpaced run.
+_CLOCK = re.compile(r"(?:([^:]{1,30}?)[ T_]+)?(\d{1,4}):(\d\d?)(?::(\d\d?))?(?:[.,](\d{1,9}))?\s?(?:([AaPp])[Mm])?")
+_OR_IGNORE = ", or ignore the column with `--column time=`"
 
 
 class Timing(NamedTuple):
@@ -27,11 +33,11 @@ class Timing(NamedTuple):
     gaps: np.ndarray
 
 
-def timing_of(table: Table, period: float | None) -> Timing:
+def timing_of(table: Columns, period: float | None) -> Timing:
     """`period` is the one that the user gave, if any."""
     period = _stated_period(table) if period is None else period
     no_gaps = np.zeros(len(table), bool)
-    if table.get("time") is None or len(table) == 1:
+    if "time" not in table or len(table) == 1:
         if period is None:
             table.refuse_unmapped_times()
         period = period or DEFAULT_PERIOD
@@ -56,7 +62,7 @@ def timing_of(table: Table, period: float | None) -> Timing:
     return Timing(np.round(time, 6), period, paced, gaps)
 
 
-def advances(table: Table, name: str, values: np.ndarray) -> np.ndarray:
+def advances(table: Columns, name: str, values: np.ndarray) -> np.ndarray:
     """From each row to the next. A clock or a counter may start again now and then, but not run backwards."""
     changes = np.diff(values)
     if (changes < 0).sum() > max(_MOST_GAPS / 2 * len(changes), 1):  # A row out of place makes two gaps.
@@ -64,26 +70,51 @@ def advances(table: Table, name: str, values: np.ndarray) -> np.ndarray:
     return changes
 
 
-def _stated_period(table: Table) -> float | None:
-    if (periods := table.get("period")) is None:
+def _stated_period(table: Columns) -> float | None:
+    if "period" not in table:
         return None
-    periods = periods * SECONDS.get(table.unit("period"), 1)
-    sound = (periods >= _SHORTEST_PERIOD) & (periods <= _LONGEST_PERIOD)
-    table.check("period", sound, f"is no period from {_SHORTEST_PERIOD} to {_LONGEST_PERIOD:g} s. Give --period.")
-    table.constant("period")
-    return round(float(periods[0]), 6)
+    periods = table.sheet.numbers(table.positions["period"], whole=False) * SECONDS.get(table.unit("period"), 1)
+    sound = (periods >= SHORTEST_PERIOD) & (periods <= LONGEST_PERIOD)
+    table.check("period", sound, f"is no period from {SHORTEST_PERIOD} to {LONGEST_PERIOD:g} s. Give --period.")
+    return round(float(table.constant("period", periods)), 6)
 
 
-def _times(table: Table) -> tuple[np.ndarray, float | None]:
+def _times(table: Columns) -> tuple[np.ndarray, float | None]:
     """The times, and the seconds in their unit if the file says."""
-    try:
-        time, from_clock = times_of(np.asarray(table.get("time")).tolist())
-    except CellError as error:
-        raise table.fault(
-            "time", f"{error}. Correct it, or ignore the column with `--column time=`.", error.row
-        ) from None
+    texts, column = table.texts("time"), table.positions["time"]
+    if ":" in texts[0]:
+        return _clock_seconds(table, texts), 1.0
+    time = None
+    with contextlib.suppress(FileError):
+        # 800 and then 1,000 are thousands, whereas 800 and then 800,125 are decimals. The right reading keeps order.
+        if any(map(GROUPED.fullmatch, texts)) and np.all(np.diff(whole := table.sheet.numbers(column)) >= 0):
+            time = whole
+    time = table.sheet.numbers(column, whole=False, advice=_OR_IGNORE) if time is None else time
     table.check("time", np.abs(time) < 2.0**64, "is no time. Correct it.")  # Nanoseconds since 1970 need 61 bits.
-    return time, 1.0 if from_clock else SECONDS.get(table.unit("time"))
+    return time, SECONDS.get(table.unit("time"))
+
+
+def _clock_seconds(table: Columns, texts: list[str]) -> np.ndarray:
+    """Only differences matter, so a date in local form is never read: 01/02 could be either of two days."""
+    seconds, passed, last_date, last = np.zeros(len(texts)), 0, None, 0.0
+    for row, text in enumerate(texts):
+        if not (clock := _CLOCK.fullmatch(text)):
+            try:
+                moment = datetime.fromisoformat(text)
+            except ValueError:
+                problem = f"{text[:40]!r} is not a time like those before it. Correct it{_OR_IGNORE}."
+                raise table.fault("time", problem, row) from None
+            seconds[row] = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+            continue
+        date, first, second, third, fraction, half = clock.groups()
+        is_minutes = not (third or date or half)  # as in 02:07.5, which is how Excel shows fractions of a second
+        hours, minutes, whole = (0, first, second) if is_minutes else (first, second, third or 0)
+        hours = int(hours) % 12 + 12 * (half in "Pp") if half else int(hours)
+        now = 3600 * hours + 60 * int(minutes) + float(f"{whole}.{fraction or 0}")
+        lap = 3600 if is_minutes else DAY
+        passed += lap * (row > 0 and (date != last_date or now < last - lap / 2))
+        seconds[row], last_date, last = passed + now, date, now
+    return seconds
 
 
 def _near(intervals: np.ndarray, spacing: float) -> np.ndarray:
@@ -127,7 +158,7 @@ def _gaps_between_ticks(intervals: np.ndarray, period: float) -> np.ndarray:
     return gaps
 
 
-def _check_even(table: Table, intervals: np.ndarray, spacing: float) -> None:
+def _check_even(table: Columns, intervals: np.ndarray, spacing: float) -> None:
     advice = "Split the file where the period changes, or give --period in seconds."
     usual = _near(intervals, spacing)
     if (~usual).sum() > max(_MOST_GAPS * len(usual), 1) or not usual.any():
@@ -144,7 +175,7 @@ def _check_even(table: Table, intervals: np.ndarray, spacing: float) -> None:
 
 
 def is_period(seconds: float) -> bool:
-    return _SHORTEST_PERIOD * (1 - _SNAP) <= seconds <= _LONGEST_PERIOD * (1 + _SNAP)
+    return SHORTEST_PERIOD * (1 - _SNAP) <= seconds <= LONGEST_PERIOD * (1 + _SNAP)
 
 
 def _unit_that_fits(start: float, spacing: float, period: float | None) -> float:
@@ -155,18 +186,18 @@ def _unit_that_fits(start: float, spacing: float, period: float | None) -> float
     return next((unit for unit in units if is_period(spacing * unit)), 1.0 if period else 0.0)
 
 
-def _measured_period(table: Table, seconds: float, unit: float) -> float:
+def _measured_period(table: Columns, seconds: float, unit: float) -> float:
     if not unit or not seconds:
         raise table.fault(
             "time",
-            f"these times give no period from {_SHORTEST_PERIOD} to {_LONGEST_PERIOD:g} s. Name their unit, as in "
+            f"these times give no period from {SHORTEST_PERIOD} to {LONGEST_PERIOD:g} s. Name their unit, as in "
             "'time (ms)', or give --period in seconds. If the rows come faster, keep only one for each speed command.",
         )
     if not is_period(seconds):
         raise table.fault(
             "time",
-            f"the rows are {seconds * 1000:.4g} ms apart, and a step takes from {_SHORTEST_PERIOD * 1000:g} to "
-            f"{_LONGEST_PERIOD * 1000:g} ms. Check the unit, or keep only one row for each speed command.",
+            f"the rows are {seconds * 1000:.4g} ms apart, and a step takes from {SHORTEST_PERIOD * 1000:g} to "
+            f"{LONGEST_PERIOD * 1000:g} ms. Check the unit, or keep only one row for each speed command.",
         )
     rounded = round(seconds / _GRAIN) * _GRAIN
-    return min(round(rounded if abs(rounded / seconds - 1) <= _SNAP else seconds, 3), _LONGEST_PERIOD)
+    return min(round(rounded if abs(rounded / seconds - 1) <= _SNAP else seconds, 3), LONGEST_PERIOD)

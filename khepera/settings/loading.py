@@ -5,7 +5,7 @@ import functools
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,6 +27,7 @@ _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _DEEP_KEY = re.compile(rf"\.(?:{_KEY_PART}\.){{16}}")
 _LONGEST_KEY = 100  # characters that a message quotes and compares
 _PICTURE = re.compile(r"\.(png|p[bgpn]m|jpe?g|bmp|gif|tiff?)$", re.IGNORECASE)
+_OF_THE_RUN = ("model", "period", "top_speed", "given", "robot", "line")  # A policy or log passes none of these on.
 _TOO_DEEP = "{} is nested too deeply. Settings need three levels at most."
 
 _PACKAGE = Path(__file__).parents[1]
@@ -48,7 +49,7 @@ def load_settings(*sources: Source, model: str | None = None) -> Settings:
     for source, layer in zip(sources, layers, strict=True):
         table = _merge(table, layer)
         settings = convert(table, Settings, _label(source))
-    given = {key for layer in layers for key in flattened(layer)} | ({"model"} if model else set())
+    given = {key for layer in layers for key in _flattened(layer)} | ({"model"} if model else set())
     return replace(settings, model=chosen, given=tuple(sorted(given)))
 
 
@@ -65,13 +66,9 @@ def restore_settings(recorded: Mapping[str, Any]) -> Settings:
 
     Keys that have been added since have their defaults, and keys that have gone are dropped.
     """
-    known = _setting_keys().keys() - {"model", "period", "top_speed", "given"}
-    values = {
-        key: value
-        for key, value in flattened(recorded).items()
-        if key.startswith("agents.") or (key in known and not key.startswith(("robot.", "line.")))
-    }
-    given = recorded.get("given")
+    kept = {key: value for key, value in recorded.items() if key not in _OF_THE_RUN}
+    known, given = _keys(Settings), recorded.get("given")
+    values = {key: value for key, value in _flattened(kept).items() if key in known or key.startswith("agents.")}
     return replace(
         load_settings(nested(values)), given=tuple(map(str, given if isinstance(given, list | tuple) else ()))
     )
@@ -79,17 +76,17 @@ def restore_settings(recorded: Mapping[str, Any]) -> Settings:
 
 def values_of(settings: Settings) -> dict[str, Any]:
     """Every setting, by its dotted key."""
-    return flattened(msgspec.json.decode(msgspec.json.encode(settings)))
+    return _flattened(msgspec.json.decode(msgspec.json.encode(settings)))
 
 
 def given_values(settings: Settings) -> dict[str, Any]:
     return {key: value for key, value in values_of(settings).items() if key in settings.given}
 
 
-def flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def _flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     values: dict[str, Any] = {}
     for key, value in table.items():
-        values |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+        values |= _flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
     return values
 
 
@@ -205,7 +202,7 @@ def convert(table: dict[str, Any], schema: type[Schema], label: str) -> Schema:
             nearest = _nearest_key(re.sub(r"\[\d+]", "", key), schema)
             guess = f"Did you mean '{nearest}'?" if nearest else "This table takes none."
             raise SettingsError(f"{label}: unknown key '{key}'. {guess}{hint}") from error
-        kind = _keys(msgspec.inspect.type_info(schema)).get(re.sub(r"\[\d+]", "", place))
+        kind = _keys(schema).get(re.sub(r"\[\d+]", "", place))
         if choices := getattr(getattr(kind, "item_type", kind), "values", None):
             problem += f" (choose from: {', '.join(map(str, choices))})"
         where = f" at '{place}'" if place else ""
@@ -219,21 +216,18 @@ def _nearest_key(key: str, schema: type) -> str:
         last_words = difflib.SequenceMatcher(None, key.rpartition(".")[2], known.rpartition(".")[2])
         return 2 * last_words.ratio() + difflib.SequenceMatcher(None, key, known).ratio()
 
-    return max(_keys(msgspec.inspect.type_info(schema)), key=likeness, default="")
+    return max(_keys(schema), key=likeness, default="")
 
 
 @functools.cache
-def _setting_keys() -> dict[str, msgspec.inspect.Type]:
-    return _keys(msgspec.inspect.type_info(Settings))
+def _keys(schema: type) -> dict[str, msgspec.inspect.Type]:
+    """Every dotted key, with its type."""
 
+    def below(kind: Any, prefix: str) -> Iterator[tuple[str, msgspec.inspect.Type]]:
+        for inner in [kind.item_type] if isinstance(kind, msgspec.inspect.ListType) else getattr(kind, "types", ()):
+            yield from below(inner, prefix)
+        for field in getattr(kind, "fields", ()):
+            yield prefix + field.name, field.type
+            yield from below(field.type, f"{prefix}{field.name}.")
 
-def _keys(kind: msgspec.inspect.Type) -> dict[str, msgspec.inspect.Type]:
-    """Every dotted key below this type, with its own type."""
-    if isinstance(kind, msgspec.inspect.ListType):
-        return _keys(kind.item_type)
-    if isinstance(kind, msgspec.inspect.UnionType):
-        return {key: inner for option in kind.types for key, inner in _keys(option).items()}
-    keys: dict[str, msgspec.inspect.Type] = {}
-    for field in kind.fields if isinstance(kind, msgspec.inspect.StructType) else ():
-        keys |= {field.name: field.type} | {f"{field.name}.{key}": inner for key, inner in _keys(field.type).items()}
-    return keys
+    return dict(below(msgspec.inspect.type_info(schema), ""))

@@ -22,9 +22,10 @@ class Polygon:
     def __init__(self, corners: np.ndarray, height: float | None = None, reflectance: float | list[float] = 1) -> None:
         ends = np.hstack([corners, np.roll(corners, -1, axis=0)])
         self.faces = np.column_stack(np.broadcast_arrays(*ends.T, 0.0, height or TALL, reflectance))
+        self._ends = np.array([len(corners)])
 
     def holds(self, points: np.ndarray) -> np.ndarray:
-        return _on_floor(_listed(points), self.faces, np.array([len(self.faces)])).reshape(points.shape[:-1])
+        return _on_floor(_listed(points), self.faces, self._ends).reshape(points.shape[:-1])
 
     def depth_of(self, lamp: Lamp) -> float:
         """How far inside it is."""

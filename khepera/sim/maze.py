@@ -15,11 +15,13 @@ class TendedMaze(World):
     def __init__(self, arena: Arena, unit: np.ndarray, count: int = 1, seed: int = 0) -> None:
         assert arena.maze
         self._maze = arena.maze
-        self._goals = np.array([[branch.goal.x, branch.goal.y] for branch in self._maze.branches])
         self.branches = np.zeros(count, int)  # the one that pays, for each robot
         self._still, self._lit = np.zeros(count), np.zeros(count, int)
-        cues = [[complex(cue.x, cue.y) for cue in branch.lamps[:_GOAL]] for branch in self._maze.branches]
-        self._cues = np.array([np.resize(points, max(map(len, cues))) for points in cues])
+        lamps = [[(lamp.x, lamp.y) for lamp in branch.lamps] for branch in self._maze.branches]
+        most = max(map(len, lamps))  # A branch with fewer cues repeats its first.
+        self._places = np.array(
+            [places[:_GOAL] + places[:1] * (most - len(places)) + places[_GOAL:] for places in lamps]
+        )
         super().__init__(arena, unit, count, seed)
 
     def scatter(self, nearest: float = START_DISTANCE, farthest: float = np.inf, allowed: object = None) -> None:
@@ -30,13 +32,14 @@ class TendedMaze(World):
 
     def step(self, pulses_per_second: np.ndarray, seconds: float) -> None:
         self._still = np.where(pulses_per_second.any(axis=1), 0.0, self._still + seconds)
-        if len(waiting := np.flatnonzero(self._still >= _FETCH_SECONDS)):
-            self._start(waiting)
-        paid = self.goal_gaps()[np.arange(len(self.bodies)), self.branches] < ARRIVAL_GAP
+        if np.count_nonzero(waiting := self._still >= _FETCH_SECONDS):
+            self._start(np.flatnonzero(waiting))
+        gaps = self._gaps()[np.arange(len(self.bodies)), self.branches]
         # A robot sees one lamp at a time: the nearest of its cues, until its goal lights.
-        nearest = np.abs(self._cues[self.branches] - (self.positions @ [1, 1j])[:, None]).argmin(axis=1)
-        wanted = np.where(paid | (self._lit == _GOAL), _GOAL, nearest)
-        self._light(np.flatnonzero(wanted != self._lit), wanted)
+        wanted = gaps[:, :_GOAL].argmin(axis=1)
+        wanted[(gaps[:, _GOAL] < ARRIVAL_GAP) | (self._lit == _GOAL)] = _GOAL
+        if np.count_nonzero(changed := wanted != self._lit):
+            self._light(np.flatnonzero(changed), wanted)
         super().step(pulses_per_second, seconds)
 
     def keep(self, robots: np.ndarray) -> None:
@@ -45,7 +48,11 @@ class TendedMaze(World):
 
     def goal_gaps(self) -> np.ndarray:
         """(robots, branches): the distance from each rim to each goal."""
-        return self.gaps_to(self._goals)
+        return self._gaps()[..., _GOAL]
+
+    def _gaps(self) -> np.ndarray:
+        """(robots, branches, lamps)"""
+        return self.gaps_to(self._places.reshape(-1, 2)).reshape(-1, *self._places.shape[:2])
 
     def _start(self, robots: np.ndarray) -> None:
         start = self._maze.start
@@ -54,7 +61,7 @@ class TendedMaze(World):
         for name, values in zip(("x", "y", "heading"), poses.T, strict=True):
             self.bodies[name][robots] = values
         self._still[robots] = -np.inf  # It is fetched once, and only after it has moved.
-        self.branches[robots] = self._random.integers(len(self._goals), size=len(robots))
+        self.branches[robots] = self._random.integers(len(self._places), size=len(robots))
         self._light(robots, np.zeros_like(self._lit))
 
     def _light(self, robots: np.ndarray, wanted: np.ndarray) -> None:

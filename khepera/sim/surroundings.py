@@ -1,26 +1,35 @@
 """What is under and above the robots: pale and dark floors, the edge of a table, and light from outside."""
 
+import math
+
 import numpy as np
 
 from khepera.settings.arena import Arena, Daylight, SunPatch
 from khepera.settings.shapes import corners_of
 from khepera.sim.geometry import Polygon
 from khepera.sim.optics import RAYS
+from learning.jit import kernel
 
 _CASTER = 0.71  # of the radius, ahead of the axle and behind it: 50 mm on a Khepera IV
 
 
 class Surroundings:
-    def __init__(self, arena: Arena) -> None:
+    """For robots that are all built like this `body`."""
+
+    def __init__(self, arena: Arena, body: np.void) -> None:
         self._arena, self._table = arena, Polygon(np.array(arena.corners, float))
         self._patches = [(Polygon(corners_of(patch)), patch.reflectance) for patch in arena.patches]
         self._sun_patches = [(Polygon(corners_of(patch)), patch) for patch in arena.sun_patches]
+        ahead, aside = _CASTER * body["radius"], body["base"] / 2
+        self._supports = np.array([[ahead, 0], [-ahead, 0], [0, aside], [0, -aside]])
+        self._floor_sensors, self._ring = body["down_place"].copy(), body["place"].astype(float) * body["radius"]
+        self._looks = body["ray"][:, RAYS // 2].T.astype(float)
 
     def floor_readings(self, bodies: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """(robots, sensors), from the sensors that look down."""
         reflectances = np.full(bodies["down_echo"].shape, self._arena.reflectance)
         if self._patches or not self._arena.walled:
-            points = _in_arena(bodies, bodies["down_place"])
+            points = _in_arena(bodies, self._floor_sensors)
             for patch, reflectance in self._patches:
                 reflectances[patch.holds(points)] = reflectance
             if not self._arena.walled:
@@ -31,28 +40,30 @@ class Surroundings:
 
     def tips(self, bodies: np.ndarray) -> np.ndarray:
         """Whether each robot has a wheel or a caster over the edge."""
-        ahead, aside = _CASTER * bodies["radius"][:, None], bodies["base"][:, None] / 2
-        supports = np.dstack([ahead * [1, -1, 0, 0], aside * [0, 0, 1, -1]])
-        return ~self._table.holds(_in_arena(bodies, supports)).all(axis=1)
+        return ~self._table.holds(_in_arena(bodies, self._supports)).all(axis=1)
 
     def room_light(self, bodies: np.ndarray) -> np.ndarray:
         """(robots, sensors): the counts by which each reads brighter. It falls from above, so it has no shadows."""
         counts = np.full(bodies["room_light"].shape, self._arena.room_light, float)
         if self._arena.daylight:
-            counts += _parallel(self._arena.daylight, bodies)
+            counts += self._parallel(self._arena.daylight, bodies)
         for polygon, patch in self._sun_patches:
-            sensors = _in_arena(bodies, bodies["place"] * bodies["radius"][:, None, None])
-            counts += polygon.holds(sensors) * _parallel(patch, bodies)
+            counts += polygon.holds(_in_arena(bodies, self._ring)) * self._parallel(patch, bodies)
         return counts
 
+    def _parallel(self, light: Daylight | SunPatch, bodies: np.ndarray) -> np.ndarray:
+        bearings = math.radians(light.direction) - bodies["heading"][:, None]
+        facing = self._looks[0] * np.cos(bearings) + self._looks[1] * np.sin(bearings)
+        return light.counts * np.maximum(facing, 0) ** bodies["focus"][:, None]
 
-def _parallel(light: Daylight | SunPatch, bodies: np.ndarray) -> np.ndarray:
-    bearings, looks = np.radians(light.direction) - bodies["heading"][:, None], bodies["ray"][:, :, RAYS // 2]
-    facing = looks[..., 0] * np.cos(bearings) + looks[..., 1] * np.sin(bearings)
-    return light.counts * np.maximum(facing, 0) ** bodies["focus"][:, None]
 
-
+@kernel
 def _in_arena(bodies: np.ndarray, places: np.ndarray) -> np.ndarray:
     """(robots, places, 2), from mm ahead of each robot's centre and to its left."""
-    turned = (places[..., 0] + 1j * places[..., 1]) * np.exp(1j * bodies["heading"])[:, None]
-    return np.dstack([bodies["x"][:, None] + turned.real, bodies["y"][:, None] + turned.imag])
+    points = np.empty((len(bodies), len(places), 2))
+    for index in range(len(bodies)):
+        cos, sin = math.cos(bodies[index]["heading"]), math.sin(bodies[index]["heading"])
+        for place in range(len(places)):
+            points[index, place, 0] = bodies[index]["x"] + cos * places[place, 0] - sin * places[place, 1]
+            points[index, place, 1] = bodies[index]["y"] + sin * places[place, 0] + cos * places[place, 1]
+    return points

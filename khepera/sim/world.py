@@ -31,7 +31,7 @@ class World:
         self._reach, self._delay, self._dropouts = (float(unit[name][0]) for name in ("reach", "delay", "dropouts"))
         self._echoes: deque[tuple[float, np.ndarray]] = deque()  # late readings, each with when it is due
         self._wanderers: list[Post] = []
-        self.bodies = np.repeat(unit, count)
+        self._unit, self.bodies = unit[0], np.repeat(unit, count)
         self._furnish(self.arena)
         self._events = events.in_order(self.arena, self.radius)
         self.ring = unit["gain"].shape[1]
@@ -164,9 +164,8 @@ class World:
 
     def gaps_to(self, points: np.ndarray) -> np.ndarray:
         """(robots, points): the distance from each rim to each point."""
-        physics.gaps_to(
-            self.bodies, np.ascontiguousarray(points, float), gaps := np.empty((len(self.bodies), len(points)))
-        )
+        gaps = np.empty((len(self.bodies), len(points)))
+        physics.gaps_to(self.bodies, np.ascontiguousarray(points, float), gaps)
         return gaps
 
     @property
@@ -205,10 +204,8 @@ class World:
     def _furnish(self, arena: Arena) -> None:
         site = site_of(arena, self.radius, self._reach)
         events.check_wanderers(arena.wanderers, site.geometry)
-        self.arena, self._site, self._surroundings = arena, site, Surroundings(arena)
+        self.arena, self._site, self._surroundings = arena, site, Surroundings(arena, self._unit)
         self.geometry, self.grid, self._lamps = site.geometry, site.grid, arena.lamps
-        rows = self.geometry.surfaces
-        self.walls, self.posts = rows[rows[:, 4] == 0], rows[rows[:, 4] > 0, 2:5]
         self._lamp = np.array([arena.lamps[0].x, arena.lamps[0].y], float) if arena.lamps else None
         self.bodies["room_light"] = arena.room_light
         if arena.lamp:

@@ -10,7 +10,7 @@ from helpers import WatchedEmulator, in_memory, unpaced, wired
 
 import khepera
 from khepera.errors import MismatchError, ReplyError
-from khepera.robot.dialects import DIALECTS, dialect_named, identify
+from khepera.robot.dialects import DIALECTS, _offered, dialect_named, identify
 from khepera.robot.dialects.base import GREETING
 
 RINGS = {
@@ -51,10 +51,9 @@ def site(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def installed(site, monkeypatch):
     monkeypatch.syspath_prepend(site)
-    monkeypatch.setattr(DIALECTS, "_loaded", dict(DIALECTS._loaded))
-    vars(DIALECTS).pop("_offered", None)
+    _offered.cache_clear()
     yield
-    vars(DIALECTS).pop("_offered", None)
+    _offered.cache_clear()
 
 
 @pytest.fixture(params=[*DIALECTS, *RINGS])
@@ -151,7 +150,7 @@ def test_a_broken_package_is_named_and_keeps_no_other_robot_from_being_found():
     from importlib.metadata import EntryPoint
 
     for name in ("lopsided", "absent"):
-        DIALECTS._offered[name] = EntryPoint(name, f"{name}:Ring", "khepera.dialects")
+        _offered()[name] = EntryPoint(name, f"{name}:Ring", "khepera.dialects")
         with pytest.raises(MismatchError, match=f"'{name}'.*cannot be used"):
             dialect_named(name)
     assert identify(b"b,5.02,5.01\r\n").name == "khepera"
@@ -159,7 +158,7 @@ def test_a_broken_package_is_named_and_keeps_no_other_robot_from_being_found():
 
 def test_an_installed_dialect_is_imported_only_when_needed(site):
     code = (
-        "import sys; from khepera.robot.dialects import *; dialect_named('khepera'); assert 'ring6' in list(DIALECTS);"
+        "import sys; from khepera.robot.dialects import *; dialect_named('ring4');"
         "assert 'ring6' not in sys.modules; assert dialect_named('ring6').sensors == 6"
     )
     subprocess.run([sys.executable, "-c", f"import sys; sys.path.append({str(site)!r}); {code}"], check=True)
