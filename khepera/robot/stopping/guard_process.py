@@ -22,7 +22,7 @@ from typing import Any
 # From the driver, one byte each. End of file means that it has died, and counts as QUIT.
 BEAT, MOVING, HALTED, STOP_NOW, YIELD, QUIT = b".", b"m", b"h", b"s", b"y", b"q"
 # To the driver.
-READY, YIELDED, STOP_REQUESTED = b"R", b"Y", b"S"
+READY, YIELDED, STOP_REQUESTED = b"r", b"k", b"!"
 # To `khepera stop`, in the file with which it asks.
 TAKEN, CONFIRMED = b"t", b"c"
 REQUEST_PREFIX = "khepera-stop-"
