@@ -19,16 +19,15 @@ if TYPE_CHECKING:
     from khepera.api.demo import demo as demo
     from khepera.api.doctor import doctor as doctor, list_ports as list_ports
     from khepera.api.driving import collect as collect, drive as drive, run as run, teleop as teleop
-    from khepera.api.emulating import emulate as emulate
     from khepera.api.evaluating import evaluate as evaluate
     from khepera.api.field_trials import trials as trials
-    from khepera.api.grading import grade as grade
     from khepera.api.inspecting import info as info
     from khepera.api.navigating import Navigator as Navigator
     from khepera.api.online_learning import learn as learn
     from khepera.api.places import places as places
     from khepera.api.replaying import replay as replay
     from khepera.api.reporting import plot as plot, report as report
+    from khepera.api.simulating import emulate as emulate, grade as grade
     from khepera.api.training import train as train
     from khepera.experiments.comparing import compare as compare
     from khepera.live.starting import ui as ui
@@ -48,9 +47,8 @@ _HOMES = {
     "api.doctor": ("doctor", "list_ports"),
     "runtime.session": ("Connection",),
     "robot.stop_command": ("stop",),
-    "api.emulating": ("emulate",),
     "api.evaluating": ("evaluate",),
-    "api.grading": ("grade",),
+    "api.simulating": ("emulate", "grade"),
     "api.inspecting": ("info",),
     "api.converting": ("export", "import_csv"),
     "api.field_trials": ("trials",),

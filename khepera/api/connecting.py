@@ -19,8 +19,12 @@ if TYPE_CHECKING:
     from khepera.agents.base import Agent
 
 
+def connection_to(port: str | Connection) -> Connection:
+    return port if isinstance(port, Connection) else Connection(port)
+
+
 def sim_address(port: str | Connection) -> SimAddress | None:
-    address = port.port if isinstance(port, Connection) else port
+    address = connection_to(port).port
     return parse_sim_url(str(address)) if is_simulated(address) else None
 
 
@@ -49,9 +53,12 @@ def check_period(settings: Settings) -> Settings:
 
 
 @contextlib.contextmanager
-def connect(port: str | Connection, settings: Settings | None, log: FilePath | None = None) -> Iterator[Session]:
-    connection = port if isinstance(port, Connection) else Connection(port)
-    settings = settings or settings_for(connection)
+def connect(
+    port: str | Connection, settings: Settings | None, log: FilePath | None = None, agent: "Agent | None" = None
+) -> Iterator[Session]:
+    """If a trained `agent` is to drive, the robot must suit it, and the line must hold its period."""
+    connection = connection_to(port)
+    settings = settings_under(agent, settings or settings_for(connection))
     if log is not None:
         check_new_log(log)
         if connection.trace is not None and same_file(log, connection.trace):
@@ -63,7 +70,11 @@ def connect(port: str | Connection, settings: Settings | None, log: FilePath | N
         else:
             port = open_port(connection, settings)
             robot = cleanup.enter_context(Khepera(port, connection.baud, trace=connection.trace))
-        yield Session(robot, connection, settings, log)
+        session = Session(robot, connection, settings, log)
+        if agent:
+            session.settle_period(fixed=True)
+            agent.policy.check_fits(session.dialect)
+        yield session
 
 
 def open_port(connection: Connection, settings: Settings) -> Any:

@@ -1,23 +1,19 @@
 """Data in and out: `import` and `export`."""
 
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-import numpy as np
-
 from khepera.errors import FileError, wrong_kind
-from khepera.files import ARENA, FilePath, check_output, kind_of, replacing, same_file, sealed
-from khepera.logs.export import CSV, MCAP, write_csv, write_mcap
+from khepera.files import FilePath, kind_of, same_file
+from khepera.logs.export import write_csv, write_mcap
 from khepera.logs.importing import read_csv, write_imported
 from khepera.logs.reader import Log, load_log
 from khepera.logs.writer import check_new_log
 from khepera.tables import Tabular
 
 if TYPE_CHECKING:
-    from khepera.agents.places.agent import Kohonen
     from khepera.agents.policy import Policy
 
 _FORMATS = {".csv": "csv", ".mcap": "mcap", ".toml": "arena", ".yaml": "ros-map", ".yml": "ros-map", ".h": "c"}
@@ -50,64 +46,19 @@ def export(
     format = format or _FORMATS.get(ending) or ("c" if is_policy else "csv")
     if format not in _FORMATS.values():
         raise FileError(f"Unknown format '{format}'. Choose from: {', '.join(dict.fromkeys(_FORMATS.values()))}.")
-    if format in ("c", "arena", "ros-map"):
-        if isinstance(file, Log) or policy is not None:
-            raise FileError("That format is for a policy alone. Export a log, with or without --policy, as FILE.csv.")
-        return _export_policy(file, out, format)
-    if not is_path and is_policy:
+    is_of_policy = format in ("c", "arena", "ros-map")
+    if is_of_policy and (isinstance(file, Log) or policy is not None):
+        raise FileError("That format is for a policy alone. Export a log, with or without --policy, as FILE.csv.")
+    if not (is_of_policy or is_path) and is_policy:
         raise FileError(f"A policy cannot be written as {format.upper()}. Export it as FILE.toml, FILE.yaml or FILE.h.")
-    log = file if isinstance(file, Log) else load_log(cast(FilePath, file))
-    if policy is None:
-        (write_mcap if format == "mcap" else write_csv)(log, out)
+    if not is_of_policy and policy is None:
+        (write_mcap if format == "mcap" else write_csv)(log := load_log(cast(Log, file)), out)
         return f"{len(log)} steps as {format.upper()}"
-    return _export_with_poses(log, _mapping_agent(policy, "give poses"), out, format)
+    from khepera.api.exporting_maps import export_policy, export_poses  # A plain log can do without Numba.
 
-
-def _export_with_poses(log: Log, agent: "Kohonen", out: FilePath, format: str) -> str:
-    check_output(out, MCAP if format == "mcap" else CSV)
-    if not len(log):
-        raise FileError(f"{log.path} has no steps, so it has no poses. Export it without --policy.")
-    poses = agent.poses_of(log)
-    steps = f"{len(log)} steps, {np.isfinite(poses[:, 0]).sum()} of them with a pose,"
-    if format == "csv":
-        write_csv(log, out, poses)
-        return f"{steps} as CSV"
-    from khepera.api.for_ros import export_bag
-
-    export_bag(agent, log, poses, out)
-    return f"{steps} as a ROS 2 bag"
-
-
-def _mapping_agent(policy: "FilePath | Policy", purpose: str) -> "Kohonen":
-    # These bring in Numba, which a plain log can do without.
-    from khepera.agents.loading import load_agent
-    from khepera.agents.places.agent import with_map
-
-    return with_map(load_agent(policy), purpose)
-
-
-def _export_policy(policy: "FilePath | Policy", out: FilePath, format: str) -> str:
-    from khepera.agents.loading import load_policy
-    from khepera.agents.maps.c_header import write_header
-
-    if format == "c":
-        write_header(load_policy(policy), out)
-        return "the reflexes, without the map, as a C99 header"
-    arena_map = _mapping_agent(policy, "give a floor plan").mapped("give a floor plan")
-    places = [f"# The place {json.dumps(name)} is at {x:g},{y:g}." for name, (x, y) in arena_map.facts.names.items()]
-    places += ["# The robot keeps out of {:g},{:g},{:g},{:g}.".format(*zone) for zone in arena_map.facts.keep_out]
-    if format == "ros-map":
-        from khepera.api.for_ros import export_map
-
-        return f"the map for ROS's map_server, with its picture {export_map(arena_map, out, places).name},"
-    plan = arena_map.plan()
-    lines = ["# A learned floor plan, in millimetres. Its frame is that of `run --to`.", *places]
-    lines += [f"lamp = {{ x = {plan.lamp.x}, y = {plan.lamp.y} }}"] if plan.lamp else []
-    lines += [f"outline = {json.dumps(plan.outline)}"]
-    lines += [f"\n[[blocks]]\noutline = {json.dumps(block.outline)}" for block in plan.blocks]
-    with replacing(out, kind=ARENA) as file:
-        file.write(sealed("\n".join(lines) + "\n"))
-    return "the learned floor plan as an arena"
+    if policy is None:
+        return export_policy(cast("Policy", file), out, format)
+    return export_poses(load_log(cast(Log, file)), policy, out, format)
 
 
 def import_csv(

@@ -1,7 +1,5 @@
 """The whole job on the simulator: collect, train, drive, replay, score and draw."""
 
-import itertools
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +10,7 @@ from khepera.agents.loading import load_agent
 from khepera.agents.views import HasMaps
 from khepera.api.driving import collect, run
 from khepera.api.evaluating import evaluate
+from khepera.api.outputs import unused_paths
 from khepera.api.replaying import Replay, replay
 from khepera.api.training import train
 from khepera.evaluation.judges import MAX_STEPS_AMONG_WALLS
@@ -25,7 +24,7 @@ from khepera.reports.policy_figures import mapping_figure
 from khepera.runtime.session import Connection
 from khepera.settings import Settings, load_settings
 
-_FILES = ("explore{}.log", "lamp{}.policy", "run{}.log", "map{}.png", "trajectories{}.png", "arena{}.png")
+_FILES = ("explore.log", "lamp.policy", "run.log", "map.png", "trajectories.png", "arena.png")
 _ARENA = "rooms"
 _TRIALS = 2 if numba.config.DISABLE_JIT else 100  # As plain Python, for a debugger, each takes half a minute.
 
@@ -46,7 +45,8 @@ def demo(
 ) -> Demo:
     """Learn an arena in which the way to the lamp leads away from it, and then drive there from an unknown start."""
     settings = settings or load_settings()
-    explore_log, policy_file, run_log, map_picture, paths_picture, arena_picture = files = _new_files(make_folder(out))
+    files = unused_paths(make_folder(out), *_FILES)
+    explore_log, policy_file, run_log, map_picture, paths_picture, arena_picture = files
 
     port = Connection(f"sim://{_ARENA}?seed={seed}", unpaced=True)
     say(f"1. Exploring sim://{_ARENA} through the real driver.")
@@ -77,10 +77,3 @@ def demo(
         files.remove(arena_picture)
     say(f"\nSaved in {out}:\n  {', '.join(file.name for file in files)}")
     return Demo(files, replayed, evaluation)
-
-
-def _new_files(folder: Path) -> list[Path]:
-    """A second demo in the same folder numbers its files, since no log is ever overwritten."""
-    endings = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
-    choices = ([folder / name.format(ending) for name in _FILES] for ending in endings)
-    return next(files for files in choices if not any(map(os.path.lexists, files)))

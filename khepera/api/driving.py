@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from khepera.agents.teleop import Teleop
-from khepera.api.connecting import connect, settings_for, settings_under
+from khepera.api.connecting import connect, settings_for
 from khepera.errors import MismatchError
 from khepera.files import FilePath
 from khepera.logs.reader import log_of
@@ -99,8 +99,7 @@ def run(
     from khepera.navigation.map import stops_of
 
     source, settings = resolve(policy), settings or settings_for(port)
-    trained = trained_policy(source)
-    agent = load_agent(source, settings) if trained else None
+    agent = load_agent(source, settings) if (trained := trained_policy(source)) else None
     arena_map = map_of(agent)
     if len(to):
         return tour(source, arena_map, stops_of(to), port, start, log, settings, steps, keep_going)
@@ -113,10 +112,10 @@ def run(
             "This policy's logs had no light in them, so it cannot find a lamp. Send it to a place with --to, "
             "or record again with a filament or halogen lamp."
         )
-    with connect(port, settings_under(agent, settings), log) as session:
-        session.settle_period(fixed=bool(trained))
-        agent = agent or load_agent(source, session.settings, session.dialect)
-        agent.policy.check_fits(session.dialect)
+    with connect(port, settings, log, agent) as session:
+        if not agent:
+            session.settle_period()
+            agent = load_agent(source, session.settings, session.dialect)
         agent.start = told and in_radians(told)
         stops = 0 if keep_going else agent.task.stops
         gives_up = bool(stops and has_trips and arena_map and arena_map.facts.goal)

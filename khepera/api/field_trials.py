@@ -13,7 +13,7 @@ import msgspec
 
 from khepera.agents.loading import Driver, load_agent, resolve, trained_policy
 from khepera.agents.registry import name_of
-from khepera.api.connecting import settings_for
+from khepera.api.connecting import connection_to, settings_for
 from khepera.api.driving import run
 from khepera.errors import FileError
 from khepera.evaluation.intervals import FEWEST_FOR_MEDIAN, median_interval, wilson_interval
@@ -27,9 +27,9 @@ from khepera.settings import Settings
 from khepera.settings.loading import given_values
 from khepera.tables import Table, Tabular, percent_within, wrapped
 
-Verdict = Literal["arrived", "touched", "timed out"]
+Ending = Literal["arrived", "touched", "timed out"]
 
-_BOOK = starting_with("record of trials", r'\s*\{\s*"fingerprints"')
+_RECORD = starting_with("record of trials", r'\s*\{\s*"fingerprints"')
 _CONDITIONS = ("top_speed", "period", "task.")  # the settings that change how a trial goes
 
 
@@ -76,19 +76,19 @@ class Operator(Protocol):
     def place(self, start: int, trial: int, trials: int) -> bool:
         """Put the robot on this start position. False ends the work for now."""
 
-    def judge(self, tally: Tally) -> Verdict | None:
+    def judge(self, tally: Tally) -> Ending | None:
         """None has the trial run again."""
 
 
 class _Result(msgspec.Struct):
     policy: int
     start: int
-    verdict: Verdict
+    verdict: Ending
     seconds: float | None
     log: str
 
 
-class _Book(msgspec.Struct):
+class _Record(msgspec.Struct):
     fingerprints: list[str]
     starts: int
     results: list[_Result]
@@ -113,14 +113,14 @@ def trials(
     settings = settings or settings_for(port)
     fingerprints = [_fingerprint(source, settings) for source in sources]
     folder = make_folder(out)
-    check_output(folder / "trials.json", _BOOK)
+    check_output(folder / "trials.json", _RECORD)
     if not (folder / "trials.json").exists():  # Otherwise the table is ours, though a spreadsheet may hold it.
         check_output(folder / "results.csv", csv_tables.TRIALS)
     conditions = {key: value for key, value in given_values(settings).items() if key.startswith(_CONDITIONS)}
-    book = _open_book(folder / "trials.json", _Book(fingerprints, starts, [], steps, conditions))
-    standings = _save(book, names, folder) if book.results else _standings(book, names)
+    record = _open_record(folder / "trials.json", _Record(fingerprints, starts, [], steps, conditions))
+    standings = _save(record, names, folder) if record.results else _standings(record, names)
     total = rounds * starts * len(policies)
-    while (number := len(book.results)) < total:
+    while (number := len(record.results)) < total:
         group, turn = divmod(number, len(policies))
         lap, start = divmod(group, starts)
         policy = (turn + start + lap) % len(policies)  # None always goes first, on the fuller battery.
@@ -133,9 +133,9 @@ def trials(
             # A run that gave up, or that the clock ended, does not tell when the robot got there.
             is_untimed = tally.reason or tally.outcome in (TIMED_OUT, FINISHED)
             seconds = None if is_untimed else round(tally.steps * tally.period, 3)
-            book.results.append(_Result(policy, start + 1, verdict, seconds, log.name))
-            standings = _save(book, names, folder)
-    return _save(book, names, folder) if standings.unsaved else standings
+            record.results.append(_Result(policy, start + 1, verdict, seconds, log.name))
+            standings = _save(record, names, folder)
+    return _save(record, names, folder) if standings.unsaved else standings
 
 
 def _name(policy: Driver) -> str:
@@ -145,17 +145,17 @@ def _name(policy: Driver) -> str:
     return f"{trained.metadata.method} {trained.fingerprint[:6]}" if trained else name_of(policy)
 
 
-def _save(book: _Book, names: list[str], folder: Path) -> Standings:
+def _save(record: _Record, names: list[str], folder: Path) -> Standings:
     """While a spreadsheet or an editor has a file open, the new one is saved beside it, and the trials go on."""
-    standings = _standings(book, names)
+    standings = _standings(record, names)
     try:
-        with replacing(folder / "trials.json", kind=_BOOK) as file:
-            file.write(msgspec.json.format(msgspec.json.encode(book)))
+        with replacing(folder / "trials.json", kind=_RECORD) as file:
+            file.write(msgspec.json.format(msgspec.json.encode(record)))
     except FileInUse as error:
         standings.unsaved = f"{error} "
     try:
         csv_tables.write(list(map(_row, standings)), folder / "results.csv", csv_tables.TRIALS)
-    except FileError as error:  # Excel may not even let it be read. The book has all that the table is made from.
+    except FileError as error:  # Excel may not even let it be read. The record has all that the table is made from.
         standings.unsaved += f"results.csv is out of date. {error}"
     return standings
 
@@ -167,7 +167,7 @@ def _fingerprint(source: Any, settings: Settings) -> str:
 
 def _one_trial(source: Driver, port: str | Connection, steps: int, log: Path, settings: Settings) -> Tally:
     """A run that gets nowhere is a trial like any other."""
-    connection, tallies = port if isinstance(port, Connection) else Connection(port), []
+    connection, tallies = connection_to(port), []
 
     def watcher(tally: Tally) -> contextlib.AbstractContextManager[Any]:
         tallies.append(tally)
@@ -180,31 +180,31 @@ def _one_trial(source: Driver, port: str | Connection, steps: int, log: Path, se
         return tallies[0]
 
 
-def _open_book(path: Path, new: _Book) -> _Book:
+def _open_record(path: Path, new: _Record) -> _Record:
     if not path.exists():
         return new
     try:
-        book = msgspec.json.decode(path.read_bytes(), type=_Book)
+        record = msgspec.json.decode(path.read_bytes(), type=_Record)
     except (OSError, ValueError) as error:
         raise FileError(f"Cannot read {path} ({error}). Restore it, or choose another --out.") from error
-    if (book.fingerprints, book.starts) != (new.fingerprints, new.starts):
+    if (record.fingerprints, record.starts) != (new.fingerprints, new.starts):
         raise FileError(
-            f"{path.parent} holds trials of other policies, or from {book.starts} starts. To go on, give the same "
+            f"{path.parent} holds trials of other policies, or from {record.starts} starts. To go on, give the same "
             "policies in the same order and the same --starts; for new trials, choose another --out."
         )
-    if book.steps is not None and (book.steps, book.settings) != (new.steps, new.settings):
+    if record.steps is not None and (record.steps, record.settings) != (new.steps, new.settings):
         raise FileError(
-            f"{path.parent} holds trials of up to {book.steps} steps, with {book.settings or 'the default settings'}. "
+            f"{path.parent} holds trials of up to {record.steps} steps, with {record.settings or 'default settings'}. "
             "To go on, give the same --steps and settings; for new trials, choose another --out."
         )
-    return _Book(book.fingerprints, book.starts, book.results, new.steps, new.settings)
+    return _Record(record.fingerprints, record.starts, record.results, new.steps, new.settings)
 
 
-def _standings(book: _Book, names: list[str]) -> Standings:
+def _standings(record: _Record, names: list[str]) -> Standings:
     standings = Standings()
     for policy, name in enumerate(names):
-        verdicts = [result.verdict for result in book.results if result.policy == policy]
-        arrivals = [one.seconds for one in book.results if one.policy == policy and one.verdict == "arrived"]
+        verdicts = [result.verdict for result in record.results if result.policy == policy]
+        arrivals = [one.seconds for one in record.results if one.policy == policy and one.verdict == "arrived"]
         times = [seconds for seconds in arrivals if seconds is not None]
         standings.append(
             Standing(

@@ -1,7 +1,7 @@
 """Describes the product's files."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 import numpy as np
@@ -15,39 +15,31 @@ if TYPE_CHECKING:
     from khepera.agents.policy import Policy
 
 
+def is_log(source: object) -> bool:
+    is_file = isinstance(source, str | os.PathLike) and os.path.isfile(source)
+    return kind_of(cast(FilePath, source)) == "log" if is_file else isinstance(source, Log)
+
+
 def info(path: "FilePath | Log | Policy | Agent") -> dict[str, Any]:
     """The facts about a log or a policy, as plain values. `kind` says which it is."""
-    if isinstance(path, Log):
-        return log_facts(path)
+    if is_log(path):
+        return log_facts(load_log(cast(Log, path)))
+    from khepera.agents.loading import UnknownMethod, load_agent, load_policy  # These bring in Numba.
+    from khepera.agents.policy import read_policy
+
     if not isinstance(path, str | os.PathLike):
-        from khepera.agents.loading import load_agent
-
-        return policy_facts(load_agent(path).policy)
-    kind = kind_of(path)
-    if kind == "policy":
-        # These bring in Numba, which a log can do without.
-        from khepera.agents.loading import UnknownMethod, load_policy
-        from khepera.agents.policy import read_policy
-
-        try:
-            return policy_facts(load_policy(path))
-        except UnknownMethod:
-            return policy_facts(read_policy(path), with_rules=False)
-    if kind != "log":
+        path = load_agent(cast(Any, path)).policy
+    elif (kind := kind_of(path)) != "policy":
         what = "is empty" if kind == "empty" else "is neither a log nor a policy, or is damaged at its start"
         raise FileError(f"{path} {what}. Give a file that `khepera collect`, `run` or `train` wrote.")
-    return log_facts(load_log(path))
+    try:
+        return policy_facts(policy := load_policy(path), load_agent(policy).describe())
+    except UnknownMethod:
+        return policy_facts(read_policy(cast(FilePath, path)), [])
 
 
-def policy_facts(policy: "Policy", with_rules: bool = True) -> dict[str, Any]:
-    from khepera.agents.loading import load_agent
-
-    return {
-        "kind": "policy",
-        "fingerprint": policy.fingerprint,
-        "rules": load_agent(policy).describe() if with_rules else [],
-        **msgspec.to_builtins(policy.metadata),
-    }
+def policy_facts(policy: "Policy", rules: list[str]) -> dict[str, Any]:
+    return {"kind": "policy", "fingerprint": policy.fingerprint, "rules": rules} | msgspec.to_builtins(policy.metadata)
 
 
 def log_facts(log: Log) -> dict[str, Any]:

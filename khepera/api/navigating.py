@@ -14,7 +14,7 @@ import numpy as np
 from khepera.agents.loading import Driver, load_agent, resolve, trained_policy
 from khepera.agents.places.pilot import MapPilot, checked_start, map_of, order_for, pilot_for
 from khepera.agents.policy import Policy
-from khepera.api.connecting import connect, settings_for, settings_under
+from khepera.api.connecting import connect, settings_for
 from khepera.errors import KheperaError, MismatchError, SettingsError, StopRequested, wrong_kind
 from khepera.files import FilePath
 from khepera.logs.records import Order
@@ -79,10 +79,8 @@ class Navigator:
         told = None if start is None else checked_start(start, map_of(agent))
         self._policy, self._is_busy, self._is_cancelled, self._is_open = trained, False, False, True
         with contextlib.ExitStack() as cleanup:
-            session = cleanup.enter_context(connect(port, settings_under(agent, settings), log))
-            period = session.settle_period(fixed=bool(agent))
-            if agent:
-                agent.policy.check_fits(session.dialect)
+            session = cleanup.enter_context(connect(port, settings, log, agent))
+            period = session.settings.period if agent else session.settle_period()
             self._robot, self._pilot = session.robot, pilot_for(agent, session.dialect, period, told)
             self._expected = session.expectations = Expectations(agent.metadata.calibration if agent else None)
             header = {"command": "navigate", "policy": trained and trained.fingerprint, "start": told}
@@ -194,7 +192,8 @@ class Navigator:
         """Take over its places and keep-out zones."""
         self._check_idle()
         new, old = trained_policy(resolve(other)), self._policy
-        if not (new and old and self._map and _same_arrays(new, old) and (arena_map := map_of(load_agent(new)))):
+        arena_map = map_of(load_agent(new)) if new and old and _array_bytes(new) == _array_bytes(old) else None
+        if not arena_map:
             raise MismatchError("That policy does not have this session's map. Open a new Navigator for it.")
         self._pilot.obey(Order("take places", facts=msgspec.to_builtins(arena_map.facts)))
         self._policy = new
@@ -313,8 +312,5 @@ class _Function(Controller):
         return STOP if speeds is None else speeds
 
 
-def _same_arrays(one: Policy, other: Policy) -> bool:
-    arrays = one.arrays
-    return arrays.keys() == other.arrays.keys() and all(
-        np.array_equal(values, other.arrays[name], equal_nan=True) for name, values in arrays.items()
-    )
+def _array_bytes(policy: Policy) -> dict[str, bytes]:
+    return {name: values.tobytes() for name, values in policy.arrays.items()}

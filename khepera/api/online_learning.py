@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import itertools
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,26 +13,33 @@ import numpy as np
 from msgspec.structs import replace
 
 from khepera.agents.base import Agent
-from khepera.agents.loading import Driver, new_agent
+from khepera.agents.loading import Driver, load_agent, new_agent, obeying, refuse_changes, resolve, trained_policy
+from khepera.agents.options import table_of
 from khepera.agents.policy import Policy, TrainingReport, read_policy
+from khepera.agents.runner import AgentController
 from khepera.agents.seeding import follows_seed
 from khepera.agents.trainer import Trainer
-from khepera.api.connecting import connect, settings_for, sim_address
+from khepera.api.connecting import check_period, connect, connection_to, settings_for, sim_address
 from khepera.api.driving import wanderer
-from khepera.api.starting import Start
-from khepera.api.training import claiming, listed, method_for, note_arena
-from khepera.errors import FileError, SettingsError
+from khepera.api.inspecting import is_log
+from khepera.api.outputs import claiming, unused_paths
+from khepera.api.training import listed, method_for, note_arena, references, settings_from
+from khepera.errors import FileError, MismatchError, SettingsError
 from khepera.files import FileInUse, FilePath, kind_of, same_file
-from khepera.logs.reader import Log
+from khepera.logs.reader import Log, load_log
 from khepera.perception.calibration import Calibration, calibrate
-from khepera.runtime.controller import Observation
+from khepera.robot.dialects import Dialect
+from khepera.runtime.controller import Controller, Observation
 from khepera.runtime.progress import Expectations
 from khepera.runtime.session import Connection, Session
 from khepera.runtime.tally import Tally
 from khepera.settings import Settings, Source
+from khepera.settings.loading import nested, restore_settings, values_of
+from khepera.tasks.dataset import dataset_of
 from khepera.tasks.rewards import RewardFunction
 
 SAVE_STEPS = 250  # A crash then costs the policy 25 s, which its log still holds.
+_ONE_SPELL = ("steps", "frozen")  # Settings by these names hold for one `learn`, and a later one does not inherit them.
 
 
 @dataclass(frozen=True)
@@ -73,25 +79,25 @@ def learn(
     if out is not None and log is not None and same_file(out, log):
         raise FileError(f"The policy and the log are both {out}. Give each its own file.")
     with claiming(out):
-        begun = Start.of(kind, listed(start))
-        if out is not None and not begun.goes_on_from(out):
-            _check_no_policy(out, kind.name)
-        if log is None and (out is not None or not (isinstance(port, Connection) and port.unpaced)):
+        prior = _Prior(kind, listed(start))
+        if out is not None:
+            prior.check_output(out)
+        if log is None and (out is not None or not connection_to(port).unpaced):
             log = default_log(out or kind.name)
         simulated = address.arena if (address := sim_address(port)) else None
-        plan = arena or simulated or (begun.own.metadata.plan if begun.own else None)
-        with connect(port, begun.settings(settings), log) as session:
-            session.settle_period(fixed=bool(begun.logs or begun.policy))
+        plan = arena or simulated or (prior.own.metadata.plan if prior.own else None)
+        with connect(port, prior.settings(settings), log) as session:
+            session.settle_period(fixed=bool(prior.logs or prior.policy))
             agent = new_agent(kind, session.settings, session.dialect, arena=plan, reward=reward, seed=seed)
             agent.metadata = replace(agent.metadata, command="learn")
             note_arena(agent, simulated)
-            calibration = begun.teach(agent)
+            calibration = prior.teach(agent)
             session.expectations = Expectations(calibration, agent.task.seeks_lamp, learning=True)
             with _Saver(agent, out, on_snapshot) as saver:
                 trainer = Trainer(
                     agent,
                     wanderer(session.dialect, session.settings, seed),
-                    teacher=begun.teacher(session.settings, session.dialect),
+                    teacher=prior.teacher(session.settings, session.dialect),
                     calibrate=None if calibration else functools.partial(_calibration_from, session=session),
                     after_step=saver.after_step,
                 )
@@ -100,17 +106,15 @@ def learn(
                     tally = session.run(trainer, steps, command="learn", seed=seed, plan=agent.task.plan)
                 finally:
                     trainer.measure_lamp_again()
-                    lacks = trainer.shortcomings(from_scratch=not (begun.logs or begun.own))
-                    policy = saver.finish(trainer, lacks, worth_saving=bool(trainer.steps or begun.logs))
+                    lacks = trainer.shortcomings(from_scratch=not (prior.logs or prior.own))
+                    policy = saver.finish(trainer, lacks, worth_saving=bool(trainer.steps or prior.logs))
     return Learned(policy, tally, log)
 
 
 def default_log(out: FilePath) -> Path:
     """NAME-learn.log beside the policy, with a number if that is taken."""
     folder = Path() if os.path.exists(out) and not os.path.isfile(out) else Path(out).parent  # not beside a device
-    endings = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
-    names = (folder / f"{Path(out).stem}-learn{ending}.log" for ending in endings)
-    return next(name for name in names if not os.path.lexists(name))
+    return unused_paths(folder, f"{Path(out).stem}-learn.log")[0]
 
 
 class _Saver(ThreadPoolExecutor):
@@ -146,16 +150,92 @@ class _Saver(ThreadPoolExecutor):
         return Policy(replace(policy.metadata, report=report), copy.deepcopy(policy.arrays))
 
 
-def _check_no_policy(out: FilePath, method: str) -> None:
-    if os.path.isfile(out) and kind_of(out) == "policy":
-        held = read_policy(out).metadata.method
-        way_on = f"Go on from it with `--from {out}`, or choose" if held == method else "Choose"
-        raise FileError(f"{out} holds a policy of {held} already. {way_on} another name.")
-
-
 def _calibration_from(seen: list[Observation], session: Session) -> Calibration:
     names = ("proximity", "light", "speeds", "mark", "gap")
     proximity, light, last_speeds, marks, gaps = (np.array([getattr(one, name) for one in seen]) for name in names)
     steps, speeds = np.arange(len(seen)), np.roll(last_speeds, -1, axis=0)
     log = Log("", session.header, steps, steps, proximity, light, speeds, None, marks, gaps, gaps)
     return calibrate(log, session.settings.light_polarity)
+
+
+class _Prior:
+    """What `learn --from` starts with: logs to study, and a policy to go on from or to watch."""
+
+    def __init__(self, kind: type[Agent], sources: Sequence[Any]) -> None:
+        self.kind, self.logs = kind, [load_log(source) for source in sources if is_log(source)]
+        self.others = [source for source in sources if not is_log(source)]
+        if len(self.others) > 1:
+            raise MismatchError(f"Learning can start from one policy, not {len(self.others)}. Choose one.")
+        self.driver = resolve(self.others[0]) if self.others else None
+        self.policy = trained_policy(self.driver)
+        self.own = self.policy if self.policy and self.policy.metadata.method == kind.name else None
+        if self.others and kind.own_task and not self.own:
+            raise MismatchError(f"{kind.name} has a task of its own, so only its own policy or logs can teach it.")
+
+    def check_output(self, out: FilePath) -> None:
+        """Only a policy that goes on learning may be replaced."""
+        goes_on = self.own and isinstance(self.others[0], str | os.PathLike) and same_file(out, self.others[0])
+        if not goes_on and os.path.isfile(out) and kind_of(out) == "policy":
+            held = read_policy(out).metadata.method
+            way_on = f"Go on from it with `--from {out}`, or choose" if held == self.kind.name else "Choose"
+            raise FileError(f"{out} holds a policy of {held} already. {way_on} another name.")
+
+    def settings(self, given: Settings) -> Settings:
+        """Logs and policies fix the period and cap the speed. The method's own policy brings its task and rates."""
+        settings = self._inherited(self.own, given) if self.own else given
+        if self.logs:
+            settings = settings_from(self.logs, settings)
+        if policy := self.policy:
+            if self.logs and settings.period != policy.metadata.period:
+                raise MismatchError("The logs and the policy have different periods. Start from one or the other.")
+            refuse_changes(policy, given, "period", "light_polarity")
+            driven = obeying(policy, given).metadata.restored_settings()
+            settings = replace(settings, period=driven.period, top_speed=driven.top_speed)
+        return check_period(settings)
+
+    def teach(self, agent: Agent) -> Calibration | None:
+        """Give an untrained agent all that can be had before the robot moves. Returns its calibration, if known."""
+        nominal = agent.metadata.calibration
+        if policy := self.policy:
+            policy.check_fits(agent.dialect)
+            agent.metadata = replace(agent.metadata, calibration=policy.metadata.calibration)
+        if own := self.own:
+            agent.metadata = replace(agent.metadata, logs=own.metadata.logs, report=own.metadata.report)
+            try:
+                agent.resume(obeying(own, agent.settings))
+            except ValueError as error:
+                raise MismatchError(f"The earlier policy does not suit the settings given: {error}.") from error
+        if self.logs:
+            self._study(agent)
+        # An earlier run may have been stopped before it had calibrated.
+        return None if agent.metadata.calibration == nominal else agent.metadata.calibration
+
+    def teacher(self, settings: Settings, dialect: Dialect) -> Controller | None:
+        """A policy teaches with its own task, whatever the learner's is."""
+        if self.driver is None or self.own:
+            return None
+        return AgentController(load_agent(self.driver, replace(settings, given=("top_speed",)), dialect), True)
+
+    def _study(self, agent: Agent) -> None:
+        if (recorded := self.logs[0].dialect) is not agent.dialect:
+            raise MismatchError(f"The logs are of a {recorded.title}, not this {agent.dialect.title}. Use its own.")
+        dataset = dataset_of(self.logs, agent.task, agent.settings, agent.metadata.seed)
+        calibration = agent.metadata.calibration if self.policy else dataset.calibration
+        logs = (*agent.metadata.logs, *references(self.logs))
+        agent.metadata = replace(agent.metadata, calibration=calibration, logs=logs)
+        agent.fit(dataset)
+
+    def _inherited(self, own: Policy, given: Settings) -> Settings:
+        """A task that is named replaces the policy's whole; single keys are laid over it."""
+        tables = ["learn", table_of(self.kind.name, self.kind.Options), *["task"] * ("task.name" not in given.given)]
+        inherited = {
+            key: value
+            for key, value in values_of(own.metadata.restored_settings()).items()
+            if key.startswith(tuple(f"{table}." for table in tables))
+            and key not in given.given
+            and key.rpartition(".")[2] not in _ONE_SPELL
+        }
+        merged = restore_settings(nested(values_of(given) | inherited))
+        refuse_changes(own, replace(merged, given=("task.actions",)), "task.actions")
+        of_robot = {name: getattr(given, name) for name in ("model", "robot", "line", "period", "top_speed")}
+        return replace(merged, **of_robot)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from khepera.agents.loading import load_agent, load_policy
 from khepera.agents.places.agent import with_map
 from khepera.agents.policy import Policy
-from khepera.api.training import claiming
+from khepera.api.outputs import claiming
 from khepera.files import FilePath
 from khepera.navigation.map import Place, Zone, text_of_zone
 from khepera.navigation.mapping import NAMED_PLACES

@@ -19,7 +19,7 @@ from khepera.agents.places.agent import Kohonen
 from khepera.agents.policy import Policy, TrainingReport
 from khepera.agents.registry import BASELINES, is_in_file
 from khepera.api.evaluating import evaluate
-from khepera.api.inspecting import log_facts, policy_facts
+from khepera.api.inspecting import is_log, log_facts, policy_facts
 from khepera.api.online_learning import Learned
 from khepera.errors import FileError, KheperaError, MismatchError, wrong_kind
 from khepera.evaluation.comparison import Comparison
@@ -77,7 +77,7 @@ def report(
     if any(same_file(path, out) for path in map(_path, subjects) if path):
         raise FileError(f"{out} is one of the files to report on. Choose another name for the page.")
     named = dict(zip(_names(subjects), subjects, strict=True))
-    logs = {name: load_log(one) for name, one in named.items() if _is_log(one)}
+    logs = {name: load_log(one) for name, one in named.items() if _is_no_policy(one)}
     # With a log on the page, a task that is given is the one by which that is judged.
     own = replace(settings, given=tuple(key for key in settings.given if key.startswith(_FOR_TRIALS) or not logs))
     sources = {name: resolve(one) for name, one in named.items() if name not in logs}
@@ -93,7 +93,7 @@ def report(
         if name in logs:
             sections.append(_log_section(name, logs[name], policies, settings))
             continue
-        agent, facts = agents[name], text.fact_rows(policy_facts(_policy(policies[name]), with_rules=False))
+        agent, facts = agents[name], text.fact_rows(policy_facts(_policy(policies[name]), []))
         result, about = _score(agent, arena if name in suited or not suited else None, own), agent.metadata
         sections.append(page.policy_section(name, agent, result, facts, list(logs.values())))
         if result and (contest := repr((result.arena, result.robot, about.goal, result.to))) not in boards:
@@ -128,7 +128,7 @@ def _policy(subject: Policy | Agent) -> Policy:
     return subject if isinstance(subject, Policy) else subject.policy
 
 
-def _is_log(subject: Subject) -> TypeGuard[Log | FilePath]:
+def _is_no_policy(subject: Subject) -> TypeGuard[Log | FilePath]:
     """Of a file that is neither, the reader of logs says what is wrong."""
     if isinstance(subject, Log | Policy | Agent):
         return isinstance(subject, Log)
@@ -231,10 +231,8 @@ def plot(subject: Log | Driver | Learned | Evaluation | Comparison) -> Figure:
 
     No window opens. A notebook shows the figure, and `savefig` writes it.
     """
-    if isinstance(subject, str | os.PathLike) and os.path.isfile(subject) and kind_of(subject) == "log":
-        subject = load_log(subject)
-    if isinstance(subject, Log):
-        figure = trace_figure(subject)
+    if is_log(subject):
+        figure = trace_figure(load_log(cast(Log, subject)))
     elif isinstance(subject, Comparison):
         figure = comparison_figure(subject)
     elif isinstance(subject, Evaluation):

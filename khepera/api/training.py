@@ -2,11 +2,10 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import filelock
 from msgspec.structs import replace
 
 from khepera.agents import registry
@@ -15,16 +14,22 @@ from khepera.agents.loading import load_agent, load_policy, new_agent
 from khepera.agents.places.agent import Kohonen, with_map
 from khepera.agents.policy import LogReference, Metadata, Policy, TrainingReport, read_policy
 from khepera.agents.seeding import follows_seed
-from khepera.api.updating import updated
+from khepera.api.outputs import claiming
 from khepera.errors import FileError, KheperaError, MismatchError, SettingsError, TrainingError
-from khepera.files import POLICY, FilePath, cannot_write, check_output, kind_of
+from khepera.files import FilePath
 from khepera.logs.reader import Log, load_log
-from khepera.navigation.mapping import NO_MAP
+from khepera.navigation.map import senses_of
+from khepera.navigation.mapping import NAMED_PLACES, NO_MAP
+from khepera.navigation.recordings import Recording
+from khepera.navigation.revising import CHANGES, revised
+from khepera.perception.senses import Cues
 from khepera.ports.addresses import is_simulated, parse_sim_url
 from khepera.settings import Arena, Settings, Source, load_arena, load_settings
 from khepera.tasks.dataset import dataset_of
 from khepera.tasks.rewards import RewardFunction
 from khepera.tasks.skills import unlearned
+
+_IN_UPDATE = "in the last update, "
 
 
 @follows_seed
@@ -48,56 +53,77 @@ def train(
     `start` is a policy whose map the logs bring up to date. All else in it stays as it is.
     """
     settings = settings or load_settings()
-    if start is not None:
-        if arena or reward or not issubclass(registry.agent_class(method or settings.method), Kohonen):
-            raise SettingsError("--from keeps the policy's method, reward and plan, so give none of those with it.")
-        return _train_from(start, logs, out, settings)
-    kind = method_for(method, settings, None)
-    floor_plan = _floor_plan(arena, settings) if arena and issubclass(kind, Kohonen) else None
-    kind = kind if floor_plan else method_for(kind, settings, arena)
-    with claiming(out):
-        _keep_learned(out)
-        loaded = _loaded(logs)
-        settings, recorded = settings_from(loaded, settings), _recorded_arena(loaded)
-        agent = new_agent(kind, settings, loaded[0].dialect, arena=arena or recorded, reward=reward, seed=seed)
-        if floor_plan and isinstance(agent, Kohonen):
-            agent.floor_plan = floor_plan.fitted_to(agent.dialect.radius)
-        goes_to_places = isinstance(agent, Kohonen) and agent.task.seeks_lamp
-        dataset = dataset_of(loaded, agent.task, settings, seed, may_be_dark=goes_to_places)
-        agent.metadata = replace(agent.metadata, command="train", calibration=dataset.calibration)
-        note_arena(agent, recorded)
-        report = agent.fit(dataset) or TrainingReport()
-        lacks = agent.task.shortcomings(dataset.transitions, dataset.calibrations, dataset.logs)
-        if (steps := sum(map(len, loaded))) < (wanted := kind.wanted_steps):
-            lacks.append(f"{steps:,} steps are few for {kind.name}; record with `khepera collect --steps {wanted}`")
-        failings = unlearned(agent.skills(dataset.transitions))
-        shortcomings = (*dataset.findings, *lacks, *report.shortcomings, *agent.shortcomings(), *failings)
-        report = replace(report, transitions=len(dataset.transitions), shortcomings=shortcomings)
-        marks = sum(int((log.marks != 0).sum()) for log in loaded)
-        if marks and not agent.task.uses_marks and not any("marks were not used" in lack for lack in lacks):
-            note = f"Marks: {marks} were ignored; add `--reward-from both` if they should count"
-            report = replace(report, notes=(*report.notes, note))
-        agent.metadata = replace(agent.metadata, logs=references(loaded), report=report)
-        if out is not None:
-            _keep_map(out, agent.policy)
-            agent.policy.save(out)
-    return agent.policy
-
-
-def _train_from(old: FilePath | Policy, logs: Any, out: FilePath | None, settings: Settings) -> Policy:
-    with claiming(out):  # The old policy is read under the lock, since it may be the same file.
-        agent = with_map(load_agent(load_policy(old), settings), "be brought up to date")
-        if out is not None and (stored := _stored_at(out)) and stored != load_policy(old).metadata:
+    if start is not None and (arena or reward or not issubclass(method_for(method, settings), Kohonen)):
+        raise SettingsError("--from keeps the policy's method, reward and plan, so give none of those with it.")
+    with claiming(out):  # An old policy is read under the lock, since it may be the same file.
+        if start is None:
             _keep_learned(out)
-        # A log that has been taken in would undo what later ones have shown.
-        known = {log.sha256 for log in agent.metadata.logs}
-        loaded = list({digest: log for log in _loaded(logs) if (digest := log.sha256()) not in known}.values())
-        note_arena(agent, _recorded_arena(loaded))
-        agent.metadata = replace(agent.metadata, logs=agent.metadata.logs + references(loaded))
-        policy = updated(agent, loaded)
+            policy = _trained(logs, method_for(method, settings), seed, settings, reward, arena)
+            _keep_map(out, policy)
+        else:
+            policy = _updated(start, logs, out, settings)
         if out is not None:
             policy.save(out)
     return policy
+
+
+def _trained(
+    logs: Any, kind: type[Agent], seed: int, settings: Settings, reward: RewardFunction | None, arena: Any
+) -> Policy:
+    floor_plan = _floor_plan(arena, settings) if arena and issubclass(kind, Kohonen) else None
+    method_for(kind, settings, None if floor_plan else arena)
+    loaded = _loaded(logs)
+    settings, recorded = settings_from(loaded, settings), _recorded_arena(loaded)
+    agent = new_agent(kind, settings, loaded[0].dialect, arena=arena or recorded, reward=reward, seed=seed)
+    if floor_plan and isinstance(agent, Kohonen):
+        agent.floor_plan = floor_plan.fitted_to(agent.dialect.radius)
+    goes_to_places = isinstance(agent, Kohonen) and agent.task.seeks_lamp
+    dataset = dataset_of(loaded, agent.task, settings, seed, may_be_dark=goes_to_places)
+    agent.metadata = replace(agent.metadata, command="train", calibration=dataset.calibration)
+    note_arena(agent, recorded)
+    report = agent.fit(dataset) or TrainingReport()
+    lacks = agent.task.shortcomings(dataset.transitions, dataset.calibrations, dataset.logs)
+    if (steps := sum(map(len, loaded))) < (wanted := kind.wanted_steps):
+        lacks.append(f"{steps:,} steps are few for {kind.name}; record with `khepera collect --steps {wanted}`")
+    failings = unlearned(agent.skills(dataset.transitions))
+    shortcomings = (*dataset.findings, *lacks, *report.shortcomings, *agent.shortcomings(), *failings)
+    report = replace(report, transitions=len(dataset.transitions), shortcomings=shortcomings)
+    marks = sum(int((log.marks != 0).sum()) for log in loaded)
+    if marks and not agent.task.uses_marks and not any("marks were not used" in lack for lack in lacks):
+        note = f"Marks: {marks} were ignored; add `--reward-from both` if they should count"
+        report = replace(report, notes=(*report.notes, note))
+    agent.metadata = replace(agent.metadata, logs=references(loaded), report=report)
+    return agent.policy
+
+
+def _updated(old: FilePath | Policy, logs: Any, out: FilePath | None, settings: Settings) -> Policy:
+    """The policy with its map brought up to date. Its reflexes and its calibration stay as they are."""
+    agent = with_map(load_agent(old := load_policy(old), settings), "be brought up to date")
+    if _stored_at(out) != old.metadata:
+        _keep_learned(out)
+    known = {log.sha256 for log in agent.metadata.logs}  # One of these would undo what later ones have shown.
+    loaded = list({digest: log for log in _loaded(logs) if (digest := log.sha256()) not in known}.values())
+    note_arena(agent, _recorded_arena(loaded))
+    about, arena_map, recordings = agent.metadata, agent.mapped("be brought up to date"), []
+    for number, log in enumerate(loaded, len(about.logs)):
+        agent.policy.check_fits(log.dialect, "log")
+        if log.header.period != about.period:
+            raise MismatchError(
+                f"{log.path} has {log.header.period:g} s a step, and the policy {about.period:g}. Record with that."
+            )
+        if len(log) < 2:
+            raise TrainingError(f"{log.path} holds no drive. Leave it out.")
+        cues = Cues(senses_of(log, about.calibration))
+        recordings.append(Recording(number, log, about.calibration, cues, arena_map.facts.gauges))
+    result = revised(arena_map, recordings, agent.settings.places.names, about.arrival)
+    assert result.arena_map
+    arrays, facts = result.arena_map.stored()
+    notes = [note for note in about.report.notes if not note.startswith((CHANGES, NAMED_PLACES))] + result.notes
+    lacks = [lack for lack in about.report.shortcomings if not lack.startswith(_IN_UPDATE)]
+    lacks += [_IN_UPDATE + lack for lack in result.shortcomings]
+    report = replace(about.report, notes=tuple(notes), shortcomings=tuple(lacks))
+    about = replace(about, logs=about.logs + references(loaded), facts=about.facts | facts, report=report)
+    return Policy(about, agent.policy.arrays | arrays)
 
 
 def _loaded(logs: Any) -> list[Log]:
@@ -112,12 +138,12 @@ def listed(given: Any) -> list[Any]:
     return [given] if is_one else list(given)
 
 
-def method_for(method: str | type[Agent] | None, settings: Settings, arena: Source | Arena | None) -> type[Agent]:
+def method_for(
+    method: str | type[Agent] | None, settings: Settings, arena: Source | Arena | None = None
+) -> type[Agent]:
     kind = registry.agent_class(method or settings.method)
     if arena and not kind.own_task:
-        raise SettingsError(
-            f"{kind.name} needs no plan of the arena, so leave it out. A simulated one goes in the port."
-        )
+        raise SettingsError(f"{kind.name} needs no plan of the arena. A simulated one goes in the port.")
     return kind
 
 
@@ -144,57 +170,30 @@ def note_arena(agent: Agent, source: Arena | str | None) -> None:
             agent.metadata = replace(agent.metadata, arena=arena, arena_name=source)
 
 
-@contextlib.contextmanager
-def claiming(out: FilePath | None) -> Iterator[None]:
-    """Keep other commands from writing this policy meanwhile. The system frees the lock if the process dies."""
-    if out is not None:
-        check_output(out, POLICY)
-    if out is None or (os.path.exists(out) and not os.path.isfile(out)):  # A pipe or device holds nothing to lose.
-        yield
-        return
-    target = Path(os.path.realpath(out))
-    lock = filelock.FileLock(target.with_name(f".{target.name[:200]}.lock"), timeout=0)
-    try:
-        lock.acquire()
-    except filelock.Timeout as error:
-        raise FileError(f"Another khepera is writing {out}. Wait for it, or choose another name.") from error
-    except OSError as error:
-        raise cannot_write(out, error) from error
-    try:
-        yield
-    finally:
-        with contextlib.suppress(OSError):  # While it is still held, so that nobody else's lock is removed.
-            os.remove(lock.lock_file)
-        lock.release()
-
-
 def _floor_plan(source: Source | Arena, settings: Settings) -> Arena:
     plan = load_arena(source)
     if not settings.places.learn:
         raise SettingsError("With places.learn = false the policy has no map. Leave out that setting, or the plan.")
     if not (plan.corners and plan.walled):
-        raise SettingsError(
-            "A plan needs outer walls to be a map. Give it a `size` or an `outline`, and keep it walled."
-        )
+        raise SettingsError("A plan needs outer walls to be a map. Give it a `size` or an `outline`, and walls.")
     return replace(plan, posts=[post for post in plan.posts if not post.speed])
 
 
 def _keep_learned(path: FilePath | None) -> None:
-    if path is not None and (old := _stored_at(path)) and old.command == "learn":
+    if (old := _stored_at(path)) and old.command == "learn":
         raise FileError(f"{path} was learned on the robot, and no training can bring it back. Choose another name.")
 
 
-def _keep_map(path: FilePath, new: Policy) -> None:
+def _keep_map(path: FilePath | None, new: Policy) -> None:
     failure = next((lack for lack in new.metadata.report.shortcomings if lack.startswith(NO_MAP)), None)
     if failure and (old := _stored_at(path)) and "places" in old.facts:
         raise TrainingError(f"{path} has a map, so it is kept; choose another name. These logs give {failure}.")
 
 
-def _stored_at(path: FilePath) -> Metadata | None:
-    try:
-        return read_policy(path).metadata if os.path.isfile(path) and kind_of(path) == "policy" else None
-    except KheperaError:
-        return None
+def _stored_at(path: FilePath | None) -> Metadata | None:
+    with contextlib.suppress(KheperaError):
+        return read_policy(path).metadata if path and os.path.isfile(path) else None
+    return None
 
 
 def _recorded_arena(logs: Sequence[Log]) -> Arena | str | None:

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import hashlib
 import json
-import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -121,8 +120,9 @@ def compare(out: str, table: str | None, processes: int | None, as_json: bool, *
     """
     import msgspec
 
+    from khepera.api.inspecting import is_log
     from khepera.cli.terminal import counting
-    from khepera.files import check_output, kind_of, same_file
+    from khepera.files import check_output, same_file
     from khepera.reports import comparison_figure, csv_tables, figures
 
     figures.check_picture(out)
@@ -130,7 +130,7 @@ def compare(out: str, table: str | None, processes: int | None, as_json: bool, *
         check_output(table, csv_tables.RUNS)
         if same_file(table, out):
             raise FileError(f"The table and the picture are both {out}. Give each its own file.")
-    plan["logs"] += tuple(name for name in plan["methods"] if os.path.isfile(name) and kind_of(name) == "log")
+    plan["logs"] += tuple(filter(is_log, plan["methods"]))
     plan["methods"] = [name for name in plan["methods"] if name not in plan["logs"]]
     # Each command has a folder of its own, so that one which ends does not clear another's work away.
     command = hashlib.sha256(ascii(sorted(plan.items())).encode()).hexdigest()[:8]

@@ -19,14 +19,14 @@ from khepera.runtime.keyboard import KeySource, keyboard, no_keys
 from khepera.tables import for_terminal
 
 if TYPE_CHECKING:  # `stop` must not wait for these.
-    from khepera.api.field_trials import Verdict
+    from khepera.api.field_trials import Ending
     from khepera.runtime.session import Connection
     from khepera.runtime.tally import Tally
 
 Result = TypeVar("Result")
 
 _GLANCE = 0.02  # seconds; well under a step, so that a closed output ends the run at the next one
-_VERDICTS: "dict[str, Verdict | None]" = {
+_VERDICTS: "dict[str, Ending | None]" = {
     **dict.fromkeys(("a", "arrived"), "arrived"),
     **dict.fromkeys(("t", "touched"), "touched"),
     **dict.fromkeys(("o", "timed out", "timeout"), "timed out"),
@@ -72,7 +72,7 @@ class Operator:
         self.left_early = _ask(question) in (None, "q")
         return not self.left_early
 
-    def judge(self, tally: "Tally") -> "Verdict | None":
+    def judge(self, tally: "Tally") -> "Ending | None":
         click.echo(f"{text.run_summary(tally)}\n{for_terminal(tally.reason)}".strip(), err=True)
         answers = iter(lambda: _ask("Verdict? a arrived, t touched, o timed out, r redo: "), None)
         return next((_VERDICTS[answer] for answer in answers if answer in _VERDICTS), None)

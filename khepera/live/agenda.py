@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from khepera.errors import KheperaError
 from khepera.live import messages
+from khepera.live.arena_editor import ArenaEditor
 from khepera.live.messages import Message, Refused
-from khepera.live.simulated_table import SimulatedTable
 from khepera.navigation.map import ArenaMap
 
 _MOST_WAITING, _MOST_STOPS, _MOST_SAID = 200, 50, 50
@@ -40,9 +40,9 @@ class Goal(NamedTuple):
 class Agenda:
     """The server's thread reads the tuples, so each is replaced whole."""
 
-    def __init__(self, table: SimulatedTable | None, pace: int | None) -> None:
+    def __init__(self, editor: ArenaEditor | None, pace: int | None) -> None:
         """`pace` is for a robot that moves one step for each command: so many times as fast as life."""
-        self.activity, self.table, self.pace = Activity.STANDING, table, pace
+        self.activity, self.editor, self.pace = Activity.STANDING, editor, pace
         self.arena_map: ArenaMap | None = None  # the policy's, on which goals are checked
         self.chores: deque[Message] = deque()
         self.stick = 0.0, 0.0  # forward, and to the left
@@ -115,8 +115,8 @@ class Agenda:
         match message:
             case messages.Pace(times) if self.pace:
                 self.pace = times
-            case messages.Arrange() if self.table:
-                self.table.arrange(message)
+            case messages.Arrange() if self.editor:
+                self.editor.arrange(message)
             case messages.Pace() | messages.Arrange():
                 raise Refused("Only a simulated robot can do that.")
             case messages.Steer(0, 0):

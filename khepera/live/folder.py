@@ -1,11 +1,11 @@
 """The one folder in which a page may name files."""
 
 import contextlib
-import itertools
 import os
 import re
 from pathlib import Path
 
+from khepera.api.outputs import unused_paths
 from khepera.errors import FileError
 from khepera.files import FilePath, kind_of, make_folder
 
@@ -34,9 +34,5 @@ class Folder:
                 if self.file(path.name, ".log").is_file() and kind_of(path) == "log":
                     ages[path.name] = -path.stat().st_mtime
         logs = sorted(ages, key=ages.__getitem__)[:_MOST_LISTED]
-        names = {"log": self._free_name(".log"), "policy": self._free_name(".policy")}
+        names = {kind: unused_paths(self.path, f"table.{kind}")[0].name for kind in ("log", "policy")}
         return {"path": str(self.path), "logs": logs, "free": names, "recorded": self.recorded}
-
-    def _free_name(self, ending: str) -> str:
-        names = itertools.chain([f"table{ending}"], (f"table-{number}{ending}" for number in itertools.count(2)))
-        return next(name for name in names if not os.path.lexists(self.path / name))

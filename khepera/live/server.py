@@ -22,7 +22,7 @@ from aiohttp.typedefs import Handler
 
 from khepera.errors import PortError
 from khepera.live.messages import Message, Refused, Seen, Stop, TakeOver, read_message
-from khepera.live.picture import Picture
+from khepera.live.page_state import PageState
 from khepera.live.station import Station
 
 PATIENCE = 0.5  # seconds from sending the last picture that the driving page has answered
@@ -52,7 +52,7 @@ class _Page:
 
 class Server:
     def __init__(self, station: Station, listener: socket.socket, host: str) -> None:
-        self._station, self._picture, self._listener = station, Picture(station), listener
+        self._station, self._picture, self._listener = station, PageState(station), listener
         self._agenda, self._token = station.agenda, secrets.token_urlsafe(24)
         number, port = listener.getsockname()[:2]
         self._name = (socket.gethostname() if ipaddress.ip_address(number).is_unspecified else host).lower()

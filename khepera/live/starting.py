@@ -10,14 +10,14 @@ from msgspec.structs import replace
 
 from khepera.agents.base import Agent
 from khepera.agents.loading import load_agent, load_policy
-from khepera.api.connecting import open_port, settings_for, settings_under
+from khepera.api.connecting import connection_to, open_port, settings_for, settings_under
 from khepera.evaluation.twins import arena_for, robot_for
 from khepera.files import FilePath
 from khepera.live.agenda import Agenda
+from khepera.live.arena_editor import ArenaEditor
 from khepera.live.folder import Folder
 from khepera.live.messages import FASTEST
 from khepera.live.server import Server, listen
-from khepera.live.simulated_table import SimulatedTable
 from khepera.live.station import Station
 from khepera.ports.addresses import is_simulated
 from khepera.ports.protocol_sim import Serial
@@ -45,7 +45,7 @@ def ui(
 
     Without a port the robot is simulated, in the policy's arena if there is one. The page saves its files in `folder`.
     """
-    connection = port if isinstance(port, Connection) else Connection(port or "")
+    connection = connection_to(port or "")
     has_port = bool(connection.port)
     connection = dataclasses.replace(connection, port=connection.port or FIRST_ARENA)
     settings = settings or settings_for(connection)
@@ -53,7 +53,7 @@ def ui(
     settings = settings_under(agent, settings)
     with contextlib.ExitStack() as cleanup:
         listener = cleanup.enter_context(listen(host, http_port))
-        table, pace = None, FASTEST if connection.unpaced else None
+        editor, pace = None, FASTEST if connection.unpaced else None
         if is_simulated(connection.port):  # It moves a step for each command, so that the page can set its pace.
             line = open_port(dataclasses.replace(connection, unpaced=True), settings)
             if agent and not has_port:
@@ -61,9 +61,9 @@ def ui(
             line.open()
             line.close()
             connection = dataclasses.replace(connection, port=line, unpaced=True)
-            table, pace = SimulatedTable(line.wire.emulator.world), pace or 1
+            editor, pace = ArenaEditor(line.wire.emulator.world), pace or 1
         file = None if policy is None else Path(policy)
-        station = Station(Agenda(table, pace), connection, settings, file, Folder(folder))
+        station = Station(Agenda(editor, pace), connection, settings, file, Folder(folder))
         cleanup.callback(station.close)
         station.connect()
         cleanup.callback(sys.setswitchinterval, sys.getswitchinterval())

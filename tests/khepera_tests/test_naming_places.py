@@ -8,7 +8,7 @@ import pytest
 from helpers import command, unpaced
 
 import khepera
-from khepera.api.training import claiming
+from khepera.api.outputs import claiming
 from khepera.errors import FileError, SettingsError
 from khepera.reports import policy_figures, text
 

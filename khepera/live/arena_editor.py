@@ -16,7 +16,7 @@ _DIRECTIONS, _SAMPLES = 36, 200  # across a doorway, and along each of those
 _KINDS = ("walls", "blocks", "posts")  # in the order in which they are drawn
 
 
-class SimulatedTable:
+class ArenaEditor:
     def __init__(self, world: World) -> None:
         self._world, self._count = world, 0
         self._drawn: tuple[Arena | None, dict[str, Any]] = None, {}

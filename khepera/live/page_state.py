@@ -25,7 +25,7 @@ _STATES: dict[str, str] = {
 }
 
 
-class Picture:
+class PageState:
     def __init__(self, station: Station) -> None:
         self._station = station
         self._tracer = ThreadPoolExecutor(1)  # Tracing a large map's walls would hold the pages up.
@@ -34,7 +34,7 @@ class Picture:
 
     def parts(self) -> dict[str, Any]:
         station, agenda = self._station, self._station.agenda
-        tally, track, table, policy = station.tally, station.track, agenda.table, station.policy
+        tally, track, editor, policy = station.tally, station.track, agenda.editor, station.policy
         is_exploring = agenda.activity.is_recording
         own_map = None if is_exploring else agenda.arena_map
         calibration = policy.metadata.calibration if policy else nominal_calibration(tally.dialect, tally.period)
@@ -57,8 +57,8 @@ class Picture:
             "policy": station.policy_file.name if own_map and station.policy_file else None,
             "files": station.files,
             "pace": agenda.pace,
-            "table": table and table.plan(),
-            "truth": table and table.truth(),
+            "table": editor and editor.plan(),
+            "truth": editor and editor.truth(),
         }
 
     def _doing(self) -> str:

@@ -1,4 +1,4 @@
-"""Runs a whole program against a simulated robot, and gives a judge what the robot really did."""
+"""Serves a simulated robot to other programs: `emulate` for any, and `grade` for one whose path is judged."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ from khepera.evaluation.judges import mark_of
 from khepera.files import FilePath, open_to_read
 from khepera.settings import DEFAULT_ARENA, Arena, Settings, Source, load_arena, load_settings
 from khepera.sim.emulator import Emulator
-from khepera.sim.serving import TcpServer
+from khepera.sim.serving import PtyServer, Server, TcpServer
 from khepera.sim.truth import JudgeFunction, TruePath, snapshot
 from khepera.sim.wire import Wire
 
@@ -86,3 +86,16 @@ def _run(command: list[FilePath], is_late: Callable[[], bool]) -> tuple[str, str
                 process.kill()
         output.seek(max(os.fstat(output.fileno()).st_size - _KEPT_OUTPUT, 0))
         return ending, output.read().decode(errors="replace")
+
+
+def emulate(
+    arena: Source | Arena = DEFAULT_ARENA, *, tcp: int | None = None, seed: int = 0, settings: Settings | None = None
+) -> Server:
+    """A robot on a new pseudo-terminal, or on a loopback TCP port: `with emulate() as server:`, then `server.port`.
+
+    Windows has no pseudo-terminals, so there it is always TCP.
+    """
+    settings = settings or load_settings()
+    emulator = Emulator(load_arena(arena), settings, seed)
+    wire = Wire(emulator, settings.line, seed)
+    return PtyServer(wire) if tcp is None and sys.platform != "win32" else TcpServer(wire, tcp or 0)
