@@ -80,7 +80,7 @@ def report(
     logs = {name: load_log(one) for name, one in named.items() if _is_no_policy(one)}
     # With a log on the page, a task that is given is the one by which that is judged.
     own = replace(settings, given=tuple(key for key in settings.given if key.startswith(_FOR_TRIALS) or not logs))
-    sources = {name: resolve(one) for name, one in named.items() if name not in logs}
+    sources = {name: resolve(cast(Driver, one)) for name, one in named.items() if name not in logs}
     agents = {name: load_agent(source, own) for name, source in sources.items()}
     policies = {name: source if trained_policy(source) else agents[name] for name, source in sources.items()}
     for name in (name for name, source in sources.items() if not trained_policy(source)):

@@ -35,7 +35,7 @@ class _Within(click.ParamType):
 def option(usage: str, help: str, **more: Any) -> Decorator:
     """`usage` is as in "--from start FILE": the spellings, any other name for the parameter, and what it takes."""
     *names, takes = usage.split()
-    return click.option(*names, metavar=takes, help=help, **{"type": PATH, "show_default": True} | more)
+    return click.option(*names, metavar=takes, help=help, type=more.pop("type", PATH), show_default=True, **more)
 
 
 def number(usage: str, low: float, high: float, help: str, **more: Any) -> Decorator:

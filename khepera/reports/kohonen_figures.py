@@ -1,5 +1,6 @@
 """The figures of Genov et al., for any Kohonen map of a policy."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -93,7 +94,7 @@ def _successor_figure(agent: Agent, view: MapView) -> Figure:
     keys = axes.plot(*grid.T, ".", color=GREY, label="other unit")
     for action, aside in zip(shown, _ASIDE, strict=False):
         sums = np.bincount(units[state, action], chances[state, action], len(grid))  # A unit may be listed twice.
-        axes.scatter(*(grid + aside).T, _SURE_DISC**2 * sums, color=colours[action], alpha=0.5, lw=0)
+        axes.scatter(*(grid + aside).T, s=_SURE_DISC**2 * sums, color=colours[action], alpha=0.5, lw=0)
         way = np.transpose([(col, row), means[state, action]])
         keys += axes.plot(*way, "-x", markevery=[1], color=colours[action], label=names[action])
     keys += [*axes.plot(col, row, "ks", label="present unit"), marker_key("mean next position", "x")]
@@ -134,7 +135,7 @@ def _policy_figure(agent: Agent, view: MapView) -> Figure:
 
 
 # By title, what draws each for an agent and one of its maps, and its caption. The first two say most.
-FIGURES = {
+FIGURES: dict[str, tuple[Callable[[Agent, MapView], Figure], str]] = {
     "Map": (units_figure, "Each unit is the robot facing up, in the situation it stands for. Neighbours look alike."),
     "Policy": (_policy_figure, "The best action at each unit. Up is forward."),
     "Maximum Q": (_maximum_q_figure, "The value of each unit's best action. The colours go by rank, not evenly."),
