@@ -51,21 +51,16 @@ def train_online_map(
     schedule, histograms = np.exp(np.linspace(np.log(rates[0]), np.log(rates[1]), steps)), []
     for stage in (slice(_FIRST_STEPS), slice(_FIRST_STEPS, None)):
         templates, winners = organise(samples, order[stage], templates, schedule[stage], neighbour_share)
-        visited = KohonenMap(templates).quick_winners(samples[: HISTOGRAM_STEPS + 1])
+        visited = KohonenMap(templates).winners(samples[: HISTOGRAM_STEPS + 1])
         histograms.append(step_histogram(visited[:-1], visited[1:], rows, cols))
     return OnlineMap(
         KohonenMap(templates), activity(winners, rows * cols, activity_rate).reshape(rows, cols), np.array(histograms)
     )
 
 
-@kernel
 def activity(winners: np.ndarray, units: int, rate: float) -> np.ndarray:
     """(4), after all these wins: each adds `rate` to its unit, and fades with every later step."""
-    shares, left = np.zeros(units), rate
-    for winner in winners[::-1]:
-        shares[winner] += left
-        left *= 1 - rate
-    return shares
+    return np.bincount(winners[::-1], rate * (1 - rate) ** np.arange(len(winners)), units)
 
 
 def organise(

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from learning.jit import kernel
+from learning.jit import inner
 
 _MEAN_RATE, _SQUARE_RATE = 0.1, 0.001  # the weight of each new gradient in the two running means
 _FIRST_SQUARE, _SMALL_GRADIENT = 0.01, 0.001
@@ -25,7 +25,7 @@ class Weights(NamedTuple):
         return cls(values.copy(), np.zeros_like(values), np.full_like(values, _FIRST_SQUARE))
 
 
-@kernel
+@inner
 def step(weights: Weights, gradient: np.ndarray, rate: float, decay: float) -> None:
     """Move the weights up the gradient, in place."""
     values, means, squares = weights

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learning.jit import inner, kernel
+from learning.jit import in_order, kernel
+from learning.online.sparse import Sparse, between, dot
 
 _SETTLING, _SLOWEST = 60.0, 0.02  # the visits that halve a weight's rate, and the least share of it that is left
 
@@ -23,49 +24,35 @@ class Critic(NamedTuple):
 
 
 @kernel
-def _values(critic: Critic, inputs: np.ndarray) -> np.ndarray:
-    values = np.zeros(len(critic.outputs))
-    for column in range(len(inputs)):
-        if inputs[column]:  # Of fuzzy rules, only a few fire.
-            for output in range(len(values)):
-                values[output] += inputs[column] * critic.weights[column, output]
-    return values
-
-
-@inner
-def _between(outputs: np.ndarray, output: float) -> tuple[int, float]:
-    """The known output below this one, and the share of the way to the next."""
-    low = 0
-    while low < len(outputs) - 2 and output > outputs[low + 1]:
-        low += 1
-    return low, min(max((output - outputs[low]) / (outputs[low + 1] - outputs[low]), 0.0), 1.0)
-
-
-@inner
-def _move(critic: Critic, column: int, output: int, change: float, part: float) -> None:
-    """A weight that is used often slows down, and so averages the noise away. A rare one stays quick."""
-    critic.visits[column, output] += abs(part)
-    pace = max(_SETTLING / (_SETTLING + critic.visits[column, output]), _SLOWEST)
-    critic.weights[column, output] += pace * change * part
-
-
-@kernel
-def update(
-    critic: Critic, inputs: np.ndarray, outputs: np.ndarray, rewards: np.ndarray, next_inputs: np.ndarray
-) -> None:
+def update(critic: Critic, inputs: Sparse, outputs: np.ndarray, rewards: np.ndarray, next_inputs: Sparse) -> None:
     """Learn from each transition in turn."""
-    for row in range(len(inputs)):
-        values, (low, share) = _values(critic, inputs[row]), _between(critic.outputs, outputs[row])
-        target = rewards[row] + critic.discount * _values(critic, next_inputs[row]).max()
+    values = np.zeros(len(critic.outputs))
+    for row in range(len(outputs)):
+        target = rewards[row] + critic.discount * evaluate(critic, next_inputs, row, values)
+        evaluate(critic, inputs, row, values)
+        low, share = between(critic.outputs, outputs[row])
         change = critic.rate * (target - (1 - share) * values[low] - share * values[low + 1])
-        for column in range(inputs.shape[1]):
-            if inputs[row, column]:
-                _move(critic, column, low, change, (1 - share) * inputs[row, column])
-                _move(critic, column, low + 1, change, share * inputs[row, column])
+        for entry, value in enumerate(inputs.values[row]):
+            column = inputs.columns[row, entry]
+            for output, part in ((low, (1 - share) * value), (low + 1, share * value)):
+                # A weight that is used often slows down, and so averages the noise away. A rare one stays quick.
+                critic.visits[column, output] += abs(part)
+                pace = max(_SETTLING / (_SETTLING + critic.visits[column, output]), _SLOWEST)
+                critic.weights[column, output] += pace * change * part
 
 
-@kernel
-def merit(critic: Critic, inputs: np.ndarray, output: float) -> float:
-    """1 for the best output, and towards 0 for worse ones."""
-    values, (low, share) = _values(critic, inputs), _between(critic.outputs, output)
-    return np.exp(((1 - share) * values[low] + share * values[low + 1] - values.max()) / critic.tolerance)
+@in_order
+def evaluate(critic: Critic, inputs: Sparse, row: int, values: np.ndarray) -> float:
+    """Put the value of each known output into `values`, and return the best."""
+    best = -np.inf
+    for output in range(len(values)):
+        values[output] = dot(critic.weights[:, output], inputs, row)
+        best = max(best, values[output])
+    return best
+
+
+@in_order
+def merit(critic: Critic, values: np.ndarray, best: float, output: float) -> float:
+    """1 for the best output, and towards 0 for worse ones. `values` and `best` are from `evaluate`."""
+    low, share = between(critic.outputs, output)
+    return np.exp(((1 - share) * values[low] + share * values[low + 1] - best) / critic.tolerance)

@@ -7,7 +7,7 @@ of the constant error carrousels, and the cells' outputs.
 
 import numpy as np
 
-from learning.jit import kernel
+from learning.jit import inner, kernel
 
 _ENTER, _KEEP, _SHOW, _CONTENT = range(4)
 
@@ -19,7 +19,7 @@ def new_weights(inputs: int, cells: int, outputs: int, random: np.random.Generat
     return gates.reshape(4 * cells, -1), random.normal(0, 0.1, (outputs, cells + 1))
 
 
-@kernel
+@inner
 def _affine(weights: np.ndarray, row: int, first: np.ndarray, second: np.ndarray) -> float:
     total = weights[row, -1]
     for column in range(len(first)):
@@ -29,7 +29,7 @@ def _affine(weights: np.ndarray, row: int, first: np.ndarray, second: np.ndarray
     return total
 
 
-@kernel
+@inner
 def step(
     gates: np.ndarray, readout: np.ndarray, memory: np.ndarray, inputs: np.ndarray, opened: np.ndarray, out: np.ndarray
 ) -> None:

@@ -6,59 +6,55 @@ action, so one pass gives all the values; and the error is clipped, so that one 
 
 import numpy as np
 
-from learning.jit import kernel
+from learning.jit import in_order, kernel
+from learning.online.q_table import Transitions, value
+
+Layers = tuple[np.ndarray, np.ndarray]  # The last column of each is its bias.
 
 
-def new_weights(inputs: int, hidden: int, actions: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The last column of each layer is its bias."""
+def new_weights(inputs: int, hidden: int, actions: int, random: np.random.Generator) -> Layers:
     return random.normal(0, 1, (hidden, inputs + 1)), np.zeros((actions, hidden + 1))
 
 
 @kernel
-def _layer(weights: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-    sums = weights[:, -1].copy()
-    for unit in range(len(weights)):
-        for column in range(len(inputs)):
-            sums[unit] += weights[unit, column] * inputs[column]
-    return sums
-
-
-@kernel
-def values(first: np.ndarray, second: np.ndarray, states: np.ndarray) -> np.ndarray:
-    q = np.empty((len(states), len(second)))
+def values(layers: Layers, states: np.ndarray) -> np.ndarray:
+    hidden, q = np.zeros(len(layers[0])), np.zeros((len(states), len(layers[1])))
     for row in range(len(states)):
-        for action, value in enumerate(_layer(second, np.tanh(_layer(first, states[row])))):
-            q[row, action] = value
+        _forward(layers, states[row], hidden, q[row])
     return q
 
 
 @kernel
-def add_gradient(first: np.ndarray, second: np.ndarray, state: np.ndarray, action: int, amount: float) -> None:
-    """Add `amount` times the gradient of Q(state, action) to the weights."""
-    hidden = np.tanh(_layer(first, state))
-    for unit in range(len(hidden)):
-        back = amount * second[action, unit] * (1 - hidden[unit] ** 2)
-        for column in range(len(state)):
-            first[unit, column] += back * state[column]
-        first[unit, -1] += back
-        second[action, unit] += amount * hidden[unit]
-    second[action, -1] += amount
-
-
-@kernel
-def update(
-    first: np.ndarray,
-    second: np.ndarray,
-    states: np.ndarray,
-    actions: np.ndarray,
-    rewards: np.ndarray,
-    next_states: np.ndarray,
-    discount: float,
-    rate: float,
-    largest_error: float,
-) -> None:
+def update(layers: Layers, transitions: Transitions, discount: float, rate: float, largest_error: float) -> None:
     """Train towards the target of (7), one transition at a time."""
-    for step in range(len(states)):
-        target = rewards[step] + discount * values(first, second, next_states[step : step + 1]).max()
-        error = target - values(first, second, states[step : step + 1])[0, actions[step]]
-        add_gradient(first, second, states[step], actions[step], rate * min(max(error, -largest_error), largest_error))
+    (first, second), (states, actions, rewards, next_states) = layers, transitions
+    hidden, q = np.zeros(len(first)), np.zeros((2, len(second)))
+    for step, action in enumerate(actions):
+        _forward(layers, next_states[step], hidden, q[1])
+        _forward(layers, states[step], hidden, q[0])
+        error = rewards[step] + discount * value(q, 1) - q[0, action]
+        amount = rate * min(max(error, -largest_error), largest_error)
+        for unit in range(len(hidden)):  # Add that amount of the gradient.
+            back = amount * second[action, unit] * (1 - hidden[unit] ** 2)
+            for column in range(states.shape[1]):
+                first[unit, column] += back * states[step, column]
+            first[unit, -1] += back
+            second[action, unit] += amount * hidden[unit]
+        second[action, -1] += amount
+
+
+@in_order
+def _forward(layers: Layers, state: np.ndarray, hidden: np.ndarray, q: np.ndarray) -> None:
+    _layer(layers[0], state, hidden)
+    for unit in range(len(hidden)):
+        hidden[unit] = 1 - 2 / (np.exp(2 * hidden[unit]) + 1)  # This is tanh, at a third of the cost.
+    _layer(layers[1], hidden, q)
+
+
+@in_order
+def _layer(weights: np.ndarray, inputs: np.ndarray, sums: np.ndarray) -> None:
+    for unit in range(len(weights)):
+        total = weights[unit, -1]
+        for column in range(len(inputs)):
+            total += weights[unit, column] * inputs[column]
+        sums[unit] = total

@@ -15,10 +15,12 @@ class ReplayBuffer:
     def add(self, *columns: np.ndarray) -> None:
         """Arrays with one row for each transition. The oldest rows make room."""
         self._columns = self._columns or [np.zeros((self._capacity, *new.shape[1:]), new.dtype) for new in columns]
-        rows = (self._added + np.arange(len(columns[0]))) % self._capacity
+        first, count = self._added % self._capacity, len(columns[0])
+        wraps = first + count > self._capacity
+        rows = (first + np.arange(count)) % self._capacity if wraps else slice(first, first + count)  # which is quicker
         for kept, new in zip(self._columns, columns, strict=True):
             kept[rows] = new
-        self._added += len(rows)
+        self._added += count
 
     def sample(self, count: int, random: np.random.Generator) -> list[np.ndarray]:
         rows = (random.random(count if len(self) else 0) * len(self)).astype(int)

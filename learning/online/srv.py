@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learning.jit import kernel
-from learning.vectors import add_scaled, dot
+from learning.jit import in_order, kernel
+from learning.online.critic import Critic, evaluate, merit
+from learning.online.sparse import Sparse, add_scaled, dot
 
 
 class Unit(NamedTuple):
@@ -20,22 +21,31 @@ class Unit(NamedTuple):
     widest: float = 1.0
     narrowest: float = 0.05
 
-    def mean(self, inputs: np.ndarray) -> np.ndarray:
-        return inputs @ self.theta  # (13)
 
-    def act(self, inputs: np.ndarray, random: np.random.Generator) -> float:
-        return random.normal(float(self.mean(inputs)), deviation(self, inputs))  # (12)
-
-
-@kernel
-def deviation(unit: Unit, inputs: np.ndarray) -> float:
-    expected = min(max(dot(inputs, unit.phi), 0.0), 1.0)  # (14)
+@in_order
+def deviation(unit: Unit, inputs: Sparse, row: int) -> float:
+    expected = min(max(dot(unit.phi, inputs, row), 0.0), 1.0)  # (14)
     return unit.narrowest + (unit.widest - unit.narrowest) * (1 - expected)  # (15)
 
 
-@kernel
-def update(unit: Unit, inputs: np.ndarray, output: float, reinforcement: float) -> None:
+@in_order
+def act(unit: Unit, inputs: Sparse, row: int, draw: float) -> float:
+    """(12) and (13). The draw is from the standard normal distribution."""
+    return dot(unit.theta, inputs, row) + draw * deviation(unit, inputs, row)
+
+
+@in_order
+def reinforce(unit: Unit, inputs: Sparse, row: int, output: float, reinforcement: float) -> None:
     """`reinforcement` is from 0 to 1."""
-    surprise, miss = reinforcement - dot(inputs, unit.phi), output - dot(inputs, unit.theta)
-    add_scaled(unit.theta, unit.mean_rate * deviation(unit, inputs) * surprise * miss, inputs)  # (16)
-    add_scaled(unit.phi, unit.expectation_rate * surprise, inputs)  # (17)
+    surprise, miss = reinforcement - dot(unit.phi, inputs, row), output - dot(unit.theta, inputs, row)
+    add_scaled(unit.theta, unit.mean_rate * deviation(unit, inputs, row) * surprise * miss, inputs, row)  # (16)
+    add_scaled(unit.phi, unit.expectation_rate * surprise, inputs, row)  # (17)
+
+
+@kernel
+def update(unit: Unit, inputs: Sparse, critic: Critic, judged: Sparse, draws: np.ndarray) -> None:
+    """In each row, act and be reinforced by the critic, whose inputs are `judged`."""
+    values = np.zeros(len(critic.outputs))
+    for row, draw in enumerate(draws):
+        output, best = act(unit, inputs, row, draw), evaluate(critic, judged, row, values)
+        reinforce(unit, inputs, row, output, merit(critic, values, best, output))

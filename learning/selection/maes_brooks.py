@@ -1,21 +1,19 @@
 """Behaviours that learn their own preconditions from feedback: Maes and Brooks, (26) to (29) of Vincent's survey.
 
 A tally is a 2x2 table of counts, [feedback came or not, the thing held or not], so the survey's j, k, l, m in reading
-order. The performance tables are (behaviours, positive or negative, 2, 2), and count whether the behaviour was active.
-The condition tables are (behaviours, conditions, positive or negative, 2, 2), and count whether the condition was on
-while it was active. A precondition is ON, OFF or 0 for none.
+order.
 
 Departures: a behaviour monitors all the conditions at once, since robot time is scarce, and exploration takes the place
 of interestingness. A condition is adopted only if the behaviour is often harmful without it, and is dropped when later
 ones have made it needless. Tables count only the steps on which the other preconditions hold. Where no behaviour is
-ready, `least_harmful` can choose one from the condition tables.
+ready, `least_harmful` can choose one from the monitors.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from learning.jit import kernel
+from learning.jit import inner, kernel
 
 ON, OFF = 1, -1
 
@@ -28,16 +26,20 @@ class Standards(NamedTuple):
     memory: float = 0.99997  # of the counts, at each step that they count
 
 
-def blank_tables(behaviours: int, conditions: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Preconditions, performance tables and condition tables."""
-    return (
-        np.zeros((behaviours, conditions), np.int64),
-        np.zeros((behaviours, 2, 2, 2)),
-        np.zeros((behaviours, conditions, 2, 2, 2)),
-    )
+class Tables(NamedTuple):
+    """They change in place."""
+
+    preconditions: np.ndarray  # (behaviours, conditions) of ON, OFF or 0 for none
+    performance: np.ndarray  # (behaviours, positive or negative, 2, 2): counts whether the behaviour was active
+    monitors: np.ndarray  # (behaviours, conditions, the same, 2, 2): whether the condition was on while it was active
+
+    @classmethod
+    def blank(cls, behaviours: int, conditions: int) -> Self:
+        shape = behaviours, conditions
+        return cls(np.zeros(shape, np.int64), np.zeros((behaviours, 2, 2, 2)), np.zeros((*shape, 2, 2, 2)))
 
 
-@kernel
+@inner
 def correlation(tally: np.ndarray) -> float:
     """(26) and (29), the phi coefficient. It is 0 where either thing never varies."""
     both, only_feedback, only_thing, neither = tally[0, 0], tally[0, 1], tally[1, 0], tally[1, 1]
@@ -45,13 +47,13 @@ def correlation(tally: np.ndarray) -> float:
     return (both * neither - only_thing * only_feedback) / np.sqrt(margins) if margins > 0 else 0.0
 
 
-@kernel
+@inner
 def relevance(tables: np.ndarray) -> float:
     """(27). Of a condition's tables, it says how much the behaviour gains from that condition being on."""
     return correlation(tables[0]) - correlation(tables[1])
 
 
-@kernel
+@inner
 def reliability(performance: np.ndarray) -> float:
     """(28)."""
     least = 1.0
@@ -61,7 +63,7 @@ def reliability(performance: np.ndarray) -> float:
     return least
 
 
-@kernel
+@inner
 def unmet(preconditions: np.ndarray, conditions: np.ndarray) -> int:
     """How many of one behaviour's preconditions do not hold."""
     count = 0
@@ -71,11 +73,9 @@ def unmet(preconditions: np.ndarray, conditions: np.ndarray) -> int:
 
 
 @kernel
-def select(
-    preconditions: np.ndarray, performance: np.ndarray, conditions: np.ndarray, least: float = 0.0
-) -> np.ndarray:
+def select(tables: Tables, conditions: np.ndarray, least: float) -> np.ndarray:
     """For each row of conditions, the one behaviour of this group to run, or -1 if none is both ready and relevant."""
-    chosen = np.full(len(conditions), -1)
+    (preconditions, performance, _), chosen = tables, np.full(len(conditions), -1)
     for row in range(len(conditions)):
         best = (least, 0.0)
         for behaviour in range(len(preconditions)):
@@ -86,36 +86,33 @@ def select(
 
 
 @kernel
-def least_harmful(preconditions: np.ndarray, monitors: np.ndarray, conditions: np.ndarray) -> np.ndarray:
+def least_harmful(tables: Tables, conditions: np.ndarray) -> np.ndarray:
     """For each row, the behaviour that has had bad feedback least often while its unmet preconditions were unmet."""
-    harms = np.zeros((len(conditions), len(preconditions)))
-    for row, behaviour in np.ndindex(harms.shape):
-        if not unmet(preconditions[behaviour], conditions[row]):  # `select` has passed it over as of no use.
-            harms[row, behaviour] = np.inf
-    for row, behaviour, condition in np.ndindex((len(conditions), len(preconditions), conditions.shape[1])):
-        on = conditions[row, condition]
-        if preconditions[behaviour, condition] == (OFF if on else ON):
-            harms[row, behaviour] += _harm(monitors[behaviour, condition], int(not on))
-    return harms.argmin(axis=1)
+    chosen = np.full(len(conditions), 0)
+    for row in range(len(conditions)):
+        least = np.inf
+        for behaviour, needs in enumerate(tables.preconditions):
+            harm = 0.0
+            for condition, on in enumerate(conditions[row]):
+                if needs[condition] == (OFF if on else ON):
+                    harm += _harm(tables.monitors[behaviour, condition], int(not on))
+            if 0 < harm < least:  # One that is ready was passed over by `select`, as of no use.
+                chosen[row], least = behaviour, harm
+    return chosen
 
 
-@kernel
+@inner
 def _harm(tables: np.ndarray, column: int) -> float:
     """The share of the steps that had negative feedback. With no steps it is 1."""
-    return (tables[1, 0, column] + 1) / (tables[1, :, column].sum() + 1)
+    return (tables[1, 0, column] + 1) / (tables[1, 0, column] + tables[1, 1, column] + 1)
 
 
 @kernel
 def update(
-    preconditions: np.ndarray,
-    performance: np.ndarray,
-    monitors: np.ndarray,
-    conditions: np.ndarray,
-    active: np.ndarray,
-    feedback: np.ndarray,
-    standards: Standards,
+    tables: Tables, conditions: np.ndarray, active: np.ndarray, feedback: np.ndarray, standards: Standards
 ) -> None:
     """Each row is a step, with booleans for each condition, each behaviour, and positive and negative feedback."""
+    preconditions, performance, monitors = tables
     for row in range(len(conditions)):
         for behaviour in range(len(preconditions)):
             needs = preconditions[behaviour]
@@ -129,7 +126,7 @@ def update(
                 _review(needs, performance[behaviour], monitors[behaviour], standards)
 
 
-@kernel
+@inner
 def _count(tables: np.ndarray, feedback: np.ndarray, held: bool, memory: float) -> None:
     for kind in range(2):
         for came in range(2):

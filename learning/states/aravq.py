@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from learning.arrays import checked_samples
-from learning.jit import kernel
+from learning.jit import inner, kernel
 
 NO_STATE = -1  # until the first stable window
 MAX_MODELS = 1000  # Each row is compared with every model, and so many states mean that the limits are wrong.
@@ -93,7 +93,7 @@ def classify(recent: np.ndarray, state: int, models: np.ndarray, count: int, lim
     return state, count
 
 
-@kernel
+@inner
 def _mean_distance(rows: np.ndarray, point: np.ndarray) -> float:
     total = 0.0
     for row in range(len(rows)):

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from learning.arrays import as_numbers, cell, checked_samples
 from learning.jit import kernel
 from learning.lanes import LANES, aligned_zeros, load, store
-from learning.states.nearest import RoughSearch, nearest_two, nearest_two_in_singles
+from learning.states.nearest import RoughSearch, nearest_two
 
 # The schedule was tuned for the least quantisation and topographic error in a given time.
 _EPOCHS = 30
@@ -54,19 +54,14 @@ class KohonenMap:
         data = as_numbers(samples, "samples")
         if data.shape == self.templates.shape[2:]:
             return self.winners(data[None])[0]
-        return nearest_two(self._checked(data), self.units)[0]
-
-    def quick_winners(self, samples: np.ndarray) -> np.ndarray:
-        """In single precision and unchecked, for samples that are known to lie about the map."""
-        return nearest_two_in_singles(samples, self.units)[0][0]
+        return nearest_two(self._checked(data), self.units)[0][0]
 
     def quality(self, samples: ArrayLike) -> MapQuality:
-        data = self._checked(samples)
         rows, cols, _ = self.templates.shape
-        first, second = nearest_two(data, self.units)
+        (first, second), squared = nearest_two(self._checked(samples), self.units)
         apart = np.maximum(abs(first // cols - second // cols), abs(first % cols - second % cols))
         return MapQuality(
-            float(np.linalg.norm(data - self.units[first], axis=1).mean()),
+            float(np.sqrt(squared[0]).mean()),
             float(np.mean(apart > 1)),
             np.bincount(first, minlength=rows * cols).reshape(rows, cols),
         )

@@ -6,11 +6,10 @@ A block of samples lies across the vector lanes, which is fast for any number of
 import numpy as np
 
 from learning.jit import inner, kernel
-from learning.lanes import LANES, aligned_zeros, if_less, load, spread, sqrt, store
+from learning.lanes import LANES, aligned_zeros, if_less, load, spread, store
 
 _BLOCK = 4 * LANES  # the samples in the four sums of `_rough_winners`
-_EPSILON = 2.0**-23  # the rounding of a single
-_UNDERFLOW = 1e-17  # A distance below this has no square in single precision.
+_EPSILON, _UNDERFLOW = 2.0**-52, 1e-300  # the rounding of a double, and about the least that it holds
 _MOST_CELLS = 1 << 16  # of a temporary array, so that it stays in the processor's cache
 
 
@@ -26,27 +25,17 @@ def _lay_across(samples: np.ndarray, start: int, block: np.ndarray) -> int:
     return rows
 
 
-def nearest_two(samples: np.ndarray, templates: np.ndarray) -> np.ndarray:
-    """(2, rows): the winning unit and the runner-up. A row that single precision cannot settle is searched again."""
-    units, doubtful = nearest_two_in_singles(samples, templates)
-    if len(rows := np.flatnonzero(doubtful)):
-        units[:, rows] = _nearest_two_in_doubles(samples[rows].astype(float), templates)
-    return units
+def nearest_two(samples: np.ndarray, templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The winning unit and the runner-up, and their squared distances. Both are (2, rows)."""
+    samples, templates = np.ascontiguousarray(samples, float), np.ascontiguousarray(templates, float)
+    found = _nearest_two(samples, templates)[:, : len(samples)]
+    units, (best, second) = found[:2].astype(np.int32), found[2:]
+    if len(ties := np.flatnonzero(best + _UNDERFLOW >= second * (1 - (samples.shape[1] + 4) * _EPSILON))):
+        units[:, ties] = _break_ties(samples[ties], templates)
+    return units, found[2:]
 
 
-def nearest_two_in_singles(samples: np.ndarray, templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Also returns the rows in which rounding may have chosen the wrong winner."""
-    count, inputs = samples.shape
-    units, doubtful, centre = np.empty((2, count), np.int32), np.empty(count, np.bool_), templates.mean(axis=0)
-    with np.errstate(over="ignore"):  # Such a row comes out doubtful.
-        samples, templates = (np.ascontiguousarray(rows - centre, np.float32) for rows in (samples, templates))
-        _nearest_two(
-            samples, templates, np.zeros(inputs * LANES, np.float32), np.empty((3, LANES), np.float32), units, doubtful
-        )
-    return units, doubtful
-
-
-def _nearest_two_in_doubles(samples: np.ndarray, templates: np.ndarray) -> np.ndarray:
+def _break_ties(samples: np.ndarray, templates: np.ndarray) -> np.ndarray:
     """Each unit is compared with the winner by the difference of their squared distances.
 
     That factorises, so what the two have in common cancels exactly, however far off the sample is.
@@ -67,39 +56,24 @@ def _nearest_two_in_doubles(samples: np.ndarray, templates: np.ndarray) -> np.nd
 
 
 @kernel
-def _nearest_two(
-    samples: np.ndarray,
-    templates: np.ndarray,
-    block: np.ndarray,
-    found: np.ndarray,
-    units: np.ndarray,
-    doubtful: np.ndarray,
-) -> None:
+def _nearest_two(samples: np.ndarray, templates: np.ndarray) -> np.ndarray:
     count, inputs = samples.shape
-    zero = spread(np.float32(0))
+    block, found = np.zeros(inputs * LANES), np.zeros((4, count + LANES))
     for start in range(0, count, LANES):
-        rows = _lay_across(samples, start, block)
-        best = second = spread(np.float32(np.inf))
-        best_unit = second_unit = zero
+        _lay_across(samples, start, block)
+        best = second = spread(np.inf)
+        best_unit = second_unit = spread(0.0)
         for unit in range(len(templates)):
-            distance = zero
+            distance = spread(0.0)
             for column in range(inputs):
                 difference = load(block, column * LANES) - templates[unit, column]
                 distance = distance + difference * difference
             second_unit = if_less(distance, best, best_unit, if_less(distance, second, unit, second_unit))
             second = if_less(distance, best, best, if_less(distance, second, distance, second))
             best_unit, best = if_less(distance, best, unit, best_unit), if_less(distance, best, distance, best)
-        store(found, 0, best_unit)
-        store(found, LANES, second_unit)
-        length = zero
-        for column in range(inputs):
-            length = length + load(block, column * LANES) * load(block, column * LANES)
-        # Centring rounds in proportion to the sample's length, and the sum in proportion to the distance.
-        error = _EPSILON * (2 * sqrt(length) + (inputs + 2) * sqrt(second)) + _UNDERFLOW
-        store(found, 2 * LANES, if_less(error, sqrt(second) - sqrt(best), zero, 1))
-        for row in range(rows):
-            units[0, start + row], units[1, start + row] = found[0, row], found[1, row]
-            doubtful[start + row] = found[2, row]
+        for row, lanes in enumerate((best_unit, second_unit, best, second)):
+            store(found[row], start, lanes)
+    return found
 
 
 class RoughSearch:
@@ -146,9 +120,7 @@ def _rough_winners(
             unit_b, best_b = if_less(b, best_b, unit, unit_b), if_less(b, best_b, b, best_b)
             unit_c, best_c = if_less(c, best_c, unit, unit_c), if_less(c, best_c, c, best_c)
             unit_d, best_d = if_less(d, best_d, unit, unit_d), if_less(d, best_d, d, best_d)
-        store(found, 0, unit_a)
-        store(found, LANES, unit_b)
-        store(found, 2 * LANES, unit_c)
-        store(found, 3 * LANES, unit_d)
+        for part, units in enumerate((unit_a, unit_b, unit_c, unit_d)):
+            store(found, part * LANES, units)
         for row in range(rows):
             winners[start + row] = found[row]

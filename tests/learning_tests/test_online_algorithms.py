@@ -5,7 +5,12 @@ from scipy.sparse import csr_matrix
 from learning import value_iteration
 from learning.online import critic, fuzzy, hedger, q_net, q_table, srv
 from learning.online.replay import ReplayBuffer
+from learning.online.sparse import Sparse
 from learning.selection import mataric
+
+
+def sparse(rows):
+    return Sparse(np.indices(np.shape(rows))[1], np.array(rows, float))
 
 
 def known_mdp(noisy, steps, discount=0.6):
@@ -23,21 +28,21 @@ def known_mdp(noisy, steps, discount=0.6):
 def test_the_table_converges_to_value_iterations_answer(noisy, steps, margin):
     transitions, exact = known_mdp(noisy, steps)
     q = np.zeros((5, 2))
-    q_table.update(q, np.zeros((5, 2)), *transitions, 0.6, not noisy)
+    q_table.update(q, np.zeros((5, 2)), transitions, 0.6, not noisy)
     assert q == pytest.approx(exact, abs=margin)
 
 
 def test_the_networks_gradient_matches_finite_differences():
     random = np.random.default_rng(0)
-    layers, state = [random.normal(size=(6, 4)), random.normal(size=(3, 7))], random.normal(size=(1, 3))
-    moved = [layer.copy() for layer in layers]
-    q_net.add_gradient(*moved, state[0], 1, 1.0)
+    layers, state = (random.normal(size=(6, 4)), random.normal(size=(3, 7))), random.normal(size=(1, 3))
+    moved = tuple(layer.copy() for layer in layers)
+    q_net.update(moved, (state, np.array([1]), np.array([1e3]), state), 0.0, 1.0, 1.0)  # The error is cut to 1.
     for layer, after in zip(layers, moved, strict=True):
         for place in np.ndindex(layer.shape):
             sides = []
             for nudge in (1e-6, -2e-6, 1e-6):
                 layer[place] += nudge
-                sides.append(q_net.values(*layers, state)[0, 1])
+                sides.append(q_net.values(layers, state)[0, 1])
             assert after[place] - layer[place] == pytest.approx((sides[0] - sides[1]) / 2e-6, abs=1e-6)
 
 
@@ -45,22 +50,23 @@ def test_the_network_and_hedger_find_the_known_values():
     (states, actions, rewards, after), exact = known_mdp(False, 30_000)
     transitions = np.eye(5)[states], actions, rewards, np.eye(5)[after]
     layers = q_net.new_weights(5, 16, 2, np.random.default_rng(0))
-    q_net.update(*layers, *transitions, 0.6, 0.02, 3.0)
-    assert q_net.values(*layers, np.eye(5)) == pytest.approx(exact, abs=0.01)
-    memory = np.zeros((2, 8, 5)), np.zeros((2, 8)), np.zeros(2, np.int64)
-    hedger.update(*memory, *transitions, 0.6, 0.2, 0.3)
-    assert hedger.values(*memory, np.eye(5), 0.3) == pytest.approx(exact, abs=0.01)
-    assert memory[2].tolist() == [5, 5]
+    q_net.update(layers, transitions, 0.6, 0.02, 3.0)
+    assert q_net.values(layers, np.eye(5)) == pytest.approx(exact, abs=0.01)
+    memory = hedger.Memory.of(np.zeros((2, 8, 5)), np.zeros((2, 8)), np.zeros(2, np.int64), 0.3)
+    hedger.update(memory, transitions, 0.6, 0.2)
+    assert hedger.values(memory, np.eye(5)) == pytest.approx(exact, abs=0.01)
+    assert memory.counts.tolist() == [5, 5]
 
 
 def test_hedger_regresses_inside_the_hull_and_averages_outside():
     points = np.random.default_rng(0).random((200, 2))
     plane = points @ [3.0, -2.0]
-    assert hedger.predict(points, plane, np.array([0.85, 0.2]), 0.5) == pytest.approx(2.15, abs=0.01)
+    memory = hedger.Memory.of(points[None], plane[None], np.array([200]), 0.5)
+    assert hedger.values(memory, np.array([[0.85, 0.2]]))[0, 0] == pytest.approx(2.15, abs=0.01)
     outside = np.array([2.0, 0.5])
     squared = ((points - outside) ** 2).sum(axis=1) / 0.25
     weights = np.exp(-squared) * (squared < squared.min() + 4)
-    assert hedger.predict(points, plane, outside, 0.5) == pytest.approx(np.average(plane, weights=weights))
+    assert hedger.values(memory, outside[None])[0, 0] == pytest.approx(np.average(plane, weights=weights))
 
 
 def test_mataric_sums_weighted_progress_and_events():
@@ -75,10 +81,10 @@ def test_an_srv_unit_finds_the_best_output_and_its_deviation_shrinks_as_reward_r
     random, unit = np.random.default_rng(0), srv.Unit(np.zeros(2), np.zeros(2), 1.0, 0.05)
     history = []
     for step in range(4000):
-        inputs, best = np.eye(2)[step % 2], (0.8, -0.5)[step % 2]
-        output = unit.act(inputs, random)
-        history.append((np.exp(-4 * (output - best) ** 2), srv.deviation(unit, inputs)))
-        srv.update(unit, inputs, output, history[-1][0])
+        inputs, best = sparse(np.eye(2)[[step % 2]]), (0.8, -0.5)[step % 2]
+        output = srv.act(unit, inputs, 0, random.normal())
+        history.append((np.exp(-4 * (output - best) ** 2), srv.deviation(unit, inputs, 0)))
+        srv.reinforce(unit, inputs, 0, output, history[-1][0])
     (early_reward, early_deviation), (reward, deviation) = (
         np.mean(history[:50], axis=0),
         np.mean(history[-500:], axis=0),
@@ -100,18 +106,19 @@ def test_an_srv_unit_with_a_critic_balances_a_pole():
     unit, values = srv.Unit(np.zeros(25), np.zeros(25), 10.0, 0.3, 0.8, 0.2), np.zeros(25)
 
     def inputs(state):
-        return fuzzy.firing(state[None, 2:] / [0.21, 1.5], peaks)[0]
+        return fuzzy.firing(state[None, 2:] / [0.21, 1.5], peaks)
 
     def steps_upright(learning):
         state = random.uniform(-0.05, 0.05, 4)
         for step in range(300):
-            output = np.clip(unit.act(inputs(state), random) if learning else unit.mean(inputs(state)), -1, 1)
+            now = inputs(state)
+            output = np.clip(srv.act(unit, now, 0, random.normal() if learning else 0), -1, 1)
             after = push_cart(state, 10 * output)
             upright = abs(after[2]) < 0.21
             if learning:
-                worth = upright * (0.05 + 0.95 * values @ inputs(after))
-                values[:] += 0.3 * (worth - values @ inputs(state)) * inputs(state)
-                srv.update(unit, inputs(state), output, worth)
+                worth = upright * (0.05 + 0.95 * inputs(after).times(values)[0])
+                values[now.columns] += 0.3 * (worth - now.times(values)) * now.values
+                srv.reinforce(unit, now, 0, output, worth)
             if not upright:
                 return step
             state = after
@@ -124,8 +131,8 @@ def test_an_srv_unit_with_a_critic_balances_a_pole():
 
 
 def test_fuzzy_rules_fire_by_the_product_of_triangles():
-    strengths = fuzzy.firing(np.array([[0.25, 5.0]]), np.array([0.0, 1.0, 2.0]))
-    assert strengths.reshape(3, 3) == pytest.approx(np.outer([0.75, 0.25, 0], [0, 0, 1]))
+    rules, strengths = fuzzy.firing(np.array([[0.25, 5.0]]), np.array([0.0, 1.0, 2.0]))
+    assert np.bincount(rules[0], strengths[0], 9).reshape(3, 3) == pytest.approx(np.outer([0.75, 0.25, 0], [0, 0, 1]))
     assert fuzzy.supervise(np.array([0, 0.2, 0.9]), 0.1, 0.3) == pytest.approx([0, 0.5, 1])
 
 
@@ -133,20 +140,20 @@ def test_fuzzy_rules_learn_the_outputs_that_a_critic_prefers():
     random, consequents = np.random.default_rng(0), np.zeros(2)
     judge = critic.Critic(*np.zeros((2, 2, 11)), np.linspace(-1, 1, 11), 0.0, 0.4, 0.5)
     strengths, outputs = np.eye(2)[np.arange(3000) % 2], random.uniform(-1, 1, 3000)
-    critic.update(judge, strengths, outputs, -np.abs(outputs - strengths @ [0.6, -0.4]), strengths)
-    for row, offset in zip(strengths, random.normal(0, 0.3, 3000), strict=True):
-        more, less = (critic.merit(judge, row, row @ consequents + sign * offset) for sign in (1, -1))
-        fuzzy.update(consequents, row, offset, more - less, 0.1)
+    rewards, inputs = -np.abs(outputs - strengths @ [0.6, -0.4]), sparse(strengths)
+    critic.update(judge, inputs, outputs, rewards, inputs)
+    fuzzy.update(consequents, inputs, judge, inputs, random.normal(0, 0.3, 3000), 0.1)
     assert consequents == pytest.approx([0.6, -0.4], abs=0.08)
 
 
 def test_the_critic_reaches_the_exact_values_from_random_outputs():
     """One state, which pays its output. The best is 1 for ever, so Q = output + discount / (1 - discount)."""
     judge = critic.Critic(*np.zeros((2, 1, 3)), np.array([-1.0, 0, 1]), 0.5, 0.4, 2.0)
-    inputs, outputs = np.ones((2000, 1)), np.random.default_rng(0).uniform(-1, 1, 2000)
+    inputs, outputs = sparse(np.ones((2000, 1))), np.random.default_rng(0).uniform(-1, 1, 2000)
     critic.update(judge, inputs, outputs, outputs, inputs)
     assert judge.weights[0] == pytest.approx([0, 1, 2], abs=1e-3)
-    assert [critic.merit(judge, inputs[0], output) for output in (1.0, 0.5)] == pytest.approx([1, np.exp(-0.25)], 1e-3)
+    best = critic.evaluate(judge, inputs, 0, values := np.zeros(3))
+    assert [critic.merit(judge, values, best, output) for output in (1, 0.5)] == pytest.approx([1, np.exp(-0.25)], 1e-3)
 
 
 def test_replay_keeps_only_the_latest():

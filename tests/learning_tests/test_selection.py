@@ -1,33 +1,32 @@
 import numpy as np
 import pytest
 
-from learning.selection import agents, hq_l, maes_brooks, w_learning
+from learning.selection import maes_brooks, teams
 
 
 def contest(rewards):
     """One state and three actions. Each agent has a row of rewards, and learns its Q values from every action."""
-    rewards, views = np.array(rewards, float), np.arange(len(rewards))[:, None]
-    q, visits = np.zeros(rewards.shape), np.zeros(rewards.shape)
+    rewards, agents = np.array(rewards, float), np.arange(len(rewards))
+    team = teams.Team(*np.zeros((2, *rewards.shape)), *np.zeros((2, 1, len(agents))), agents[:, None], agents)
     actions, states = np.tile(np.arange(3), 300), np.zeros(900, int)
-    agents.update(q, visits, views, states, actions, rewards[:, actions], states, 0.0)
-    assert q == pytest.approx(rewards)
-    return q, views, states, agents.suggestions(q, visits, views, states), actions, rewards[:, actions].copy()
+    transitions = states, actions, np.vstack([rewards, rewards.sum(axis=0)]).T[actions].copy(), states
+    teams.update_agents(team, agents, transitions, 0.0)
+    assert team.q == pytest.approx(rewards)
+    return team, transitions
 
 
 def test_w_is_what_an_agent_loses_by_the_leader_and_the_greatest_loss_wins():
-    q, views, states, suggested, actions, rewards = contest([[3, 2, 0], [0, 5, 4], [0, 0.5, 1]])
-    w, counts = np.zeros((1, 3)), np.zeros((1, 3))
+    team, transitions = contest([[3, 2, 0], [0, 5, 4], [0, 0.5, 1]])
     for _ in range(10):
-        w_learning.update(w, counts, q, views, states, suggested, actions, rewards, states, 0.0, 0.005)
+        teams.update_w(team, transitions, 0.0, 0.005)
     # The second leads. Obeying its rival, the first, would cost it 5.
-    assert w[0] == pytest.approx([3 - 2, 5 - 0, 1 - 0.5], abs=0.01)
+    assert team.claims[0] == pytest.approx([3 - 2, 5 - 0, 1 - 0.5], abs=0.01)
 
 
 def test_the_hierarchical_switch_learns_the_worth_of_obeying_each_agent():
-    _, _, states, suggested, actions, rewards = contest([[3, 2, 0], [0, 1, 4]])
-    switch, visits = np.zeros((1, 2)), np.zeros((1, 2))
-    hq_l.update(switch, visits, states, suggested == actions, rewards.sum(axis=0), states, 0.2)
-    assert switch[0] == pytest.approx([3 + 0.2 * 5, 4 / (1 - 0.2)], abs=0.05)
+    team, transitions = contest([[3, 2, 0], [0, 1, 4]])
+    teams.update_switch(team, transitions, 0.2)
+    assert team.claims[0] == pytest.approx([3 + 0.2 * 5, 4 / (1 - 0.2)], abs=0.05)
 
 
 def test_the_correlation_is_the_phi_coefficient_and_reliability_the_least_consistency():
@@ -48,19 +47,18 @@ def falls(up):
 
 def walk(tables, random, steps, randomness):
     """Each leg has a behaviour that swings it for two steps, and its conditions are which legs are in the air."""
-    preconditions, performance, _ = tables
     swinging, seen = np.zeros(6, int), []
     for step in range(steps):
         leg = step % 6
         up = swinging > 0
-        ready = maes_brooks.select(preconditions[leg : leg + 1], performance[leg : leg + 1], up[None], 0.6)[0] == 0
+        own = tables._make(table[leg : leg + 1] for table in tables)
+        ready = maes_brooks.select(own, up[None], 0.6)[0] == 0
         swings = random.random() < 0.3 if random.random() < randomness else ready
         swinging[leg] = 5 * swings
         fell = falls(swinging > 0)
         if randomness:
-            own = [table[leg : leg + 1] for table in tables]
             feedback = np.array([[swings and not fell, fell]])
-            maes_brooks.update(*own, up[None], np.array([[swings]]), feedback, maes_brooks.Standards())
+            maes_brooks.update(own, up[None], np.array([[swings]]), feedback, maes_brooks.Standards())
         seen.append(((swinging == 0).sum(), fell, swings))
         swinging = (swinging - 1).clip(0) * (not fell)
     return np.array(seen).T
@@ -68,7 +66,7 @@ def walk(tables, random, steps, randomness):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_six_legs_learn_a_gait_that_keeps_three_down(seed):
-    random, tables = np.random.default_rng(seed), maes_brooks.blank_tables(6, 6)
+    random, tables = np.random.default_rng(seed), maes_brooks.Tables.blank(6, 6)
     _, clumsy, _ = walk(tables, random, 600, 1.0)
     walk(tables, random, 15_000, 0.7)
     down, fell, swings = walk(tables, random, 600, 0.0)
@@ -78,9 +76,9 @@ def test_six_legs_learn_a_gait_that_keeps_three_down(seed):
 
 
 def test_with_none_ready_the_behaviour_that_did_least_harm_there_runs():
-    preconditions, performance, monitors = maes_brooks.blank_tables(3, 1)
+    preconditions, _, monitors = tables = maes_brooks.Tables.blank(3, 1)
     preconditions[:], on = maes_brooks.OFF, np.array([[True]])
     monitors[:, 0, 1, :, 0] = [[80, 20], [30, 70], [1, 99]]
     preconditions[2] = 0  # The third is ready, but never does any good.
-    assert maes_brooks.select(preconditions, performance, on)[0] == -1
-    assert maes_brooks.least_harmful(preconditions, monitors, on)[0] == 1
+    assert maes_brooks.select(tables, on, 0.0)[0] == -1
+    assert maes_brooks.least_harmful(tables, on)[0] == 1

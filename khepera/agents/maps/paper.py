@@ -26,6 +26,7 @@ from learning.states.nearest import RoughSearch
 
 _TOLERANCE = 1e-6  # of the Q values; with a sparse reward, actions far from the lamp differ by little more
 _MAX_SWEEPS = 100_000  # enough for the largest discount that the settings allow
+_KEPT_MAPS = 8  # sets of them for each log, at a few megabytes each
 _FACING = 0.7  # the cosine of 45 degrees
 _SHAPED_INPUTS = "shaped_inputs"  # a fact; where it is false, the map is of the plain closeness and the raw light
 _FINE_MAP, _FAR_DISCOUNT = (16, 16), 0.998  # for comparing policies: finer than any, and looking a minute ahead
@@ -97,7 +98,8 @@ class Paper(MapAgent):
         }
         key = repr((hashlib.sha256(inputs.data).hexdigest(), options.map, how, seeds))
         if key not in latest:
-            latest.clear()
+            if len(latest) == _KEPT_MAPS:
+                del latest[next(iter(latest))]
             candidates = [genov.train_online_map(inputs, *options.map, seed=seed, **how) for seed in seeds]
             *winners, fine_winners = (
                 RoughSearch(trained.units.astype(np.float32)).winners(inputs)
@@ -161,7 +163,7 @@ class Paper(MapAgent):
         return [MapView("Kohonen map", proximity, light / self._scaling[0], q=q, **self._diagnostics("", rows, cols))]
 
     def action_values(self, cues: Cues, light: np.ndarray, speeds: np.ndarray) -> ActionValues:
-        winners = self._map.quick_winners(self._inputs(cues, light))
+        winners = self._map.winners(self._inputs(cues, light))
         return ActionValues(self._q[winners], [winners])
 
 

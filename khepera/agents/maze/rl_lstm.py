@@ -5,6 +5,7 @@ It learns by replaying whole trials, while the robot waits to be carried back.
 
 from collections import deque
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from khepera.agents.maze.trials import Recording, events_of, has_turned, trials_
 from khepera.agents.policy import Metadata
 from khepera.errors import TrainingError
 from khepera.logs.reader import Log
-from khepera.perception.features import LEFT, RIGHT
+from khepera.perception.features import LEFT, RIGHT, wheels_for
 from khepera.perception.senses import Cues
 from khepera.settings import schema
 from khepera.tasks.dataset import Dataset
@@ -48,6 +49,7 @@ _MEMORY = [
     ("event", "i8"),
     ("side", "i8"),
     ("value", "f8"),  # of that side
+    *corridors.PROGRESS,
 ]
 _NEVER_PAID = "No trial has paid so far, so nothing is being learned. Press + when the robot takes the right arm."
 _CHECK_THE_MAZE = (
@@ -95,9 +97,9 @@ class RlLstm(Agent):
         self._start_learner()
 
     def initial_state(self, count: int) -> State:
-        memories = np.zeros(count, _MEMORY)
-        memories["event"] = aravq.NO_STATE
-        return {"memories": memories, "progress": np.zeros(count, corridors.PROGRESS)}
+        robots = np.zeros(count, _MEMORY)
+        robots["event"] = aravq.NO_STATE
+        return {"robots": robots}
 
     def act(self, observations: Observations, state: State) -> Decision:
         return self._drive(observations, state)[0]
@@ -109,8 +111,8 @@ class RlLstm(Agent):
             self._at_random = len(self._trials) < self._random_trials or self.random.random() < epsilon
             self._random_sides = self.random.integers(len(SIDES), size=_MOST_TURNS)
             notice = _NEVER_PAID if self._driven == _ENOUGH_TRIALS * self._effort and not self._paid else ""
-        turns = int(state["progress"]["turns"][0]) % _MOST_TURNS
-        side = self._random_sides[turns] if self._at_random or state["memories"]["value"][0] < 0 else None
+        robot = state["robots"][0]
+        side = self._random_sides[int(robot["turns"]) % _MOST_TURNS] if self._at_random or robot["value"] < 0 else -1
         decision, inputs = self._drive(observations, state, side)
         self._rows.append((inputs[0], decision.speeds[0] * (not np.any(decision.done))))
         return decision._replace(status=f"trials {self._driven}, paid {self._paid}", notice=notice)
@@ -206,19 +208,16 @@ class RlLstm(Agent):
     def _start_learner(self) -> None:
         self._learner = [adam.Weights.starting_at(weights) for weights in self._network]
 
-    def _drive(self, observations: Observations, state: State, side: int | None = None) -> tuple[Decision, np.ndarray]:
+    def _drive(self, observations: Observations, state: State, side: int = -1) -> tuple[Decision, np.ndarray]:
         """With the network's inputs. A `side` is taken whatever the network says."""
         features, arrays = self.features(observations.cues, observations.last_speeds), self.arrays
-        inputs, models = self._inputs(observations.cues, features), arrays["models"][: arrays["count"][0]]
-        _attend(state["memories"], inputs, models, LIMITS, *self._network)
-        sides = state["memories"]["side"].copy() if side is None else np.full(len(inputs), side)
-        turns = state["progress"]["turns"].copy()
-        shares, dead_ends = corridors.follow(state["progress"], features, sides, *self._per_step)
-        turned = (state["progress"]["turns"] > turns) & (state["memories"]["event"] != aravq.NO_STATE)
-        _feel_turns(state["memories"], turned, sides, arrays["turns"], *self._network)
-        paid = self.task.is_paid(observations.cues) & (state["progress"]["turns"] > 0)
+        inputs, robots = self._inputs(observations.cues, features), state["robots"]
+        events = arrays["models"][: arrays["count"][0]], arrays["turns"]
+        steering, pace, dead_ends = _step(robots, features, inputs, side, events, self._network, self._per_step)
+        paid = self.task.is_paid(observations.cues) & (robots["turns"] > 0)
         outcome = "arrived" if paid[0] else "met a dead end"
-        return Decision(self.task.wheel_speeds(shares), paid | dead_ends, outcome=outcome), inputs
+        speeds = self.task.wheel_speeds(pace[:, None] * wheels_for(steering))
+        return Decision(speeds, paid | dead_ends, outcome=outcome), inputs
 
     def _inputs(self, cues: Cues, features: np.ndarray) -> np.ndarray:
         cue = cues.light_aside * (cues.brightness - _NOISE).clip(0)
@@ -245,38 +244,30 @@ class RlLstm(Agent):
 
 
 @kernel
-def _attend(
-    memories: np.ndarray,
-    inputs: np.ndarray,
-    models: np.ndarray,
-    limits: aravq.Limits,
-    gates: np.ndarray,
-    readout: np.ndarray,
-) -> None:
-    opened, advantages = np.zeros((4, CELLS)), np.zeros(len(readout))
-    for index in range(len(memories)):
-        robot = memories[index]
+def _step(
+    robots: np.ndarray, features: np.ndarray, inputs: np.ndarray, side: int, events: Any, network: Any, per_step: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`corridors.follow` for each robot. Its network takes in each new event: one of ARAVQ's, or a turn of its own."""
+    steering, pace, dead_ends = np.zeros(len(robots)), np.zeros(len(robots)), np.zeros(len(robots), np.bool_)
+    models, turns = events
+    for index in range(len(robots)):
+        robot = robots[index]
         for column in range(INPUTS):
             robot.recent[robot.steps % WINDOW, column] = inputs[index, column]
         robot.steps += 1
         if robot.steps >= WINDOW:
-            event = aravq.classify(robot.recent, robot.event, models, len(models), limits)[0]
-            if event != robot.event:
-                lstm.step(gates, readout, robot.memory, models[event], opened, advantages)
-                robot.event, robot.side, robot.value = event, advantages.argmax(), advantages.max()
+            last, robot.event = robot.event, aravq.classify(robot.recent, robot.event, models, len(models), LIMITS)[0]
+            if robot.event != last:
+                _take_in(robot, models[robot.event], network)
+        taken, turned = robot.side if side < 0 else side, robot.turns
+        steering[index], pace[index], dead_ends[index] = corridors.follow(robot, features[index], taken, *per_step)
+        if robot.turns > turned and robot.event != aravq.NO_STATE and len(turns):
+            _take_in(robot, turns[taken], network)
+    return steering, pace, dead_ends
 
 
 @kernel
-def _feel_turns(
-    memories: np.ndarray,
-    turned: np.ndarray,
-    sides: np.ndarray,
-    turns: np.ndarray,
-    gates: np.ndarray,
-    readout: np.ndarray,
-) -> None:
-    opened, advantages = np.zeros((4, CELLS)), np.zeros(len(readout))
-    for index in range(len(memories) if len(turns) else 0):
-        if turned[index]:
-            lstm.step(gates, readout, memories[index].memory, turns[sides[index]], opened, advantages)
-            memories[index].side, memories[index].value = advantages.argmax(), advantages.max()
+def _take_in(robot: Any, event: np.ndarray, network: tuple[np.ndarray, np.ndarray]) -> None:
+    advantages = np.zeros(len(SIDES))
+    lstm.step(network[0], network[1], robot.memory, event, np.zeros((4, CELLS)), advantages)
+    robot.side, robot.value = advantages.argmax(), advantages.max()

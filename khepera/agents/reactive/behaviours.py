@@ -156,24 +156,27 @@ class Mataric(Selector):
 class MaesBrooks(Selector):
     name = "maes-brooks"
     Options = schema.MaesBrooks
-    learned = ("preconditions", "performance", "monitors")
+    learned = maes_brooks.Tables._fields
     _CONDITIONS = (*list(_NEARNESS)[1:], *_LIGHT)  # A degree of nearness includes those above it.
 
     def initial_arrays(self) -> dict[str, np.ndarray]:
-        tables = maes_brooks.blank_tables(len(BEHAVIOURS), len(self._CONDITIONS))
-        return super().initial_arrays() | dict(zip(("preconditions", "performance", "monitors"), tables, strict=True))
+        return super().initial_arrays() | maes_brooks.Tables.blank(len(BEHAVIOURS), len(self._CONDITIONS))._asdict()
+
+    @property
+    def _tables(self) -> maes_brooks.Tables:
+        return maes_brooks.Tables._make(self.arrays[name] for name in self.learned)
 
     def _conditions(self, states: np.ndarray) -> np.ndarray:
         nearness, light = _situations(states)
         return np.hstack([nearness[:, None] >= np.arange(1, len(_NEARNESS)), light[:, None] == np.arange(len(_LIGHT))])
 
     def _behaviours(self, states: np.ndarray) -> np.ndarray:
-        needs, conditions = self.arrays["preconditions"], self._conditions(states)
-        chosen = maes_brooks.select(needs, self.arrays["performance"], conditions, self._least_relevance)
+        conditions = self._conditions(states)
+        chosen = maes_brooks.select(self._tables, conditions, self._least_relevance)
         if not self.arrays["graded"][0]:
             return np.where(chosen < 0, BEHAVIOURS.index("avoid"), chosen)
         # A robot that stood still would stay in the same conditions for ever.
-        return np.where(chosen < 0, maes_brooks.least_harmful(needs, self.arrays["monitors"], conditions), chosen)
+        return np.where(chosen < 0, maes_brooks.least_harmful(self._tables, conditions), chosen)
 
     @property
     def _least_relevance(self) -> float:
@@ -189,15 +192,12 @@ class MaesBrooks(Selector):
         return np.column_stack([good, ran_at_something | strayed])
 
     def update(self, batch: Batch) -> None:
-        tables = self.arrays["preconditions"], self.arrays["performance"], self.arrays["monitors"]
         standards = maes_brooks.Standards._make(getattr(self.options, name) for name in maes_brooks.Standards._fields)
-        maes_brooks.update(*tables, self._conditions(batch.states), self._active(batch), batch.rewards, standards)
+        maes_brooks.update(self._tables, self._conditions(batch.states), self._active(batch), batch.rewards, standards)
 
     def describe(self) -> list[str]:
         rules = []
-        for name, needs, tables in zip(
-            BEHAVIOURS, self.arrays["preconditions"], self.arrays["performance"], strict=True
-        ):
+        for name, needs, tables, _ in zip(BEHAVIOURS, *self._tables, strict=True):
             words = ["not " * int(need < 0) + word for word, need in zip(self._CONDITIONS, needs, strict=True) if need]
             relevance, reliability = maes_brooks.relevance(tables), maes_brooks.reliability(tables)
             when = "never" if relevance <= self._least_relevance else "if " + " and ".join(words) if words else "always"

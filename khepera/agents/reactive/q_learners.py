@@ -3,12 +3,14 @@
 import numpy as np
 
 from khepera.agents.interface import Batch
+from khepera.agents.policy import Metadata
 from khepera.agents.reactive.base import ReactiveAgent
 from khepera.agents.views import Preferences
 from khepera.perception.features import CELLS, FEATURES, cells_of
 from khepera.perception.senses import Cues
 from khepera.settings import schema
 from khepera.tasks.experience import Experience, joined
+from khepera.tasks.rewards import RewardFunction
 from learning.online import hedger, q_net, q_table
 
 
@@ -32,7 +34,7 @@ class QTable(ReactiveAgent):
 
     def update(self, batch: Batch) -> None:
         tables, learn = (self.arrays["q"], self.arrays["visits"]), self.settings.learn
-        q_table.update(*tables, *batch[:4], learn.discount, learn.deterministic)
+        q_table.update(*tables, batch[:4], learn.discount, learn.deterministic)
 
 
 class QNet(ReactiveAgent):
@@ -59,14 +61,14 @@ class QNet(ReactiveAgent):
         return self.actions[self.preferences(states).values.argmax(axis=1)]
 
     def preferences(self, states: np.ndarray) -> Preferences:
-        return Preferences("Q value", q_net.values(self.arrays["first"], self.arrays["second"], states))
+        return Preferences("Q value", q_net.values((self.arrays["first"], self.arrays["second"]), states))
 
     def update(self, batch: Batch) -> None:
         layers, options = (self.arrays["first"], self.arrays["second"]), self.options
         # At a steady rate, the last few transitions would decide the policy.
         rate = options.rate * max(self._SETTLING / (self._SETTLING + self._updates), self._SLOWEST)
         self._updates += len(batch.states)
-        q_net.update(*layers, *batch[:4], self.settings.learn.discount, rate, options.largest_td_error)
+        q_net.update(layers, batch[:4], self.settings.learn.discount, rate, options.largest_td_error)
 
 
 class Hedger(ReactiveAgent):
@@ -78,6 +80,10 @@ class Hedger(ReactiveAgent):
     _SCALES = np.array([2, 2, 2, 2, 0.4, 0.4, 0.2])
     _FIRST_SCALES = np.array([1, 1, 1, 1, 1, 1, 0.5])  # of the first release, whose policies do not hold theirs
 
+    def __init__(self, metadata: Metadata, reward: RewardFunction | None = None) -> None:
+        super().__init__(metadata, reward)
+        self.load(self.arrays)
+
     def initial_arrays(self) -> dict[str, np.ndarray]:
         shape = len(self.actions), self.options.capacity
         memory = {"points": np.zeros((*shape, FEATURES)), "q": np.zeros(shape), "counts": np.zeros(shape[0], np.int64)}
@@ -85,19 +91,17 @@ class Hedger(ReactiveAgent):
 
     def load(self, arrays: dict[str, np.ndarray]) -> None:
         super().load({"scales": self._FIRST_SCALES} | arrays)
+        points, q, counts = (self.arrays[name] for name in ("points", "q", "counts"))
+        self._memory = hedger.Memory.of(points, q, counts, self.options.bandwidth)
 
     def features(self, cues: Cues, last_speeds: np.ndarray) -> np.ndarray:
         return super().features(cues, last_speeds) * self.arrays["scales"]
 
     def greedy(self, states: np.ndarray) -> np.ndarray:
-        return self.actions[self.preferences(states).values.argmax(axis=1)]
+        return self.actions[hedger.values(self._memory, states).argmax(axis=1)]
 
     def preferences(self, states: np.ndarray) -> Preferences:
-        return Preferences("Q value", hedger.values(*self._memory(), states, self.options.bandwidth))
+        return Preferences("Q value", hedger.values(self._memory, states))
 
     def update(self, batch: Batch) -> None:
-        options = self.options
-        hedger.update(*self._memory(), *batch[:4], self.settings.learn.discount, options.rate, options.bandwidth)
-
-    def _memory(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self.arrays["points"], self.arrays["q"], self.arrays["counts"]
+        hedger.update(self._memory, batch[:4], self.settings.learn.discount, self.options.rate)

@@ -11,10 +11,9 @@ from khepera.agents.reactive.base import ReactiveAgent
 from khepera.perception.features import LAST_TURN, LIGHT_NAMES, RIGHT, bearing, wheels_for
 from khepera.settings import schema
 from khepera.tasks.rewards import FOR_OBSTACLES
-from learning.jit import kernel
 from learning.online import critic, fuzzy, srv
-from learning.online.critic import Critic, merit
-from learning.vectors import dot
+from learning.online.critic import Critic
+from learning.online.sparse import Sparse
 
 # The peaks of the fuzzy sets, and the words that `info` prints for a steering.
 _CLOSENESS = {"far": 0.0, "near": 0.3, "very near": 0.65}
@@ -34,39 +33,19 @@ _OBSTACLE_RULES = len(_CLOSENESS) ** len(_SECTORS)
 _JUDGED_PEAKS = np.array([0.0, 0.3, 0.6, 0.9])  # The critic also tells a wall alongside from one about to be hit.
 _JUDGED_RULES = len(_JUDGED_PEAKS) ** len(_SECTORS)
 _WORST_UNKNOWN = -10.0  # for marks and reward functions, whose size cannot be read off the settings
-_OTHER_WAY = 0.3  # the share of its rate at which `fuzzy` learns from trying the opposite steering
 _STRONGEST = 2.0  # A rule that is blended with gentler ones needs more than 1 to bring about a spin.
 
 
-def rule_strengths(states: np.ndarray, peaks: np.ndarray = _CLOSENESS_PEAKS) -> tuple[np.ndarray, np.ndarray]:
-    """Of the obstacle rules, and of the light rules."""
+def _rules(states: np.ndarray, peaks: np.ndarray = _CLOSENESS_PEAKS) -> tuple[Sparse, Sparse]:
+    """The strengths of the obstacle rules, and of the light rules."""
     obstacles = np.ascontiguousarray(states[:, : RIGHT + 1])
     return fuzzy.firing(obstacles, peaks), fuzzy.firing(bearing(states).reshape(-1, 1), _BEARING_PEAKS)
 
 
-def _judged(states: np.ndarray) -> np.ndarray:
+def _judged(states: np.ndarray) -> Sparse:
     """The critic's inputs. The last turn is there for the cost of reversing it, and is small so as to learn slowly."""
-    return np.hstack([*rule_strengths(states, _JUDGED_PEAKS), 0.3 * (states[:, LAST_TURN, None] == [-1, 1])])
-
-
-@kernel
-def _teach_unit(unit: srv.Unit, inputs: np.ndarray, judge: Critic, judged: np.ndarray, draws: np.ndarray) -> None:
-    for row, draw in enumerate(draws):
-        steering = dot(unit.theta, inputs[row]) + draw * srv.deviation(unit, inputs[row])
-        srv.update(unit, inputs[row], steering, merit(judge, judged[row], steering))
-
-
-@kernel
-def _teach_rules(
-    consequents: np.ndarray, strengths: np.ndarray, judge: Critic, judged: np.ndarray, offsets: np.ndarray, rate: float
-) -> None:
-    for row, offset in enumerate(offsets):
-        steering = min(max(dot(consequents, strengths[row]), -1.0), 1.0)  # Past a spin, offsets would not count.
-        gain = merit(judge, judged[row], steering + offset) - merit(judge, judged[row], steering - offset)
-        fuzzy.update(consequents, strengths[row], offset, gain, rate)
-        # Both spins are safe and all between is not, so small offsets would never find the better one.
-        gain = merit(judge, judged[row], -steering) - merit(judge, judged[row], steering)
-        fuzzy.update(consequents, strengths[row], -2 * steering, max(gain, 0.0), _OTHER_WAY * rate)
+    (obstacles, light), turns = _rules(states, _JUDGED_PEAKS), states[:, LAST_TURN, None]
+    return obstacles.beside(light.beside(Sparse(turns > 0, 0.3 * np.abs(turns)), len(_BEARINGS)), _JUDGED_RULES)
 
 
 class Steering(ReactiveAgent):
@@ -101,7 +80,7 @@ class Steering(ReactiveAgent):
     def _steering(self, states: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def _teach(self, states: np.ndarray, judge: Critic, judged: np.ndarray) -> None:
+    def _teach(self, states: np.ndarray, judge: Critic, judged: Sparse) -> None:
         """Improve the actor. `judged` holds the critic's inputs for the states."""
 
 
@@ -117,26 +96,27 @@ class Srv(Steering):
         return super().initial_arrays() | {name: np.zeros(size) for name in ("theta", "phi")}
 
     def _steering(self, states: np.ndarray) -> np.ndarray:
-        return self._unit().mean(self._inputs(states))
+        return self._inputs(states).times(self.arrays["theta"])
 
     def explore(self, observations: Observations, state: State, epsilon: float) -> np.ndarray:
         """The unit draws its own noise."""
-        steering = self._unit().act(self._inputs(self._states(observations))[0], self.random)
+        steering = srv.act(self._unit(), self._inputs(self._states(observations)), 0, self.random.normal())
         return self.task.wheel_speeds(wheels_for(np.array([steering])))
 
-    def _teach(self, states: np.ndarray, judge: Critic, judged: np.ndarray) -> None:
+    def _teach(self, states: np.ndarray, judge: Critic, judged: Sparse) -> None:
         unit = self._unit()
-        _teach_unit(unit, self._inputs(states), judge, judged, self.random.normal(size=len(states)))
+        srv.update(unit, self._inputs(states), judge, judged, self.random.normal(size=len(states)))
         unit.theta.clip(-_STRONGEST, _STRONGEST, out=unit.theta)
 
     def _unit(self) -> srv.Unit:
         rates = self.options.mean_rate, self.options.expectation_rate
         return srv.Unit(self.arrays["theta"], self.arrays["phi"], *rates, *self.options.deviation)
 
-    def _inputs(self, states: np.ndarray) -> np.ndarray:
+    def _inputs(self, states: np.ndarray) -> Sparse:
         """A linear unit needs a rich input. The light counts only as far as the way is clear."""
-        obstacles, light = rule_strengths(states)
-        return np.hstack([obstacles, light * obstacles[:, :1]])
+        obstacles, light = _rules(states)
+        all_far = obstacles.values[:, 0] * (obstacles.columns[:, 0] == 0)
+        return obstacles.beside(light.scaled(all_far), _OBSTACLE_RULES)
 
 
 class Fuzzy(Steering):
@@ -149,24 +129,24 @@ class Fuzzy(Steering):
     def initial_arrays(self) -> dict[str, np.ndarray]:
         return super().initial_arrays() | {"avoidance": np.zeros(_OBSTACLE_RULES), "goal": np.zeros(len(_BEARINGS))}
 
-    def _strengths(self, states: np.ndarray) -> np.ndarray:
-        obstacles, light = rule_strengths(states)
-        share = fuzzy.supervise(states[:, : RIGHT + 1].max(axis=1, keepdims=True), *self._SUPERVISOR)
-        return np.hstack([share * obstacles, (1 - share) * light])
+    def _strengths(self, states: np.ndarray) -> Sparse:
+        obstacles, light = _rules(states)
+        share = fuzzy.supervise(states[:, : RIGHT + 1].max(axis=1), *self._SUPERVISOR)
+        return obstacles.scaled(share).beside(light.scaled(1 - share), _OBSTACLE_RULES)
 
     def _consequents(self) -> np.ndarray:
         return np.append(self.arrays["avoidance"], self.arrays["goal"])
 
     def _steering(self, states: np.ndarray) -> np.ndarray:
-        return self._strengths(states) @ self._consequents()
+        return self._strengths(states).times(self._consequents())
 
     def explore(self, observations: Observations, state: State, epsilon: float) -> np.ndarray:
         steering = self._steering(self._states(observations)) + self.random.normal(0, self.options.noise)
         return self.task.wheel_speeds(wheels_for(steering))
 
-    def _teach(self, states: np.ndarray, judge: Critic, judged: np.ndarray) -> None:
+    def _teach(self, states: np.ndarray, judge: Critic, judged: Sparse) -> None:
         consequents, offsets = self._consequents(), self.random.normal(0, self.options.noise, len(states))
-        _teach_rules(consequents, self._strengths(states), judge, judged, offsets, self.options.rate)
+        fuzzy.update(consequents, self._strengths(states), judge, judged, offsets, self.options.rate)
         consequents = consequents.clip(-_STRONGEST, _STRONGEST)
         self.arrays["avoidance"], self.arrays["goal"] = np.split(consequents, [_OBSTACLE_RULES])
 

@@ -1,6 +1,6 @@
 """Goals in conflict: an agent for each, and hierarchical Q-learning or W-learning to choose between them."""
 
-from abc import abstractmethod
+import functools
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from khepera.perception.senses import Cues
 from khepera.settings import schema
 from khepera.tasks.experience import Experience
 from khepera.tasks.rewards import FOR_LIGHT, FOR_OBSTACLES
-from learning.selection import agents, hq_l, w_learning
+from learning.selection import teams
 
 
 class Member(NamedTuple):
@@ -39,7 +39,13 @@ def _views() -> np.ndarray:
     return np.array(views)
 
 
-VIEWS = _views()
+VIEWS, _NAMES = _views(), tuple(MEMBERS)
+
+
+@functools.cache
+def _owners(terms: tuple[str, ...]) -> np.ndarray:
+    """(terms, rewards): 1 where a term counts in an agent's own reward. All count in the last, the whole robot's."""
+    return np.array([[*(term in (*one.terms, REVERSAL) for one in MEMBERS.values()), 1] for term in terms], float)
 
 
 class Team(ReactiveAgent):
@@ -78,38 +84,35 @@ class Team(ReactiveAgent):
         return cells_of(super().features(cues, last_speeds))
 
     def greedy(self, states: np.ndarray) -> np.ndarray:
-        return self.actions[self._suggestions(states)[self._leaders(states), np.arange(len(states))]]
+        return self.actions.take(teams.choose(self._team(), states)[1], axis=0)
 
     def explore(self, observations: Observations, state: State, epsilon: float) -> Decision | np.ndarray:
         """Now and then it obeys any of its agents, so that each one's claim gets measured."""
         if self.random.random() < epsilon / 2:
-            suggested = self._suggestions(self._states(observations))
-            return self.actions[suggested[self.random.integers(len(suggested))]]
+            team = self._team()
+            member = int(self.random.integers(len(team.members)))
+            return self.actions[[teams.suggestion(team, member, self._states(observations)[0])]]
         return super().explore(observations, state, epsilon)
 
     def rewards(self, steps: Experience) -> np.ndarray:
         """Each agent's own reward, and last the whole robot's."""
         terms = self._reward_terms(steps)
-        own = [sum((terms.get(term, 0) for term in agent.terms), terms[REVERSAL]) for agent in MEMBERS.values()]
-        return np.column_stack([*own, sum(terms.values())])
+        return np.einsum("ts,tr->sr", list(terms.values()), _owners(tuple(terms)), order="C")
 
     def update(self, batch: Batch) -> None:
-        members, discount = self.arrays["members"], self.settings.learn.discount
-        cells, actions, next_cells = batch.states, batch.actions, batch.next_states
-        rewards = np.ascontiguousarray(batch.rewards.T)
-        learning = members & [name not in self.settings.learn.frozen for name in MEMBERS]
-        tables = self.arrays["q"], self.arrays["visits"], VIEWS[learning]
-        agents.update(*tables, cells, actions, rewards[:-1][learning], next_cells, discount)
-        self._compete(cells, actions, rewards, next_cells, discount)
+        """A subclass goes on to update the claims."""
+        team, learn = self._team(), self.settings.learn
+        learners = np.array([agent for agent in team.members.tolist() if _NAMES[agent] not in learn.frozen], np.int64)
+        teams.update_agents(team, learners, batch[:4], learn.discount)
 
     def preferences(self, states: np.ndarray) -> Preferences:
-        claims, counts = (table[states] for table in self._contest())
+        claims, counts = (self.arrays[name][states, : len(self.names)] for name in ("claims", "counts"))
         return Preferences(self._claim, np.where((counts > 0) & (counts[:, :1] > 0), claims, np.nan), self.names)
 
     def winners(self) -> Winners:
         """As it is when the robot has not just turned."""
         cells = np.arange(CELLS).reshape(len(OBSTACLE_NAMES), len(LIGHT_NAMES), -1)[..., 1].ravel()
-        leaders = np.where(self._contest()[1][cells].any(axis=1), self._leaders(cells), -1)
+        leaders = np.where(self.arrays["counts"][cells].any(axis=1), teams.choose(self._team(), cells)[0], -1)
         return Winners(self.names, OBSTACLE_NAMES, LIGHT_NAMES, leaders.reshape(len(OBSTACLE_NAMES), -1))
 
     def describe(self) -> list[str]:
@@ -119,24 +122,10 @@ class Team(ReactiveAgent):
             for agent, name in enumerate(self.names)
         ]
 
-    def _contest(self) -> tuple[np.ndarray, np.ndarray]:
-        """The members' claims and counts, which take the first columns."""
-        members = int(self.arrays["members"].sum())
-        return self.arrays["claims"][:, :members], self.arrays["counts"][:, :members]
-
-    def _suggestions(self, cells: np.ndarray) -> np.ndarray:
-        return agents.suggestions(self.arrays["q"], self.arrays["visits"], VIEWS[self.arrays["members"]], cells)
-
-    def _leaders(self, cells: np.ndarray) -> np.ndarray:
-        """The first agent, which is the one that avoids, leads until its own claim has been measured."""
-        claims, counts = self._contest()
-        return np.where(counts[cells] > 0, claims[cells], -np.inf).argmax(axis=1) * (counts[cells, 0] > 0)
-
-    @abstractmethod
-    def _compete(
-        self, cells: np.ndarray, actions: np.ndarray, rewards: np.ndarray, next_cells: np.ndarray, discount: float
-    ) -> None:
-        """Update the claims."""
+    def _team(self) -> teams.Team:
+        arrays = self.arrays
+        tables = arrays["q"], arrays["visits"], arrays["claims"], arrays["counts"]
+        return teams.Team(*tables, VIEWS, arrays["members"].nonzero()[0])
 
 
 class HierarchicalQ(Team):
@@ -145,10 +134,9 @@ class HierarchicalQ(Team):
     Options = schema.HqL
     _claim = "Q value of the switch"
 
-    def _compete(
-        self, cells: np.ndarray, actions: np.ndarray, rewards: np.ndarray, next_cells: np.ndarray, discount: float
-    ) -> None:
-        hq_l.update(*self._contest(), cells, self._suggestions(cells) == actions, rewards[-1], next_cells, discount)
+    def update(self, batch: Batch) -> None:
+        super().update(batch)
+        teams.update_switch(self._team(), batch[:4], self.settings.learn.discount)
 
 
 class WLearning(Team):
@@ -161,11 +149,6 @@ class WLearning(Team):
         terms = super()._reward_terms(steps)
         return terms | {name: terms[name] * self.options.avoid_strength for name in FOR_OBSTACLES if name in terms}
 
-    def _compete(
-        self, cells: np.ndarray, actions: np.ndarray, rewards: np.ndarray, next_cells: np.ndarray, discount: float
-    ) -> None:
-        members = self.arrays["members"]
-        steps = cells, self._suggestions(cells), actions, rewards[:-1][members], next_cells
-        w_learning.update(
-            *self._contest(), self.arrays["q"], VIEWS[members], *steps, discount, self.options.slowest_rate
-        )
+    def update(self, batch: Batch) -> None:
+        super().update(batch)
+        teams.update_w(self._team(), batch[:4], self.settings.learn.discount, self.options.slowest_rate)
