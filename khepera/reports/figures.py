@@ -20,6 +20,7 @@ from PIL import Image
 from khepera.errors import FileError
 from khepera.evaluation.trials import Trials
 from khepera.files import PICTURE, PICTURE_CREATOR, FilePath, check_output, replacing
+from khepera.reports.moves import MOVES, bends_of, moves_of
 from khepera.settings import Arena
 from khepera.settings.shapes import shapes
 from khepera.sim.world import ARRIVAL_GAP
@@ -33,6 +34,8 @@ BLUE, RED, ORANGE, PURPLE, GREEN, PINK, GREY = (
 )  # fmt: skip
 COLOURS = (BLUE, RED, ORANGE, PURPLE, PINK, GREEN)
 _ENDINGS = (*COLOURS, GREY, "sienna")  # of trials
+_ARROWS = "←↖↖↑↗↗→↓·"
+MOVE_COLOURS = (*[BLUE] * 3, GREEN, *[RED] * 3, GREY, GREY)
 _SHADES = {"floor": 0.0, "patch": 0.15, "low": 0.45, "tall": 0.8}
 _LABEL_WIDTH = 20  # characters in each line of a place's name
 _ANIMATED_TRIALS, _MOST_FRAMES, _FRAME_MS = 10, 120, 80  # These keep a GIF near a megabyte and ten seconds.
@@ -157,6 +160,16 @@ def trajectory_figure(arena: Arena, trials: Trials, radius: float | None = None,
     add_legend(figure, handles=draw_trials(axes := plan_axes(figure), arena, trials, radius))
     axes.axis("on" if scaled else "off")
     return figure
+
+
+def draw_moves(axes: Axes, speeds: np.ndarray, handedness: float) -> list[Line2D]:
+    """An arrow for each of a grid of speeds, with up as forward. Returns a legend's key for each move shown."""
+    bends, moves = bends_of(speeds, handedness), moves_of(speeds, handedness)
+    rows, cols = np.indices(moves.shape)
+    right, up = np.array([-np.sin(bends), np.cos(bends)]) * speeds.any(axis=-1)
+    colours = np.array(MOVE_COLOURS)[moves.ravel()]
+    axes.quiver(cols, rows, right, up, color=colours, pivot="middle", scale_units="x", scale=1.4, width=0.009, zorder=3)
+    return [marker_key(MOVES[at], f"${_ARROWS[at]}$", MOVE_COLOURS[at], ms=9, mew=0.5) for at in np.unique(moves)]
 
 
 class Film:

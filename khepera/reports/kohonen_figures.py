@@ -19,7 +19,7 @@ from khepera.evaluation.results import Evaluation
 from khepera.evaluation.twins import robot_for
 from khepera.reports import figures
 from khepera.reports.figures import BLUE, GREEN, GREY, ORANGE, PANEL, PURPLE, add_legend, marker_key, new_figure, ramp
-from khepera.reports.moves import MOVE_COLOURS, action_names, draw_moves, moves_of
+from khepera.reports.moves import action_names, moves_of
 from khepera.settings import load_settings
 from khepera.sim.maze import world_of
 
@@ -85,7 +85,7 @@ def _steps_figure(_: Agent, view: MapView) -> Figure:
 def _successor_figure(agent: Agent, view: MapView) -> Figure:
     """For the state that the actions move furthest apart: where the fastest action and the two sharpest turns lead."""
     actions, handedness, grid = agent.actions, agent.metadata.calibration.handedness, _centres(view)
-    names, colours = action_names(actions, handedness), np.take(MOVE_COLOURS, moves_of(actions, handedness))
+    names, colours = action_names(actions, handedness), np.take(figures.MOVE_COLOURS, moves_of(actions, handedness))
     turns, (units, chances) = actions[:, 1] - actions[:, 0], view.successors
     shown = list(dict.fromkeys([turns.argmax(), actions.sum(axis=1).argmax(), turns.argmin()]))
     means, is_common = (grid[units] * chances[..., None]).sum(axis=2), view.activity.ravel() >= np.median(view.activity)
@@ -125,7 +125,7 @@ def _maximum_q_figure(_: Agent, view: MapView) -> Figure:
 
 
 def _draw_policy(axes: Axes, agent: Agent, view: MapView) -> list[Line2D]:
-    return draw_moves(axes, agent.actions[view.q.argmax(axis=2)], agent.metadata.calibration.handedness)
+    return figures.draw_moves(axes, agent.actions[view.q.argmax(axis=2)], agent.metadata.calibration.handedness)
 
 
 def _policy_figure(agent: Agent, view: MapView) -> Figure:

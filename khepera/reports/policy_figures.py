@@ -21,7 +21,6 @@ from khepera.perception.calibration import falling_light
 from khepera.reports import figures
 from khepera.reports.figures import BLUE, COLOURS, GREEN, GREY, PANEL, PINK, add_legend, new_figure, plan_axes
 from khepera.reports.kohonen_figures import units_figure
-from khepera.reports.moves import draw_moves
 from khepera.settings import Arena
 from khepera.tables import percent
 from learning.slam.occupancy_grid import FLOOR, GUESSED, UNKNOWN, WALL
@@ -130,7 +129,7 @@ def reactions(agent: Agent) -> np.ndarray:
 def reaction_figure(agent: Agent) -> Figure:
     figure = new_figure(PANEL, 3.6)
     axes = figure.add_subplot(aspect="equal", xlabel="the light, in degrees to the left", ylabel="obstacle")
-    keys = draw_moves(figures.bare(axes), reactions(agent), agent.metadata.calibration.handedness)
+    keys = figures.draw_moves(figures.bare(axes), reactions(agent), agent.metadata.calibration.handedness)
     axes.set(xlim=(-0.5, len(_LIGHTS) - 0.5), ylim=(len(_OBSTACLES) - 0.5, -0.5))
     axes.set_xticks(range(len(_LIGHTS)), map(str, _LIGHTS))
     axes.set_yticks(range(len(_OBSTACLES)), _OBSTACLES)
