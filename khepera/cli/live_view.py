@@ -20,20 +20,20 @@ _KEY_LINES = ", ".join(_KEYS[:3]), ", ".join(_KEYS[3:])  # so that 80 columns br
 
 @contextlib.contextmanager
 def live(
-    picture: Callable[[], list[RenderableType]], status: Callable[[], tuple[int, int | None, str]]
+    status: Callable[[], tuple[int, int | None, str]], tally: Tally | None, with_keys: bool
 ) -> Iterator[Callable[[str], None]]:
-    """Keeps a picture and a bar up to date. Gives a function that prints a line above them."""
+    """Keeps a bar and the picture of any run up to date. Gives a function that prints a line above them."""
 
     def view() -> Group:
         bar, (done, total, words) = Table.grid(padding=(0, 1)), status()
         bar.add_row(ProgressBar(total=total, completed=done, width=12), Text(words))
-        return Group(*picture(), bar)
+        return Group(*_picture(tally, with_keys) if tally else (), bar)
 
     with Live(get_renderable=view, console=(console := Console(stderr=True)), refresh_per_second=5):
         yield lambda line: console.print(Text(line, style="yellow"))
 
 
-def robot_picture(tally: Tally, with_keys: bool) -> list[RenderableType]:
+def _picture(tally: Tally, with_keys: bool) -> list[RenderableType]:
     left, right = (0, 0) if tally.paused else tally.speeds
     way = "forward" if left + right > 0 else "back" if left + right < 0 else "spin" if left else "stop"
     timing = tally.timing

@@ -87,76 +87,70 @@ def _ask(question: str) -> str | None:
     return line.strip().lower() if line else None
 
 
-@dataclasses.dataclass
-class _Progress:
-    """In a terminal, a bar under a picture; elsewhere a plain line now and then."""
+@contextlib.contextmanager
+def _showing(
+    status: Callable[[], tuple[int, int | None, str]],  # how much is done, of how much, and in words
+    notices: list[str],
+    tally: "Tally | None" = None,
+    plain_seconds: float = 10,
+    keys: bool = True,
+) -> Iterator[None]:
+    """In a terminal, a bar under the picture of any run; elsewhere a plain line now and then.
 
-    status: Callable[[], tuple[int, int | None, str]]  # how much is done, of how much, and in words
-    notices: list[str]
-    picture: Callable[[], list[Any]] = list
-    on_closed: Callable[[], None] = lambda: None
+    This is done by another thread, so that a slow terminal cannot cost the loop a tick.
+    """
 
-    @contextlib.contextmanager
-    def shown(self, plain_seconds: float = 10) -> Iterator[None]:
-        """From another thread, so that a slow terminal cannot cost the loop a tick."""
-        with contextlib.ExitStack() as cleanup:
-            say: Callable[[str], object] = _write_line
-            if sys.stderr and sys.stderr.isatty():
-                from khepera.cli.live_view import live
-
-                # Drawing then holds the loop up for half a millisecond at most.
-                cleanup.callback(sys.setswitchinterval, sys.getswitchinterval())
-                sys.setswitchinterval(0.0005)
-                say, plain_seconds = cleanup.enter_context(live(self.picture, self.status)), float("inf")
-            finished = threading.Event()
-            teller = threading.Thread(target=self._keep_telling, args=(say, plain_seconds, finished), daemon=True)
-            teller.start()
-            cleanup.callback(teller.join, 1.0)
-            cleanup.callback(finished.set)
-            yield
-
-    def _keep_telling(self, say: Callable[[str], object], plain_seconds: float, finished: threading.Event) -> None:
+    def keep_telling() -> None:
         told, next_line = 0, time.perf_counter() + plain_seconds
         with contextlib.suppress(OSError):
             while not _reader_has_gone():
                 done = finished.wait(_GLANCE)
-                while told < len(self.notices):
-                    say(self.notices[told])
+                while told < len(notices):
+                    say(notices[told])
                     told += 1
                 if done:
                     return
                 if time.perf_counter() > next_line:
-                    say(self.status()[2])
+                    say(status()[2])
                     next_line += plain_seconds
-        self.on_closed()
+        if tally:
+            tally.outcome = tally.outcome or "output closed"
+
+    with contextlib.ExitStack() as cleanup:
+        say: Callable[[str], object] = _write_line
+        if sys.stderr and sys.stderr.isatty():
+            from khepera.cli.live_view import live
+
+            # Drawing then holds the loop up for half a millisecond at most.
+            cleanup.callback(sys.setswitchinterval, sys.getswitchinterval())
+            sys.setswitchinterval(0.0005)
+            say = cleanup.enter_context(live(status, tally, keys and bool(sys.stdin and sys.stdin.isatty())))
+            plain_seconds = float("inf")
+        finished, teller = threading.Event(), threading.Thread(target=keep_telling, daemon=True)
+        teller.start()
+        cleanup.callback(teller.join, 1.0)
+        cleanup.callback(finished.set)
+        yield
 
 
-def watching(tally: "Tally", plain_seconds: float = 10, keys: bool = True) -> contextlib.AbstractContextManager[None]:
+def watching(tally: "Tally", **how: Any) -> contextlib.AbstractContextManager[None]:
     """Shows how a run is going, and ends it if its output is closed."""
-
-    def picture() -> list[Any]:
-        from khepera.cli.live_view import robot_picture
-
-        return robot_picture(tally, keys and bool(sys.stdin and sys.stdin.isatty()))
-
-    def end() -> None:
-        tally.outcome = tally.outcome or "output closed"
-
-    progress = _Progress(lambda: (tally.steps, tally.limit, text.run_status(tally)), tally.notices, picture, end)
-    return progress.shown(plain_seconds)
+    return _showing(lambda: (tally.steps, tally.limit, text.run_status(tally)), tally.notices, tally, **how)
 
 
 @contextlib.contextmanager
 def counting() -> Iterator[Callable[[int, int], None]]:
     """Shows how many runs of a comparison are done."""
-    progress = _Progress(starting := lambda: (0, None, "Starting."), [])
+    status: tuple[int, int | None, str] = 0, None, "Starting."
+    notices: list[str] = []
 
     def count(done: int, total: int) -> None:
-        if done and progress.status is starting:
-            progress.notices.append(f"Resuming: {done} runs were finished earlier.")
-        progress.status = lambda: (done, total, f"Done {done} of {total} runs.")
+        nonlocal status
+        if done and status[1] is None:
+            notices.append(f"Resuming: {done} runs were finished earlier.")
+        status = done, total, f"Done {done} of {total} runs."
 
-    with progress.shown():
+    with _showing(lambda: status, notices):
         yield count
 
 
