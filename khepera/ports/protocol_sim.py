@@ -33,8 +33,9 @@ class Serial(MemoryPort):
         if self.wire.unplugged or not self.is_open:
             self.close()
             raise serial.SerialException("the simulated adapter is unplugged, or its port is closed")
-        self.wire.write(bytes(data))
+        self._incoming += self.wire.carry(data)
         return len(data)
 
     def read_all(self) -> bytes:
-        return super().read_all() + self.wire.read() if self._incoming else self.wire.read()
+        data, self._incoming = self._incoming, b""
+        return data + self.wire.carry() if self.wire.under_way else data

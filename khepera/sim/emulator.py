@@ -25,7 +25,10 @@ class Emulator(Hardware):
         return self.firmware.banner
 
     def receive(self, data: bytes) -> bytes:
-        return b"".join(map(self.answer, self.split(data)))
+        replies = b""
+        for line in self.split(data):  # For a single line this is quicker than `join`.
+            replies += self.answer(line)
+        return replies
 
     def split(self, data: bytes) -> tuple[bytes, ...]:
         """The commands that these bytes complete."""

@@ -43,9 +43,8 @@ class Server:
                 self.emulator.catch_up()
                 if self.wire.unplugged:
                     self._go_without_adapter()
-                if reply := self.wire.read():
-                    self._write(reply)
-                self.wire.write(self._read(self.wire.quiet_for(_IDLE)))
+                if replies := self.wire.carry(self._read(self.wire.quiet_for(_IDLE))):
+                    self._write(replies)
         finally:
             self._unplug()
 

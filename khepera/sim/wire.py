@@ -21,8 +21,7 @@ class Wire:
         self._random = random.Random(seed)
         self._instant = not (line.baud or line.latency or line.fault_rate or line.echo)
         self._started = self._free_at = time.perf_counter()
-        self._ready = emulator.restart()
-        self._under_way: deque[tuple[float, bytes]] = deque()
+        self.under_way = deque([(0.0, emulator.restart())])  # replies, each with when it arrives
         self._old_replies: deque[bytes] = deque(maxlen=6)
 
     @property
@@ -30,28 +29,25 @@ class Wire:
         every = self.line.unplug_every
         return every > 0 and (time.perf_counter() - self._started) % (every + self.line.unplug_for) > every
 
-    def write(self, data: bytes) -> None:
-        if self._instant:
-            self._ready += self.emulator.receive(data)
-            return
+    def carry(self, data: bytes = b"") -> bytes:
+        """Pass on what the client has sent, and return all that has reached the client by now."""
+        if self._instant and not self.under_way:
+            return self.emulator.receive(data)
         byte_time = _BITS_PER_BYTE / self.line.baud if self.line.baud else 0
         for command in self.emulator.split(data):
             reply, delay = self._damaged(self.emulator.answer(command))
             reply = command + b"\n" + reply if self.line.echo else reply
             arrived = max(self._free_at, time.perf_counter() + (len(command) + 1) * byte_time)
             self._free_at = arrived + len(reply) * byte_time + delay
-            self._under_way.append((self._free_at + self.line.latency, reply))
-
-    def read(self) -> bytes:
-        """What has reached the client by now."""
-        while self._under_way and self._under_way[0][0] <= time.perf_counter():
-            self._ready += self._under_way.popleft()[1]
-        ready, self._ready = self._ready, b""
-        return ready
+            self.under_way.append((self._free_at + self.line.latency, reply))
+        arrivals = b""
+        while self.under_way and self.under_way[0][0] <= time.perf_counter():
+            arrivals += self.under_way.popleft()[1]
+        return arrivals
 
     def quiet_for(self, longest: float) -> float:
         """Seconds until more reaches the client."""
-        return min(max(self._under_way[0][0] - time.perf_counter(), 0), longest) if self._under_way else longest
+        return min(max(self.under_way[0][0] - time.perf_counter(), 0), longest) if self.under_way else longest
 
     def _damaged(self, reply: bytes) -> tuple[bytes, float]:
         """The bytes to send instead, and how late. No digit becomes another: with no checksum, none could tell."""

@@ -13,6 +13,7 @@ GREETING = b"B\n"  # the one command that is harmless on every K-Team robot; its
 BANNER = re.compile(rb"KHEPERA|Khepera3 OS")  # in what a robot prints when it starts
 UNKNOWN_COMMAND = "Command not found\r\n"
 _REFUSALS = (UNKNOWN_COMMAND.strip().encode(), b"z,", b"$")
+_FEW_VALUES = 4096  # those of a sensor with 12 bits
 _SMALL_BASE = 53.0  # mm between the wheels of a Khepera I or II
 _STANDING_STILL = 1.0  # mm/s; slower than any of the robots can be regulated
 
@@ -52,13 +53,13 @@ class Request:
 
 @functools.cache
 def _number_between(low: int, high: int) -> Callable[[bytes], int]:
-    @functools.lru_cache(maxsize=8192)  # Looking a reading up is quicker than converting and checking it.
     def number(digits: bytes) -> int:
         if not low <= (value := int(digits)) <= high:
             raise ValueError(value)
         return value
 
-    return number
+    # Looking a reading up is quicker than converting and checking it, but a counter seldom repeats.
+    return functools.cache(number) if high - low <= _FEW_VALUES else number
 
 
 def answers_greeting(line: bytes) -> bool:
