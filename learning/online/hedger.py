@@ -55,8 +55,8 @@ class _Query(NamedTuple):
 @kernel
 def values(memory: Memory, states: np.ndarray) -> np.ndarray:
     q, room = np.zeros((len(states), len(memory.counts))), _room(memory.across.shape[2])
-    for row in range(len(states)):
-        for action in range(q.shape[1]):
+    for action in range(q.shape[1]):  # One action's points fit in the processor's nearest cache.
+        for row in range(len(states)):
             q[row, action] = _predict(memory, room, action, states[row], -np.inf)
     return q
 
