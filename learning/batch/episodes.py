@@ -47,7 +47,7 @@ def check_ends(chain: sparse.csr_matrix) -> None:
     moves, ends = chain.tocoo(), _ends(chain)
     distances = _distances(moves.row, moves.col, np.ones(moves.nnz), np.where(ends, 1, np.inf))
     if np.isinf(distances).any():
-        raise _endless(distances.argmax())
+        raise _endless(int(distances.argmax()))
 
 
 def _endless(state: int) -> ValueError:

@@ -19,15 +19,15 @@ from learning.batch.process import ROUNDING, checked_process
 from learning.jit import in_order, kernel
 
 _ROUGHNESS = 0.2  # A policy is evaluated until about this share of the last backup's error is left.
-_TIGHTENING = 0.9  # Each is evaluated more finely than the last, since exact evaluations are sure to converge.
-_MOST_SWEEPS = 100  # Solving the equations costs about as much.
+_TIGHTENING = 0.97  # Each is evaluated more finely than the last, since exact evaluations are sure to converge.
+_MOST_SWEEPS = 300  # Solving the equations costs about as much.
 _SOLVED = 1e-14  # of the values; a residual can get little smaller in double precision
 _TIE = 1e-12  # of the values. An action that wins by less may be a free loop, which never ends.
 _NEAR_ROUNDING, _PATIENCE = 200, 20  # An error within so many roundings gets so many more backups to shrink.
 _EPSILON = 2.0**-52  # the rounding of a double
 # Where a chain mixes fast, so many steps of BiCGSTAB leave less than this share of the residual. Where it does not,
 # its moves are local, and LU is cheap.
-_KRYLOV_STEPS, _GAIN = 100, 0.01
+_MOST_STEPS, _GAIN = 100, 0.01
 
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray]  # a CSR matrix's starts, columns and chances
 Range = tuple[float, float]  # the lowest and the highest
@@ -176,7 +176,7 @@ def _sweep(chain: Rows, gains: np.ndarray, target: float, values: np.ndarray) ->
 def _chain(rows: Rows, rewards: np.ndarray, discount: float, chosen: np.ndarray) -> tuple[Rows, np.ndarray]:
     """The chosen rows, discounted, and their rewards. Each state's chance of staying put is divided out."""
     starts, columns, chances = rows
-    size, at = 0, np.uint64(0)
+    size, at = np.int64(0), np.uint64(0)
     for row in chosen:
         size += np.int64(starts[row + 1] - starts[row])
     firsts, gains = np.zeros(len(chosen) + 1, np.uint64), np.zeros(len(chosen))
@@ -203,7 +203,7 @@ def _solve(chain: sparse.csr_matrix, rewards: np.ndarray, values: np.ndarray) ->
     last, residual = np.inf, np.abs(equations @ values - rewards).max()
     while _SOLVED * np.abs(values).max() < residual < _GAIN * last:
         with np.errstate(all="ignore"):  # The method can break down, which the residual then shows.
-            values = bicgstab(equations, rewards, values, rtol=0, atol=residual * _GAIN**3, maxiter=_KRYLOV_STEPS)[0]
+            values = bicgstab(equations, rewards, x0=values, rtol=0, atol=residual * _GAIN**3, maxiter=_MOST_STEPS)[0]
             last, residual = residual, np.abs(equations @ values - rewards).max()
     if not residual <= 3 * _SOLVED * np.abs(values).max():
         values = spsolve(equations, rewards)

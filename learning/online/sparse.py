@@ -1,6 +1,6 @@
 """Rows of inputs that are mostly zero, such as the strengths of fuzzy rules, and linear functions of them."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,12 +16,12 @@ class Sparse(NamedTuple):
     def times(self, weights: np.ndarray) -> np.ndarray:
         return np.einsum("re,re->r", self.values, weights[self.columns])
 
-    def scaled(self, factors: np.ndarray) -> Self:
-        return self._make([self.columns, self.values * factors[:, None]])
+    def scaled(self, factors: np.ndarray) -> "Sparse":
+        return Sparse(self.columns, self.values * factors[:, None])
 
-    def beside(self, other: Self, first_column: int) -> Self:
+    def beside(self, other: "Sparse", first_column: int) -> "Sparse":
         pairs = (self.columns, other.columns + first_column), (self.values, other.values)
-        return self._make([np.concatenate(pair, axis=1) for pair in pairs])
+        return Sparse(*(np.concatenate(pair, axis=1) for pair in pairs))
 
 
 @in_order
