@@ -33,7 +33,7 @@ _BELIEF_SAMPLES = 200
 
 
 @dataclass
-class Trip:
+class TripReport:
     """How a call of `go_to`, `drive` or `wait` is going, or how it ended."""
 
     outcome: str = ""
@@ -51,7 +51,7 @@ class Changes(NamedTuple):
     gone: np.ndarray
 
 
-Progress = Callable[[Trip], object]
+Progress = Callable[[TripReport], object]
 Steering = Callable[[Observation], Speeds | None]
 
 
@@ -101,14 +101,14 @@ class Navigator:
 
     # Moving
 
-    def go_to(self, place: Place, steps: int | None = None, progress: Progress | None = None) -> Trip:
+    def go_to(self, place: Place, steps: int | None = None, progress: Progress | None = None) -> TripReport:
         """Go to a name, "X,Y" or (x, y). The outcome is "arrived", "blocked", "lost", "timed out" or "cancelled"."""
         order = order_for(place, self._map, isinstance(self._pilot, MapPilot) and self._pilot.is_told)
         return self._call(order, None, steps, progress)
 
     def drive(
         self, controller: Controller | Steering, steps: int | None = None, progress: Progress | None = None
-    ) -> Trip:
+    ) -> TripReport:
         """A controller ends the call by setting its `outcome`, and a function by returning None for the speeds."""
         controller = controller() if isinstance(controller, type) else controller
         if not isinstance(controller, Controller):
@@ -118,7 +118,7 @@ class Navigator:
         controller.outcome = ""
         return self._call(Order("drive"), controller, steps, progress)
 
-    def wait(self, seconds: float, progress: Progress | None = None) -> Trip:
+    def wait(self, seconds: float, progress: Progress | None = None) -> TripReport:
         """Stand, and go on sensing and logging."""
         if not (isinstance(seconds, Real) and seconds >= 0):
             raise SettingsError(f"The robot cannot wait for {seconds!r:.40} seconds. Give a number, 0 or more.")
@@ -204,10 +204,12 @@ class Navigator:
 
     # One call
 
-    def _call(self, order: Order, driver: Controller | None, steps: int | None, progress: Progress | None) -> Trip:
+    def _call(
+        self, order: Order, driver: Controller | None, steps: int | None, progress: Progress | None
+    ) -> TripReport:
         self._check_idle()
         _check_steps(steps)
-        report, pilot, tally = Trip(), self._pilot, self.tally
+        report, pilot, tally = TripReport(), self._pilot, self.tally
         is_trip = order.do in ("go", "seek")
         usual_end = TIMED_OUT if is_trip else FINISHED
 
@@ -250,7 +252,7 @@ class Navigator:
             if self._pilot.is_driven or (self._pilot.trip and not self._pilot.trip.outcome):
                 self._pilot.obey(Order("stand"))
 
-    def _describe(self, report: Trip, is_trip: bool) -> None:
+    def _describe(self, report: TripReport, is_trip: bool) -> None:
         report.status = self._pilot.status()
         if is_trip and (trip := self._pilot.trip):
             way = self.path @ [1, 1j] if trip.state == State.FOLLOWING else []
@@ -283,7 +285,7 @@ def tour(
     _check_steps(steps)
     header = {"command": "run", "to": points, "keep_going": keep_going}
     with Navigator(policy, port, start, log, settings, _header=header) as robot:
-        tally, trip = robot.tally, Trip()
+        tally, trip = robot.tally, TripReport()
         tally.limit = steps
         for place in itertools.cycle(places) if keep_going else places:
             if trip.outcome:

@@ -19,7 +19,7 @@ from khepera.tables import Table, Tabular
 
 
 @dataclass(frozen=True, repr=False)
-class Places(Tabular):
+class PlaceList(Tabular):
     policy: Policy  # with the changes
     names: dict[str, tuple[float, float]]
     lamp: tuple[float, float] | None
@@ -46,7 +46,7 @@ def places(
     remove: str | Iterable[str] = (),
     keep_out: Iterable[Box] = (),
     allow: Iterable[Box] = (),
-) -> Places:
+) -> PlaceList:
     """Make all of these changes or none, and list what there then is. A file is rewritten; a `Policy` stays as it is.
 
     `keep_out` takes boxes (x1, y1, x2, y2). `allow` removes zones, each by its box or by a point in it.
@@ -65,4 +65,4 @@ def places(
             policy = Policy(replace(about, facts=facts, report=replace(about.report, notes=notes)), policy.arrays)
             if path:
                 policy.save(path)
-    return Places(policy, after.facts.names, after.facts.lamp, after.facts.keep_out)
+    return PlaceList(policy, after.facts.names, after.facts.lamp, after.facts.keep_out)

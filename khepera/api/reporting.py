@@ -43,7 +43,7 @@ from khepera.tables import Tabular
 MAX_FILES = 50  # Each adds up to a megabyte of pictures.
 _FOR_TRIALS = ("model", "robot.", "top_speed")
 _USUAL_ARENA = "posts"  # for a policy that knows none
-_TRIPS = 50  # Without a lamp, each takes several times as long as a trial.
+_TRIALS, _TRIPS = 200, 50  # Without a lamp, the robot takes several times as long to find itself.
 
 Subject = FilePath | Log | Policy | Agent
 
@@ -97,8 +97,8 @@ def report(
         result, about = _score(agent, arena if name in suited or not suited else None, own), agent.metadata
         sections.append(page.policy_section(name, agent, result, facts, list(logs.values())))
         if result and (contest := repr((result.arena, result.robot, about.goal, result.to))) not in boards:
-            random = None if result.to else evaluate(_RandomActions(about), result.arena, settings=own).score
-            boards[contest] = Scoreboard(random)
+            random = None if result.to else _score(_RandomActions(about), result.arena, own)
+            boards[contest] = Scoreboard(random.score if random else None)
         if result:
             boards[contest].entries.append(Entry(name, f"file{number}", about.method, about.task, result))
     if figures_folder is not None:
@@ -173,9 +173,9 @@ def _score(agent: Agent, arena: Source | Arena | None, settings: Settings) -> Ev
     place, arena_map = NamedArena.of(arena) if arena else arena_for(agent, _USUAL_ARENA), learned_map(agent)
     is_lit = place.arena.lamps and (arena or not arena_map or agent.metadata.calibration.saw_light)
     if is_lit or not agent.task.needs_light:
-        return evaluate(agent, place, settings=settings)
+        return evaluate(agent, place, trials=_TRIALS, settings=settings)
     if not arena_map:
-        return evaluate(agent, arena or _USUAL_ARENA, settings=settings)
+        return evaluate(agent, arena or _USUAL_ARENA, trials=_TRIALS, settings=settings)
     with contextlib.suppress(MismatchError):
         return evaluate(agent, place, to=[some_place(arena_map)], trials=_TRIPS, settings=settings)
     return None

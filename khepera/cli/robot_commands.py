@@ -109,7 +109,7 @@ def trials(port: "khepera.Connection", out: str, as_json: bool, **given: Any) ->
     Mark numbered start positions on the table first. During a trial, q ends it. The same command goes on after an
     interruption.
     """
-    operator = terminal.Operator()
+    operator = terminal.TerminalOperator()
     port = dataclasses.replace(port, keys=lambda: operator.keys(), watcher=operator.watch)
     standings = khepera.trials(port=port, out=out, operator=operator, **given)
     click.echo(json.dumps({"policies": list(map(dataclasses.asdict, standings))}) if as_json else standings)

@@ -55,7 +55,7 @@ def attend(job: Callable[..., Result], log: str | None, /, port: "Connection", a
     return result
 
 
-class Operator:
+class TerminalOperator:
     """The person who runs `khepera trials`, at a terminal or through a pipe."""
 
     def __init__(self) -> None:

@@ -24,7 +24,7 @@ _SUCCESS_IF = np.array([UNDECIDED, SUCCESS])  # Taking from this is quicker than
 _LAST_STEPS = 100  # Whether these had light tells dithering from being lost.
 
 
-class Step(NamedTuple):
+class TrialStep(NamedTuple):
     """What the robots that are still running have just done."""
 
     number: int
@@ -47,7 +47,7 @@ class Judge:
     def __init__(self, world: World) -> None:
         self._world = world
 
-    def verdicts(self, running: np.ndarray, step: Step) -> np.ndarray:
+    def verdicts(self, running: np.ndarray, step: TrialStep) -> np.ndarray:
         """After a step, a cause or UNDECIDED for each robot."""
         raise NotImplementedError
 
@@ -71,7 +71,7 @@ class ToTheLamp(Judge):
     def _short_by(self) -> np.ndarray:
         return self._world.lamp_gaps() - ARRIVAL_GAP
 
-    def verdicts(self, running: np.ndarray, step: Step) -> np.ndarray:
+    def verdicts(self, running: np.ndarray, step: TrialStep) -> np.ndarray:
         world = self._world
         if step.number > self.max_steps - _LAST_STEPS:
             self._lit_steps[running] += np.ptp(world.light[:, : world.ring], axis=1) > 5 * world.bodies["light_noise"]
@@ -98,7 +98,7 @@ class Roaming(Judge):
         super().__init__(world)
         self._travel = np.zeros(len(world.bodies))
 
-    def verdicts(self, running: np.ndarray, step: Step) -> np.ndarray:
+    def verdicts(self, running: np.ndarray, step: TrialStep) -> np.ndarray:
         self._travel[running] += (step.speeds / step.top_speed).mean(axis=1)
         return np.full(len(running), UNDECIDED)
 
@@ -110,7 +110,7 @@ class Roaming(Judge):
 
 
 class AlongWalls(Roaming):
-    def verdicts(self, running: np.ndarray, step: Step) -> np.ndarray:
+    def verdicts(self, running: np.ndarray, step: TrialStep) -> np.ndarray:
         alongside = self._world.clearances() < WALL_GAP
         return super().verdicts(running, step._replace(speeds=step.speeds * alongside[:, None]))
 
@@ -125,7 +125,7 @@ class ThroughTheMaze(Judge):
         gaps = self._world.goal_gaps()
         self.to_go = (gaps[np.arange(len(gaps)), self._world.branches] - ARRIVAL_GAP).clip(1)
 
-    def verdicts(self, running: np.ndarray, step: Step) -> np.ndarray:
+    def verdicts(self, running: np.ndarray, step: TrialStep) -> np.ndarray:
         gaps = self._world.goal_gaps()
         outcomes = np.where(gaps.argmin(axis=1) == self._world.branches, SUCCESS, WRONG_WAY)
         return np.where(gaps.min(axis=1) < ARRIVAL_GAP, outcomes, UNDECIDED)
@@ -147,7 +147,7 @@ class AlongTheRoute(Judge):
         usual = MAX_STEPS_AMONG_WALLS if world.arena.has_inner_walls else MAX_STEPS
         self.max_steps = round(usual * max(legs / _USUAL_LEGS, 1))
 
-    def verdicts(self, running: np.ndarray, step: Step) -> np.ndarray:
+    def verdicts(self, running: np.ndarray, step: TrialStep) -> np.ndarray:
         gaps = self._world.gaps_to(self._stops)
         there = gaps[np.arange(len(gaps)), self._stages[running]] < VISIT_GAP
         self._stages[running] += step.claims & there
@@ -186,7 +186,7 @@ class ByFunction(Judge):
         self._rows, self._step = np.empty((max_steps + 1, *first.shape)), 0
         self._rows[0], self.marks = first, np.zeros(len(first))
 
-    def verdicts(self, running: np.ndarray, step: Step) -> np.ndarray:
+    def verdicts(self, running: np.ndarray, step: TrialStep) -> np.ndarray:
         self._rows[step.number, running], self._step = snapshot(self._world), step.number
         verdicts = np.full(len(running), UNDECIDED)
         verdicts[step.done] = self.timed_out(running[step.done])

@@ -8,7 +8,7 @@ import numpy as np
 from khepera.agents.base import Agent
 from khepera.agents.runner import Runner
 from khepera.agents.seeding import seeded
-from khepera.evaluation.judges import CAUSES, CONTACT, JUDGES, SUCCESS, UNDECIDED, Judge, Step
+from khepera.evaluation.judges import CAUSES, CONTACT, JUDGES, SUCCESS, UNDECIDED, Judge, TrialStep
 from khepera.runtime.rules import held_to
 from khepera.settings import Arena
 from khepera.sim.maze import TendedMaze, world_of
@@ -75,7 +75,7 @@ def run_trials(agent: Agent, world: World, paths: int = 0, judging: Judging | No
         if paths and running[0] < paths:
             trail[step, running[running < paths]] = world.positions[running < paths]
         said = np.asarray(decision.reached), np.asarray(decision.done), decision.outcomes
-        verdicts = judge.verdicts(running, Step(step, speeds, top_speed, *said))
+        verdicts = judge.verdicts(running, TrialStep(step, speeds, top_speed, *said))
         if judge.minds_contact:
             verdicts[world.bodies["touched"]] = CONTACT
         if np.count_nonzero(going := verdicts == UNDECIDED) < len(running):  # Counting is quicker than `all`.

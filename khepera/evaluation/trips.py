@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from khepera.agents.places.agent import Kohonen
 from khepera.agents.route.placing import Overlay, overlay
 from khepera.errors import MismatchError, TrainingError
-from khepera.evaluation.judges import UNDECIDED, Judge, Step
+from khepera.evaluation.judges import UNDECIDED, Judge, TrialStep
 from khepera.navigation import trip
 from khepera.navigation.map import ArenaMap, Place, corners_of_zone
 from khepera.settings.arena import Arena, Block
@@ -43,9 +43,9 @@ class Course:
 
         lamp = arena_map.facts.lamp and complex(*arena_map.facts.lamp)
         self.stops = [
-            Stop(np.array([arena.lamp.x, arena.lamp.y]), radius + ARRIVAL_GAP, radius + _FALSE_BEYOND_LAMP)
+            Waypoint(np.array([arena.lamp.x, arena.lamp.y]), radius + ARRIVAL_GAP, radius + _FALSE_BEYOND_LAMP)
             if point == lamp and arena.lamp
-            else Stop(np.array(laid(point)), _RIGHT_WITHIN, _FALSE_BEYOND)
+            else Waypoint(np.array(laid(point)), _RIGHT_WITHIN, _FALSE_BEYOND)
             for point in points
         ]
         zones = [[laid(complex(*corner)) for corner in corners_of_zone(zone)] for zone in arena_map.facts.keep_out]
@@ -70,7 +70,7 @@ class Course:
         return total.clip(1)
 
 
-class Stop(NamedTuple):
+class Waypoint(NamedTuple):
     point: np.ndarray
     right_within: float
     false_beyond: float
@@ -98,7 +98,7 @@ class OnTrips(Judge):
         square_metres = np.prod(world.geometry.high - world.geometry.low) / 1e6
         self.max_steps = steps or round(_STEPS * len(course.stops) * max(square_metres, 1))
 
-    def verdicts(self, running: np.ndarray, step: Step) -> np.ndarray:
+    def verdicts(self, running: np.ndarray, step: TrialStep) -> np.ndarray:
         stages, positions = self._stages[running], self._world.positions
         misses = np.hypot(*(positions - self._points[stages]).T)
         there = misses <= self._right[stages]
@@ -114,14 +114,14 @@ class OnTrips(Judge):
         }
         return np.select(list(endings.values()), list(endings), UNDECIDED)
 
-    def _claims(self, step: Step, there: np.ndarray) -> np.ndarray:
+    def _claims(self, step: TrialStep, there: np.ndarray) -> np.ndarray:
         return step.claims
 
 
 class ByChance(OnTrips):
     """For the null, which has no map. It need only pass each stop in turn."""
 
-    def _claims(self, step: Step, there: np.ndarray) -> np.ndarray:
+    def _claims(self, step: TrialStep, there: np.ndarray) -> np.ndarray:
         return there
 
 

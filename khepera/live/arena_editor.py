@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from khepera.live.messages import Arrange, Refused
-from khepera.reports.scene import drawn_plan
+from khepera.reports.player import drawn_plan
 from khepera.settings.arena import Additions, Arena, Block, Event, Pose, Wall
 from khepera.sim.world import World
 

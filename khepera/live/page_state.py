@@ -9,7 +9,7 @@ from khepera.live.station import Station
 from khepera.navigation.map import ArenaMap
 from khepera.navigation.trip import State
 from khepera.perception.calibration import nominal_calibration
-from khepera.reports.scene import drawn_plan, drawn_robot
+from khepera.reports.player import drawn_plan, drawn_robot
 
 _ACTIVITIES = {
     Activity.STEERING: "Driving by hand",

@@ -50,7 +50,7 @@ class _Page:
         return time.perf_counter() > self.alive_at + PATIENCE
 
 
-class Server:
+class PageServer:
     def __init__(self, station: Station, listener: socket.socket, host: str) -> None:
         self._station, self._picture, self._listener = station, PageState(station), listener
         self._agenda, self._token = station.agenda, secrets.token_urlsafe(24)

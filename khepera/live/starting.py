@@ -17,7 +17,7 @@ from khepera.live.agenda import Agenda
 from khepera.live.arena_editor import ArenaEditor
 from khepera.live.folder import Folder
 from khepera.live.messages import FASTEST
-from khepera.live.server import Server, listen
+from khepera.live.server import PageServer, listen
 from khepera.live.station import Station
 from khepera.ports.addresses import is_simulated
 from khepera.ports.protocol_sim import Serial
@@ -68,7 +68,7 @@ def ui(
         station.connect()
         cleanup.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(_TURN)
-        server = Server(station, listener, host)
+        server = PageServer(station, listener, host)
         with server.serving():
             ready(server.address)
             station.run()

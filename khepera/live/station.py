@@ -14,7 +14,7 @@ from khepera.agents.places.pilot import map_of
 from khepera.agents.policy import Policy
 from khepera.agents.views import Locates
 from khepera.api.driving import collect
-from khepera.api.navigating import Navigator, Trip
+from khepera.api.navigating import Navigator, TripReport
 from khepera.api.places import places
 from khepera.api.training import train
 from khepera.errors import KheperaError, PortError, ReplyError, StopRequested
@@ -50,7 +50,7 @@ class Station:
     def __init__(
         self, agenda: Agenda, connection: Connection, settings: Settings, policy_file: Path | None, folder: Folder
     ) -> None:
-        self.agenda, self.trip, self.track = agenda, Trip(), Track()
+        self.agenda, self.trip, self.track = agenda, TripReport(), Track()
         self.policy_file, self.files = policy_file, folder.listing()
         self.policy: Policy | None = None
         self._connection, self._settings, self._folder = connection, settings, folder
@@ -132,7 +132,7 @@ class Station:
         if agenda.activity == Activity.DISCONNECTED:
             time.sleep(_NAP)
             return agenda.take_messages()
-        self.trip, self._doing = Trip(), agenda.wanted()
+        self.trip, self._doing = TripReport(), agenda.wanted()
         agenda.activity, goal = self._doing
         self._pacer.restart()
         if agenda.activity != Activity.STANDING:
@@ -162,7 +162,7 @@ class Station:
         scale = top / max(abs(forward) + abs(turn), 1)
         return round(scale * (forward - turn)), round(scale * (forward + turn))
 
-    def _after_step(self, trip: Trip) -> None:
+    def _after_step(self, trip: TripReport) -> None:
         self.trip = trip
         self.track.follow(self._navigator, self.agenda.arena_map is not None)
 

@@ -1,15 +1,20 @@
-"""The data behind a report's player. It holds every step of the log, exactly."""
+"""What the pages' scripts draw: a robot, a floor plan, and for a report's player every step of a log, exactly."""
 
 import base64
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from khepera.evaluation.twins import learned_map
+from khepera.navigation.map import Zone, corners_of_zone
+from khepera.perception.calibration import Calibration, falling_light
 from khepera.reports.moves import MOVES, moves_of
 from khepera.reports.review import Review
-from khepera.reports.scene import drawn_plan, drawn_robot
+from khepera.robot.dialects import Dialect
+from khepera.settings import Arena
+from khepera.settings.shapes import shapes
 
 _LEVELS = 65_534  # of sixteen bits, for a fraction; the last one stands for NaN
 _COMPRESSION = 1  # Noisy readings shrink hardly more at the higher levels, which take five times as long.
@@ -77,3 +82,25 @@ def _plan(review: Review) -> dict[str, Any] | None:
     places += [(name, *point) for name, point in arena_map.facts.names.items()] if arena_map else []
     places += [(f"stop {number}", *point) for number, point in enumerate(review.log.header.to or (), 1)]
     return drawn_plan(plan, places, arena_map.facts.keep_out if arena_map else ())
+
+
+def drawn_robot(dialect: Dialect, calibration: Calibration) -> dict[str, Any]:
+    dark = falling_light(np.array([calibration.dark]), dialect, calibration.light_falls)[0]
+    return {
+        "bearings": dialect.bearings,
+        "radius": 0.52 * dialect.wheel_base,  # The wheels are just inside the rim.
+        # The readings that are drawn as nothing, and in full.
+        "proximityScale": [calibration.floors, dialect.full_scale],
+        "lightScale": [dark.tolist(), dialect.brightest if calibration.light_falls else dialect.full_scale],
+    }
+
+
+def drawn_plan(
+    plan: Arena, places: Sequence[tuple[str, float, float]] = (), zones: Sequence[Zone] = ()
+) -> dict[str, Any]:
+    drawn = [(shape.kind, shape.corners.round().tolist()) for shape in shapes(plan)]
+    return {
+        "shapes": drawn + [("zone", corners_of_zone(zone)) for zone in zones],
+        "lamps": [(lamp.x, lamp.y) for lamp in plan.lamps],
+        "places": places,
+    }

@@ -10,7 +10,7 @@ from helpers import command
 
 import khepera
 from khepera.errors import MismatchError
-from khepera.evaluation.judges import Step
+from khepera.evaluation.judges import TrialStep
 from khepera.evaluation.trips import OUTCOMES, Course, OnTrips
 from khepera.sim.world import World, build_unit
 
@@ -68,7 +68,7 @@ def test_each_ending_of_a_trip_has_its_word(policy, goal):
     straight = np.hypot(*(world.positions - goal).T) - 50
     assert straight.min() > 150 and 0.99 < np.median(judge.to_go / straight) < 1.3
     world.bodies["x"], world.bodies["y"] = x + np.array(misses), y
-    verdicts = judge.verdicts(np.arange(len(cases)), Step(1, None, 10, said == "arrived", said != "", said))
+    verdicts = judge.verdicts(np.arange(len(cases)), TrialStep(1, None, 10, said == "arrived", said != "", said))
     assert tuple(OUTCOMES[verdict] if verdict >= 0 else None for verdict in verdicts) == words
 
 

@@ -11,6 +11,7 @@ from helpers import NO_MAP, command, edited, record, unpaced, wait_until
 from PIL import Image
 
 import khepera
+from khepera.cli import main
 from khepera.errors import FileError, SettingsError
 from khepera.evaluation.judges import CAUSES
 from khepera.evaluation.results import Evaluation, score_of
@@ -68,7 +69,9 @@ def folder(log, tmp_path_factory):
     policy = khepera.train(edited(log, folder / "explore.log", add_events), folder / "policy")
     khepera.run(policy, unpaced("sim://corner?seed=3", name=HOSTILE), steps=600, log=folder / "<b>run")
     given = folder / "<b>run", folder / "explore.log", folder / "policy"
-    command("report", *given, "--out", folder / "page.html", "--note", HOSTILE)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("khepera.api.reporting._TRIALS", 40)
+        main(["report", *map(str, given), "--out", str(folder / "page.html"), "--note", HOSTILE], standalone_mode=False)
     return folder
 
 
