@@ -25,6 +25,7 @@ MAX_FILE_BYTES = 1_000_000  # far beyond any settings, and still read within a s
 # The TOML reader needs memory by the square of the parts in one key, so long keys are looked for first.
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _DEEP_KEY = re.compile(rf"\.(?:{_KEY_PART}\.){{16}}")
+_INDEX = re.compile(r"\[\d+]")
 _LONGEST_KEY = 100  # characters that a message quotes and compares
 _PICTURE = re.compile(r"\.(png|p[bgpn]m|jpe?g|bmp|gif|tiff?)$", re.IGNORECASE)
 _OF_THE_RUN = ("model", "period", "top_speed", "given", "robot", "line")  # A policy or log passes none of these on.
@@ -192,31 +193,29 @@ def convert(table: dict[str, Any], schema: type[Schema], label: str) -> Schema:
     try:
         return msgspec.convert(table, schema)
     except msgspec.ValidationError as error:
-        problem, _, place = str(error).partition(" - at `$.")
-        place = place.rstrip("`")
-        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-            key = f"{place}.{unknown[1]}".lstrip(".")[:_LONGEST_KEY]
-            other = Arena if schema is Settings else Settings
-            mixed_up = key in other.__struct_fields__
-            hint = " Arenas go in --arena or sim://, and settings in --config." if mixed_up else ""
-            nearest = _nearest_key(re.sub(r"\[\d+]", "", key), schema)
-            guess = f"Did you mean '{nearest}'?" if nearest else "This table takes none."
-            raise SettingsError(f"{label}: unknown key '{key}'. {guess}{hint}") from error
-        kind = _keys(schema).get(re.sub(r"\[\d+]", "", place))
+        raise SettingsError(f"{label}: {_explained(str(error), schema)}") from error
+
+
+def _explained(error: str, schema: type) -> str:
+    """msgspec's complaint, in terms of the user's file."""
+    problem, _, place = error.partition(" - at `$.")
+    place, known = place.rstrip("`"), _keys(schema)
+    if not (unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL)):
+        kind = known.get(_INDEX.sub("", place))
         if choices := getattr(getattr(kind, "item_type", kind), "values", None):
             problem += f" (choose from: {', '.join(map(str, choices))})"
-        where = f" at '{place}'" if place else ""
-        raise SettingsError(f"{label}: wrong value{where}: {problem}. Correct it and try again.") from error
+        return f"wrong value{place and f' at {place!r}'}: {problem}. Correct it and try again."
+    key = f"{place}.{unknown[1]}".lstrip(".")[:_LONGEST_KEY]
+    mixed_up = key in (Arena if schema is Settings else Settings).__struct_fields__
+    hint = " Arenas go in --arena or sim://, and settings in --config." if mixed_up else ""
+    nearest = max(known, key=functools.partial(_likeness, _INDEX.sub("", key)), default="")
+    return f"unknown key '{key}'. " + (f"Did you mean '{nearest}'?" if nearest else "This table takes none.") + hint
 
 
-def _nearest_key(key: str, schema: type) -> str:
+def _likeness(key: str, known: str) -> float:
     """Weigh the last word most, so that a key in the wrong table is found too."""
-
-    def likeness(known: str) -> float:
-        last_words = difflib.SequenceMatcher(None, key.rpartition(".")[2], known.rpartition(".")[2])
-        return 2 * last_words.ratio() + difflib.SequenceMatcher(None, key, known).ratio()
-
-    return max(_keys(schema), key=likeness, default="")
+    last_words = difflib.SequenceMatcher(None, key.rpartition(".")[2], known.rpartition(".")[2])
+    return 2 * last_words.ratio() + difflib.SequenceMatcher(None, key, known).ratio()
 
 
 @functools.cache

@@ -5,9 +5,9 @@ import functools
 import msgspec
 import numpy as np
 
-from khepera.settings import Arena, Lamp
+from khepera.settings import Arena
 from khepera.sim.geometry import Geometry, post_surfaces
-from khepera.sim.nearby import Nearby, nearby
+from khepera.sim.nearby import nearby
 from khepera.sim.ways import Ways, WaysTo
 
 START_DISTANCE = 260.0  # mm from the rim to the lamp
@@ -21,18 +21,12 @@ class Site:
     """What is worked out once for an arena and a size of robot, whatever the robots then do."""
 
     def __init__(self, arena: Arena, radius: float, reach: float) -> None:
-        self.geometry, self._arena, self._radius, self._reach = Geometry(arena), arena, radius, reach
-        self.ways = Ways(self.geometry, radius)
-        self.grid = self.grid_for(arena.lamps)
-
-    def grid_for(self, lamps: list[Lamp]) -> Nearby:
-        geometry, wanderers = self.geometry, self._arena.wanderers
-        surfaces, box = (
-            np.vstack([post_surfaces(wanderers), geometry.standing]),
-            np.array([geometry.low, geometry.high]),
-        )
-        points = np.array([[lamp.x, lamp.y] for lamp in lamps], float)
-        return nearby(surfaces, box, self._radius, max(self._reach, self._radius), points, len(wanderers))
+        self._arena, self._radius = arena, radius
+        self.geometry = geometry = Geometry(arena)
+        self.ways = Ways(geometry, radius)
+        surfaces = np.vstack([post_surfaces(arena.wanderers), geometry.standing])
+        lamps, box = np.array([[lamp.x, lamp.y] for lamp in arena.lamps]), np.array([geometry.low, geometry.high])
+        self.grid = nearby(surfaces, box, radius, max(reach, radius), lamps, len(arena.wanderers))
 
     def roomy(self, points: np.ndarray) -> np.ndarray:
         margin = _START_CLEARANCE if self._arena.walled else _EDGE_CLEARANCE

@@ -40,7 +40,7 @@ class Surroundings:
 
     def tips(self, bodies: np.ndarray) -> np.ndarray:
         """Whether each robot has a wheel or a caster over the edge."""
-        return ~self._table.holds(_in_arena(bodies, self._supports)).all(axis=1)
+        return np.logical_not(self._table.holds(_in_arena(bodies, self._supports)).all(axis=1))
 
     def room_light(self, bodies: np.ndarray) -> np.ndarray:
         """(robots, sensors): the counts by which each reads brighter. It falls from above, so it has no shadows."""

@@ -113,10 +113,7 @@ class World:
         self._put(poses)
 
     def switch_on(self, lamp: Lamp, robots: np.ndarray | slice) -> None:
-        """For these robots, in place of the lamp that was lit."""
-        if lamp not in self._lamps:
-            self._lamps = [*self._lamps, lamp]
-            self.grid = self._site.grid_for(self._lamps)
+        """One of the arena's lamps, for these robots, in place of the one that was lit."""
         facing = np.radians(lamp.facing or 0)
         values = {"lamp_x": lamp.x, "lamp_y": lamp.y, "lamp_height": lamp.height, "lamp_power": lamp.power}
         for name, value in values.items():
@@ -205,7 +202,7 @@ class World:
         site = site_of(arena, self.radius, self._reach)
         events.check_wanderers(arena.wanderers, site.geometry)
         self.arena, self._site, self._surroundings = arena, site, Surroundings(arena, self._unit)
-        self.geometry, self.grid, self._lamps = site.geometry, site.grid, arena.lamps
+        self.geometry, self.grid = site.geometry, site.grid
         self._lamp = np.array([arena.lamps[0].x, arena.lamps[0].y], float) if arena.lamps else None
         self.bodies["room_light"] = arena.room_light
         if arena.lamp:
