@@ -13,10 +13,6 @@ from typing import Self
 from khepera.errors import PortError
 from khepera.sim.wire import Wire
 
-if sys.platform != "win32":
-    import termios
-    import tty
-
 _IDLE = 0.02  # seconds between looks at the clock while no client speaks
 _GIBBERISH = b"\xf8\x80\x00"  # what a client hears at the wrong baud rate
 
@@ -83,6 +79,8 @@ class PtyServer(Server):
     def _plug_in(self) -> None:
         if sys.platform == "win32":
             raise PortError("Windows has no pseudo-terminals. Serve on a TCP port.")
+        import tty
+
         # Holding the client's end open too lets clients come and go.
         self._robot_end, self._client_end = os.openpty()
         tty.setraw(self._client_end)
@@ -99,10 +97,10 @@ class PtyServer(Server):
         os.close(self._client_end)
 
     def _read(self, timeout: float) -> bytes:
-        if sys.platform == "win32" or not select.select([self._robot_end], [], [], timeout)[0]:
+        if not select.select([self._robot_end], [], [], timeout)[0]:
             return b""
-        data, baud = os.read(self._robot_end, 4096), self.wire.line.baud
-        if baud and termios.tcgetattr(self._client_end)[4] != getattr(termios, f"B{baud}"):
+        data = os.read(self._robot_end, 4096)
+        if self.wire.line.baud and not self._client_is_at(self.wire.line.baud):
             self._write(_GIBBERISH)
             return b""
         return data
@@ -110,6 +108,13 @@ class PtyServer(Server):
     def _write(self, data: bytes) -> None:
         with contextlib.suppress(BlockingIOError):  # As on a wire, what nobody reads is lost.
             os.write(self._robot_end, data)
+
+    def _client_is_at(self, baud: int) -> bool:
+        if sys.platform == "win32":
+            return True
+        import termios
+
+        return bool(termios.tcgetattr(self._client_end)[4] == getattr(termios, f"B{baud}"))
 
 
 class TcpServer(Server):
