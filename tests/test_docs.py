@@ -21,6 +21,7 @@ def name_of(page):
 
 def run_examples(page):
     names = {}
+    sys.path.insert(0, "")  # as at the Python prompt
     for language, title, code in BLOCK.findall(page.read_text()):
         if title:
             Path(title).write_text(code)
@@ -58,6 +59,18 @@ def test_the_links_lead_somewhere(page):
 def test_the_index_lists_every_page():
     index = (ROOT / "docs" / "README.md").read_text()
     assert [page.name for page in PAGES if page.name != "README.md" and f"]({page.name})" not in index] == []
+
+
+def test_every_tool_loads_and_every_table_has_its_place():
+    code = """
+from tools.__main__ import TOOLS, main
+from tools.manual import marked_tables
+tools = {name: main.get_command(None, name) for name in TOOLS}
+tables = {name for name, tool in tools.items() if name != "tables" and any(p.name == "write" for p in tool.params)}
+assert tables == set(marked_tables()), tables ^ set(marked_tables())
+"""
+    result = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
 
 
 if __name__ == "__main__":

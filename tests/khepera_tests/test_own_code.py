@@ -16,8 +16,8 @@ import khepera
 from khepera.agents import registry
 from khepera.errors import FileError, MismatchError, SettingsError
 
-TUTORIAL = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text()
-LEARNER = re.search(r'title="mine.py"\n(.*?)```', TUTORIAL, re.DOTALL)[1]
+MANUAL = (Path(__file__).parents[2] / "docs" / "agents.md").read_text()
+LEARNER = re.search(r'title="mine.py"\n(.*?)```', MANUAL, re.DOTALL)[1]
 
 
 class Spinner(khepera.Controller):
@@ -50,7 +50,7 @@ def mine(tmp_path):
     return f"{tmp_path / 'mine.py'}:MyQ"
 
 
-def test_the_tutorials_learner_learns_and_goes_everywhere(mine, log, tmp_path):
+def test_the_manuals_learner_learns_and_goes_everywhere(mine, log, tmp_path):
     policy, settings = tmp_path / "policy", khepera.load_settings({"agents": {"MyQ": {"rate": 0.03}}})
     khepera.train(log, policy, method=mine, settings=settings)
     assert len(LEARNER.splitlines()) <= 32

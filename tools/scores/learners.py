@@ -34,7 +34,7 @@ def _taught(robot: Boxed) -> dict:
 
 
 @table
-@click.option("--robots", "count", default=4)
+@click.option("--robots", "count", default=4, help="Each costs about a minute.")
 @first_option
 @evorobot_option
 def learners(count: int, first: int, evorobot: Path | None) -> Rows:

@@ -23,7 +23,7 @@ def _log(method: str, steps: int) -> khepera.Log:
 
 
 @table
-@click.option("--steps", default=45_000, help="Of the long log. The short one has a fifth as many.")
+@click.option("--steps", default=22_500, help="Of the long log. The short one has a fifth as many.")
 def methods(steps: int) -> Rows:
     """A step is the mean over a `replay` of the short log, so it has the driver and the loop as well as the agent."""
     yield "method", f"`train`, {steps // 5:,} steps", f"{steps:,} steps", "`evaluate`, 200 trials", "a step"

@@ -5,7 +5,6 @@ third, with the seed 3, gained nothing.
 """
 
 import click
-import cma
 import numpy as np
 
 import khepera
@@ -53,6 +52,8 @@ class Case:
 @click.option("--step", default=0.25, show_default=True, help="The first step, as a share of each number.")
 @click.option("--seed", default=2, show_default=True)
 def tune_bug(generations: int, step: float, seed: int) -> None:
+    import cma
+
     kinds, random = (*KINDS, "posts"), np.random.default_rng(seed)
     cases = [Case(number, kinds) for number in range(100 * seed, 100 * seed + 6 * len(kinds))]
     present = np.array(BugGains())
