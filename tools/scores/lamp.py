@@ -1,4 +1,4 @@
-"""Finding the lamp in generated arenas with inner walls. Each policy gets 50 trials from unknown starts."""
+"""Finding the lamp in generated arenas with inner walls. Every trial has an unknown start."""
 
 import dataclasses
 import itertools
@@ -18,7 +18,7 @@ from tools.jobs import gather
 from tools.manual import Rows, table
 from tools.scores.cells import interval, success
 
-_TRIALS = 50
+_TRIALS, _FEWER_TRIALS = 50, 20  # of each policy, in the tables `lamp` and `logs`
 
 
 def _controllers(robot: Walled) -> dict[str, np.ndarray]:
@@ -77,7 +77,7 @@ def _learned(robot: Walled, *recordings: Recording, settings: tuple = ()) -> lis
     """Success, SCT, steps, and the error of the first log's mapped path."""
     policy = khepera.train([one.log for one in recordings], settings=robot.settings(*settings))
     frame, steps = frame_of(policy, recordings[0]), sum(len(one.log) for one in recordings)
-    return [*robot.score(policy, _TRIALS), steps, frame.error if frame else np.nan]
+    return [*robot.score(policy, _FEWER_TRIALS), steps, frame.error if frame else np.nan]
 
 
 def _awkward(robot: Walled) -> dict[str, list[float]]:
@@ -100,9 +100,9 @@ def _awkward(robot: Walled) -> dict[str, list[float]]:
         "Motors swapped": _learned(swapped, swapped.recording),
         "Random actions alone": _learned(robot, robot.trace(9000, {"collect": {"explorer": "held"}})),
         "The paper's sparse reward": _learned(robot, plain, settings=sparse),
-        "The paper's reward and log, in `corner`": [*bare.score(from_the_paper, _TRIALS), 45_000, np.nan],
+        "The paper's reward and log, in `corner`": [*bare.score(from_the_paper, _FEWER_TRIALS), 45_000, np.nan],
         "A simulated person's marks alone": _learned(robot, robot.trace(4500, keys=_marking), settings=marks),
-        "Scored in another arena than its own": [*other.score(khepera.train(plain.log), _TRIALS), 4500, np.nan],
+        "Scored in another arena than its own": [*other.score(khepera.train(plain.log), _FEWER_TRIALS), 4500, np.nan],
     }
 
 

@@ -5,7 +5,6 @@ import functools
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
-from unittest import mock
 
 import click
 import msgspec
@@ -155,8 +154,7 @@ def judged(
 ) -> list[Trip]:
     """A trip for each robot of the world."""
     agent = khepera.load_agent(policy)
-    with mock.patch.object(judges, "_frame", lambda *_: frame[:2]):
-        course = judges.Course(agent, places, world.arena, world.radius)
+    course = judges.Course(agent, places, world.arena, world.radius, frame[:2])
     judge = judges.ByChance if is_null else _SecondLeg if len(places) > 1 else judges.OnTrips
     if is_null:
         agent = khepera.load_agent("hand-written", robot.settings("avoid-obstacles"))
