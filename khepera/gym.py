@@ -24,8 +24,8 @@ from khepera.perception.calibration import calibrate
 from khepera.ports.addresses import is_simulated
 from khepera.robot.dialects import dialect_named
 from khepera.runtime.controller import STOP, Controller, Observation
+from khepera.runtime.rules import Unsticking
 from khepera.runtime.session import Connection
-from khepera.runtime.unsticking import Unsticking
 from khepera.settings import Settings
 from khepera.tasks.experience import experience_between
 from khepera.tasks.goals import TASKS

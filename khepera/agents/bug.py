@@ -1,7 +1,7 @@
 """A bug algorithm (after Lumelsky and Stepanov): head for the lamp, and follow the wall of whatever is in the way.
 
 It keeps no map and learns nothing. It leaves a wall where the way to the light is free and the light is brighter than
-it has been, or once it has gone round an island. `tools/tune_bug.py` searched its numbers.
+it has been, or once it has gone round an island. `python -m tools tune-bug` searched its numbers.
 """
 
 import cmath
@@ -13,6 +13,7 @@ import numpy as np
 from khepera.agents.hand_written import HandWritten
 from khepera.agents.interface import Observations, State
 from khepera.agents.policy import Metadata
+from khepera.navigation.exploring.wall_following import turn_from_wall
 from khepera.perception.features import wheels_for
 from khepera.perception.senses import AHEAD, ASIDE, BRIGHTNESS
 from khepera.tasks.rewards import RewardFunction
@@ -166,12 +167,6 @@ def _follow(bug: Any, wall: np.ndarray, other: np.ndarray, way: float) -> float:
     if bug.spinning == 2:  # It is turning back, and the wall has yet to come round to this side.
         bug.spinning = 1.0 if max(front, bug.beside) > bug.lost or bug.wound < -math.tau else 2.0
         return 1.0
-    bug.spinning = 1.0 * (ahead > (bug.free if bug.spinning else bug.blocked))
-    if bug.spinning:
-        return 1.0
+    correction = bug.gain * (bug.beside - bug.wanted) + bug.damping * (bug.beside - before)
     shy = bug.wary * front - bug.middle * other[_SIDE]
-    if bug.beside < bug.lost:
-        bug.lost_for += way
-        return shy - bug.rounding * (bug.lost_for > bug.onward)
-    bug.lost_for = 0.0
-    return shy + max(bug.gain * (bug.beside - bug.wanted) + bug.damping * (bug.beside - before), -bug.rounding)
+    return turn_from_wall(bug, ahead, correction, shy, bug.beside < bug.lost, way)

@@ -1,5 +1,6 @@
 """The one online training loop: calibrate, then episodes and resets in turn, as the task has them."""
 
+import cmath
 from collections import deque
 from collections.abc import Callable
 
@@ -10,8 +11,7 @@ from khepera.agents.interface import Observations
 from khepera.agents.runner import Runner, rehearsal
 from khepera.logs.records import Episode
 from khepera.perception.calibration import Calibration
-from khepera.perception.encounters import CLEAR_OF_LAMP
-from khepera.perception.motion import Reach, extend
+from khepera.perception.monitor import CLEAR_OF_LAMP
 from khepera.perception.senses import Cues
 from khepera.runtime.controller import STOP, Controller, Observation, Speeds
 from khepera.tasks.experience import Experience, experience_between, joined
@@ -48,7 +48,8 @@ class Trainer(Controller):
         self._last: tuple[Observation, Cues] | None = None
         self._chosen: Speeds | None = None  # by the agent, at the last step
         self._episode_steps = self._mark = 0
-        self._way = Reach()  # of the episode
+        self._here, self._heading = 0j, 0.0
+        self._start, self._farthest = 0j, 0.0  # of the episode, by dead reckoning in wheel bases
         self._outcome = self._status = ""
         agent.prepare()
         self._rehearse()
@@ -128,9 +129,12 @@ class Trainer(Controller):
         epsilon = self.agent.settings.learn.randomness
         decision = self._runner.explore(observations, 1.0 if taught else epsilon)
         self._status, self.notice = decision.status, self.notice or decision.notice
-        self._episode_steps += 1
-        last_left, last_right = observations.speeds[0] * self.agent.dialect.turn(0, 1, self.agent.metadata.period)
-        extend(self._way, last_right - last_left, (last_right + last_left) / 2)
+        left, right = (observations.speeds[0] * self.agent.dialect.turn(0, 1, self.agent.metadata.period)).tolist()
+        self._heading += right - left
+        self._here = here = self._here + cmath.rect((left + right) / 2, self._heading)
+        if not self._episode_steps:
+            self._start, self._farthest = here, 0.0
+        self._episode_steps, self._farthest = self._episode_steps + 1, max(self._farthest, abs(here - self._start))
         done = decision.done is not None and bool(decision.done[0])
         if done or self._task.is_truncated(self._episode_steps, observations.marks[0]):
             self._outcome = decision.outcome if done else ""
@@ -145,11 +149,10 @@ class Trainer(Controller):
 
     def _count_episode(self, arrived: bool) -> None:
         """An attempt that began at the lamp, because the reset did not lead away, is no episode."""
-        if not (arrived and self._task.seeks_lamp and self._way.farthest < CLEAR_OF_LAMP):
+        if not (arrived and self._task.seeks_lamp and self._farthest < CLEAR_OF_LAMP):
             self.arrivals += arrived
             self.episodes.append((self.steps, self._episode_steps, arrived))
             self.episode = Episode(self._episode_steps, arrived)
-        self._way = Reach()
 
     def _next_episode(self) -> None:
         if self._episode_steps:  # Only now, since a mark may come at any time in the reset.

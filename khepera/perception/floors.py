@@ -1,14 +1,14 @@
-"""Follows each proximity sensor's floor: what it reads with nothing in view."""
+"""Follows each proximity sensor's floor, which is what it reads with nothing in view. An echo is a rise above that."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from khepera.perception.calibration import Calibration, nominal_calibration
-from khepera.perception.observation import Observation
-from khepera.perception.state import for_any_ring, state_of
+from khepera.perception.state import for_any_ring
 from khepera.robot.dialects import Dialect
-from learning.jit import in_order, inner, kernel
+from learning.jit import in_order, inner
 
 STEADY_TURN = 1.2  # radians; wider than a sensor's cone, so that whatever it faced has left its view
 _LONG_TURN = 3.5  # radians; more than the way round a wall's end, so that even a high reading is then a floor
@@ -16,6 +16,10 @@ _LONG_TURN = 3.5  # radians; more than the way round a wall's end, so that even 
 USUAL_CAP = 0.18  # The floors of a Khepera II reach 0.15.
 _HIGHEST = 0.5  # A sensor that rests higher has too little range left, and counts as stuck.
 _COMMON_RISE = 0.1  # Walls leave at least one sensor of a ring nearer to its floor than this.
+IN_VIEW = 0.06  # of the echo's scale; enough to steer by
+
+# The sectors of the ring. `REAR` is the part of `BEHIND` that is in the way of a robot that reverses.
+ANYWHERE, FRONT, LEFT_DIAGONAL, LEFT_SIDE, RIGHT_DIAGONAL, RIGHT_SIDE, BEHIND, REAR = range(8)
 
 
 def floor_state(calibration: Calibration, dialect: Dialect) -> dict[str, Any]:
@@ -98,42 +102,47 @@ def track_floors(state: Any, raw: np.ndarray, turn: float) -> None:
                 floors[sensor] += 0.2 * (recent[sensor] - floors[sensor])
 
 
-class FloorTracker:
-    """For one robot, step by step. It needs no calibration."""
-
-    def __init__(self, dialect: Dialect, period: float) -> None:
-        fields = floor_state(nominal_calibration(dialect, period), dialect) | {"echoes": [0.0] * dialect.ring}
-        self.states = state_of(for_any_ring(fields))
-        self._echoes = self.states["echoes"][0, : dialect.ring]
-        self._turn_per_unit = dialect.turn(0, 1, period)
-        self._proximity = np.zeros(dialect.ring, np.int32)
-        _track(self.states.copy(), self._proximity, 0.0)  # It compiles now, not while the wheels turn.
-
-    def echoes(self, seen: Observation) -> list[float]:
-        """Take in one step, and return the counts by which each sensor of the ring is above its floor."""
-        self._proximity[:] = seen.proximity[: len(self._proximity)]
-        _track(self.states, self._proximity, self._turn_per_unit * (seen.speeds[1] - seen.speeds[0]))
-        return self.latest()
-
-    def latest(self) -> list[float]:
-        echoes: list[float] = self._echoes.tolist()
-        return echoes
-
-
-@kernel
-def _track(states: np.ndarray, proximity: np.ndarray, turn: float) -> None:
-    find_echoes(states[0], proximity, turn)
+def echo_state(dialect: Dialect) -> dict[str, Any]:
+    """What `find_echoes` starts from. It needs no calibration."""
+    layout, ring = dialect.layout, range(dialect.ring)
+    flanks = [{*flank} & {*part} for flank in (layout.left, layout.right) for part in (layout.diagonal, layout.sides)]
+    sectors = ring, layout.front, *flanks, layout.backward, layout.rear
+    fields = {
+        **floor_state(nominal_calibration(dialect, 1.0), dialect),
+        "echoes": [0.0] * dialect.ring,  # counts above each floor
+        "strongest": [0.0] * len(sectors),  # echo in each sector
+        "sectors": [[sensor in sector for sensor in ring] for sector in sectors],
+        "cosines": np.cos(np.radians(dialect.bearings)),
+        "sines": np.sin(np.radians(dialect.bearings)),
+        "in_view": IN_VIEW * dialect.echo_scale,
+        "bearing": math.nan,  # of the walls in view, in radians to the left
+    }
+    return for_any_ring(fields)
 
 
 @in_order
 def find_echoes(state: Any, proximity: np.ndarray, turn: float) -> None:
-    """One step of a `FloorTracker`."""
     if not state.started:  # Too high a guess is put right within a few steps, and too low a one only by turning.
         for sensor in range(len(proximity)):
             state.floors[sensor] = min(proximity[sensor], state.floor_cap)
     track_floors(state, proximity, turn)
     for sensor in range(len(proximity)):
         state.echoes[sensor] = state.readings[sensor] - state.floors[sensor]
+
+
+@in_order
+def locate_walls(state: Any, ring: int) -> None:
+    """From the echoes, which may have been repaired since `find_echoes`."""
+    ahead = aside = 0.0
+    for sensor in range(ring):
+        ahead += state.echoes[sensor] * state.cosines[sensor]
+        aside += state.echoes[sensor] * state.sines[sensor]
+    state.bearing = math.atan2(aside, ahead) if ahead * ahead + aside * aside > state.in_view**2 else math.nan
+    for sector in range(REAR + 1):
+        strongest = 0.0
+        for sensor in range(ring):
+            strongest = max(strongest, state.sectors[sector, sensor] * state.echoes[sensor])
+        state.strongest[sector] = strongest
 
 
 @in_order

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from khepera.perception.light import ranked
+from khepera.perception.stall import FAINT_ECHO, STRONG_ECHO
+from khepera.perception.state import for_any_ring
 from khepera.robot.dialects import Dialect
 from learning.jit import in_order
 
 JITTER = 3  # counts by which a stuck reading still wavers
 _OVERLAP = 55  # degrees between two sensors that see some of the same things
 _TWINS, _NEIGHBOURS_SHARE = 25, 0.75  # Further apart than these degrees, a sensor gets this share of an echo.
-_UNPROVEN = -1
+NEVER = -1  # as the step since which a fault has lasted
 
-_STRONG_ECHO, _FAINT_ECHO = 0.2, 0.04  # of full scale
 _LONE_ECHO = 0.15  # of a sensor's echo; a wall or a post that is so near gives its neighbours more
 _TURN = 1.8  # radians, which sweep a sensor clear of what it faced
 _WITNESSES = 100  # degrees to each side; wider than the next sensor, which may be dead
@@ -38,17 +38,15 @@ def saturated_light(dialect: Dialect) -> range:
     return range(round(dialect.brightest + 0.08 * (dialect.darkest - dialect.brightest)))  # with room for noise
 
 
-def stuck_state(dialect: Dialect, kind: str) -> dict[str, Any]:
-    """What `watch_proximity` or `watch_light` starts from."""
+def stuck_state(dialect: Dialect, saturated: range) -> dict[str, Any]:
+    """For one kind of sensor."""
     layout, ring = dialect.layout, range(dialect.ring)
     order = np.argsort(layout.bearings)
     following, preceding = (np.roll(order, shift)[np.argsort(order)] for shift in (-1, 1))
     apart = np.array([[layout.apart(first, second) for second in ring] for first in ring], float)
     beside = (following[:, None] == ring) | (preceding[:, None] == ring)
     overlapping = beside & (apart < _OVERLAP)
-    is_light = kind == "light"
-    saturated = saturated_light(dialect) if is_light else saturated_proximity(dialect)
-    return {
+    fields = {
         "following": following,  # the next sensor round the body, and the one before
         "preceding": preceding,
         "apart": apart,
@@ -58,124 +56,82 @@ def stuck_state(dialect: Dialect, kind: str) -> dict[str, Any]:
         "looks_aside": [sensor in layout.sides and layout.signs[sensor] != 0 for sensor in ring],
         "saturated_from": saturated.start,
         "saturated_to": saturated.stop,
-        "span": float(dialect.darkest - dialect.brightest if is_light else dialect.full_scale),
-        "doubt": _LIGHT_DOUBT if is_light else 1.0,  # the evidence at which the neighbours take over
-        "suspects": 0,
-        "suspected": [False] * len(ring),
-        "replaced": [False] * len(ring),
-        "proven_since": [_UNPROVEN] * len(ring),
-        # Of a suspect, since its reading last moved:
-        "reading": [0] * len(ring),
-        "since": [0] * len(ring),  # the step
-        "rest": [0.0] * len(ring),  # its floor before then
+        "proven_since": [NEVER] * len(ring),
+        # From the step at which each reading last moved:
+        "reading": [-2 * JITTER] * len(ring),
+        "since": [0] * len(ring),
         "exact": [True] * len(ring),  # false if it has only stayed saturated, with the noise of a sound sensor
-        "evidence": [0.0] * len(ring),  # 1 is proof
-        # The radians turned, and the extremes of that.
-        **{name: [0.0] * len(ring) for name in ("heading", "leftmost", "rightmost")},
+        # The evidence, of which 1 is proof; the floor before then; and the radians turned each way.
+        **{name: [0.0] * len(ring) for name in ("evidence", "rest", "leftwards", "rightwards")},
     }
-
-
-def proven(state: np.void, dialect: Dialect) -> dict[int, int]:
-    """The sensors that are surely stuck, each with the step since which it has been."""
-    steps = state["proven_since"][: dialect.ring].tolist()
-    return {sensor: since for sensor, since in enumerate(steps) if since != _UNPROVEN}
-
-
-def presume(state: np.void, later: np.void, sensors: list[int]) -> None:
-    """Take these sensors as stuck from the start, as the `later` state has proven them."""
-    for name in ("suspected", "reading", "rest", "evidence"):
-        state[name][sensors] = later[name][sensors]
-    state["suspects"] += len(sensors)
-
-
-def is_beyond_repair(state: np.void, dialect: Dialect) -> bool:
-    stuck = proven(state, dialect).keys()
-    return len(stuck) > dialect.ring / 3 or any(
-        set(np.flatnonzero(state["shares"][sensor])) <= stuck for sensor in stuck if sensor in dialect.layout.front
-    )
+    return for_any_ring(fields)
 
 
 @in_order
-def follow(state: Any, readings: np.ndarray) -> None:
-    """Begin a step: clear the suspects whose readings have moved."""
-    for sensor in range(len(readings)):
-        now, then = readings[sensor], state.reading[sensor]
-        if state.suspected[sensor] and abs(now - then) > JITTER:
-            state.exact[sensor] = False
-            if not (
-                state.saturated_from <= now < state.saturated_to and state.saturated_from <= then < state.saturated_to
-            ):
-                state.suspected[sensor], state.suspects = False, state.suspects - 1
-
-
-@in_order
-def judge(state: Any, ring: int) -> tuple[bool, bool]:
-    """End a step. Return whether any sensor is to be replaced, and whether `proven` has changed."""
-    replaces = news = False
-    for sensor in range(ring):
-        evidence = state.evidence[sensor] if state.suspected[sensor] else 0.0
-        since = state.since[sensor] if evidence >= 1 else _UNPROVEN
-        news |= since != state.proven_since[sensor]
-        state.replaced[sensor], state.proven_since[sensor] = evidence >= state.doubt, since
-        replaces |= evidence >= state.doubt
-    return replaces, news
-
-
-@in_order
-def _suspect(state: Any, sensor: int, reading: int, step: int, rest: float) -> None:
-    if not state.suspected[sensor]:
-        state.suspected[sensor], state.exact[sensor], state.suspects = True, True, state.suspects + 1
-        state.reading[sensor], state.since[sensor], state.rest[sensor] = reading, step, rest
-        state.evidence[sensor] = state.heading[sensor] = state.leftmost[sensor] = state.rightmost[sensor] = 0.0
+def _follow(state: Any, sensor: int, reading: int, step: int, jitter: int) -> None:
+    """A reading that moves is cleared, unless it stays saturated."""
+    then = state.reading[sensor]
+    if abs(reading - then) > jitter:
+        state.exact[sensor] = not (
+            state.saturated_from <= min(reading, then) <= max(reading, then) < state.saturated_to
+        )
+        if state.exact[sensor]:
+            state.reading[sensor], state.since[sensor] = reading, step
+            state.evidence[sensor] = state.leftwards[sensor] = state.rightwards[sensor] = 0.0
 
 
 @in_order
 def _weigh_turn(state: Any, sensor: int, turn: float) -> None:
     """No wall or lamp stays before one sensor through a whole turn and more."""
-    state.heading[sensor] += turn
-    state.leftmost[sensor] = max(state.leftmost[sensor], state.heading[sensor])
-    state.rightmost[sensor] = min(state.rightmost[sensor], state.heading[sensor])
-    if state.leftmost[sensor] - state.rightmost[sensor] > 1.2 * math.tau:
+    state.leftwards[sensor] = max(state.leftwards[sensor] + turn, 0.0)
+    state.rightwards[sensor] = max(state.rightwards[sensor] - turn, 0.0)
+    if state.leftwards[sensor] + state.rightwards[sensor] > 1.2 * math.tau:
         state.evidence[sensor] = 1.0
 
 
 @in_order
-def watch_proximity(
-    state: Any, readings: np.ndarray, echoes: np.ndarray, step: int, turn: float, travel: float
-) -> None:
-    """`turn` is the last step's in radians, and `travel` in wheel bases."""
-    strong, faint = _STRONG_ECHO * state.span, _FAINT_ECHO * state.span
-    for sensor in range(len(echoes)):
-        first, second, echo, reading = (
-            state.following[sensor],
-            state.preceding[sensor],
-            echoes[sensor],
-            readings[sensor],
-        )
-        if echo > strong:
-            _suspect(state, sensor, reading, step, reading - echo if step else 0.0)
-            # A curve may be the way round a post, and which way it goes depends on the motors' wiring.
-            if abs(turn) >= 2 * abs(travel) or not state.looks_aside[sensor]:
-                # Three or more side by side are what a robot sees that is wedged against a wall.
-                if state.suspects < 3 or not (state.suspected[first] or state.suspected[second]):
-                    _weigh_turn(state, sensor, turn)
-                if _is_lone(state, sensor, echoes, step):
-                    state.evidence[sensor] += abs(turn) / _TURN
-                elif state.evidence[sensor] < 1:  # A neighbour bears it out.
-                    state.evidence[sensor] = 0.0
-        elif echo < faint and min(echoes[first], echoes[second]) > strong and state.overlaps[sensor] == 2:
-            _suspect(state, sensor, reading, step, float(reading))
-            if reading != state.reading[sensor]:  # It has noise, and may look through a gap.
-                state.suspected[sensor], state.suspects = False, state.suspects - 1
-            elif not (_is_still(state, first, step) or _is_still(state, second, step)):
+def has_news(state: Any, ring: int) -> bool:
+    """Bring `proven_since` up to date, and return whether it has changed."""
+    news = False
+    for sensor in range(ring):
+        since = state.since[sensor] if state.evidence[sensor] >= 1 else NEVER
+        news |= since != state.proven_since[sensor]
+        state.proven_since[sensor] = since
+    return news
+
+
+@in_order
+def watch_proximity(state: Any, readings: np.ndarray, walls: Any, step: int, turn: float, travel: float) -> None:
+    echoes, strong, strong_echoes = walls.echoes[: len(readings)], STRONG_ECHO * walls.full_scale, 0
+    for sensor in range(len(readings)):
+        _follow(state, sensor, readings[sensor], step, JITTER)
+        strong_echoes += echoes[sensor] > strong
+        if state.since[sensor] == step:  # The floor of a sensor that reads high from the start is only a guess.
+            state.rest[sensor] = min(readings[sensor], walls.floors[sensor]) * (step > 0 or echoes[sensor] <= strong)
+    for sensor in range(len(readings)):
+        first, second, echo = state.following[sensor], state.preceding[sensor], echoes[sensor]
+        # A curve may be the way round a post, and which way it goes depends on the motors' wiring.
+        if echo > strong and (abs(turn) >= 2 * abs(travel) or not state.looks_aside[sensor]):
+            # Three or more side by side are what a robot sees that is wedged against a wall.
+            if strong_echoes < 3 or max(echoes[first], echoes[second]) <= strong:
+                _weigh_turn(state, sensor, turn)
+            if _is_lone(state, sensor, echoes, strong, step):
+                state.evidence[sensor] += abs(turn) / _TURN
+            elif state.evidence[sensor] < 1:  # A neighbour bears it out.
+                state.evidence[sensor] = 0.0
+        is_silent = echo < FAINT_ECHO * walls.full_scale
+        if is_silent and min(echoes[first], echoes[second]) > strong and state.overlaps[sensor] == 2:
+            _follow(state, sensor, readings[sensor], step, 0)  # With any noise, it may look through a gap.
+            if not (_is_still(state, first, step) or _is_still(state, second, step)):
                 state.evidence[sensor] += abs(turn) / _TURN
 
 
 @in_order
-def _is_lone(state: Any, sensor: int, echoes: np.ndarray, step: int) -> bool:
+def _is_lone(state: Any, sensor: int, echoes: np.ndarray, strong: float, step: int) -> bool:
     for other in range(len(echoes)):
-        is_witness = 0 < state.apart[sensor, other] < _WITNESSES and not _is_still(state, other, step)
-        if (is_witness or state.beside[sensor, other]) and echoes[other] >= _LONE_ECHO * echoes[sensor]:
+        is_suspect = echoes[other] > strong and _is_still(state, other, step)
+        is_witness = state.beside[sensor, other] or (0 < state.apart[sensor, other] < _WITNESSES and not is_suspect)
+        if is_witness and echoes[other] >= _LONE_ECHO * echoes[sensor]:
             return False
     return True
 
@@ -183,51 +139,55 @@ def _is_lone(state: Any, sensor: int, echoes: np.ndarray, step: int) -> bool:
 @in_order
 def _is_still(state: Any, sensor: int, step: int) -> bool:
     """A neighbour that may itself be stuck is no witness."""
-    return bool(state.suspected[sensor] & state.exact[sensor] & (state.since[sensor] < step))
+    return bool(state.exact[sensor] & (state.since[sensor] < step))
 
 
 @in_order
-def repair_proximity(state: Any, readings: np.ndarray, echoes: np.ndarray) -> None:
-    """Put stand-ins into both arrays."""
-    for sensor in range(len(echoes)):
-        if state.replaced[sensor]:
-            echoes[sensor] = 0.0
-            for other in range(len(echoes)):
-                if not state.replaced[other]:
+def repair_proximity(state: Any, readings: np.ndarray, walls: Any) -> bool:
+    """Put stand-ins into the readings and the echoes, and return whether there are any."""
+    echoes, repaired = walls.echoes, False
+    for sensor in range(len(readings)):
+        if state.evidence[sensor] >= 1:
+            echoes[sensor], repaired = 0.0, True
+            for other in range(len(readings)):
+                if state.evidence[other] < 1:
                     echoes[sensor] = max(echoes[sensor], state.shares[sensor, other] * echoes[other])
-            readings[sensor] = round(min(state.rest[sensor] + echoes[sensor], state.span))
+            readings[sensor] = round(min(state.rest[sensor] + echoes[sensor], walls.full_scale))
+    return repaired
 
 
 @in_order
-def watch_light(state: Any, light: np.ndarray, step: int, turn: float, travel: float, period: float) -> None:
-    """`light` is such that low is bright."""
-    strong, room = _STRONG_GLOW * state.span, ranked(light, len(light) - 2)  # The very dimmest may be the stuck one.
-    for sensor in range(len(light)):
-        first, second = float(light[state.following[sensor]]), float(light[state.preceding[sensor]])
+def watch_light(state: Any, meter: Any, ring: int, step: int, turn: float, driven: float) -> None:
+    """`driven` is the step's seconds, or 0 if the wheels stood."""
+    light, strong = meter.falling, _STRONG_GLOW * meter.light_range
+    room = meter.ranked[ring - 2]  # The very dimmest may be the stuck one.
+    for sensor in range(ring):
+        _follow(state, sensor, light[sensor], step, JITTER)
+        first, second = light[state.following[sensor]], light[state.preceding[sensor]]
         glow, overlaps = room - light[sensor], state.overlaps[sensor]
         if glow > strong:
             contradicted = overlaps > 0 and room - min(first, second) < _LONE_GLOW * glow
         else:  # Darker than the room, or than lit neighbours on both sides.
             lit_beside = overlaps == 2 and light[sensor] - max(first, second) > 2 * strong
-            contradicted = lit_beside or (-glow > strong and len(light) > 4)
-        if contradicted or (glow > strong and (overlaps == 0 or state.suspected[sensor])):
-            _suspect(state, sensor, light[sensor], step, 0.0)
-            if state.exact[sensor]:
-                _weigh_turn(state, sensor, turn)
-            if contradicted and (turn != 0 or travel != 0):
-                state.evidence[sensor] += (1.0 if state.exact[sensor] else _NOISY_WEIGHT) * period / _SECONDS
+            contradicted = lit_beside or (-glow > strong and ring > 4)
+        if state.exact[sensor] and (contradicted or (glow > strong and (not overlaps or state.evidence[sensor] > 0))):
+            _weigh_turn(state, sensor, turn)
+        if contradicted:
+            state.evidence[sensor] += (1.0 if state.exact[sensor] else _NOISY_WEIGHT) * driven / _SECONDS
 
 
 @in_order
-def repair_light(state: Any, readings: np.ndarray) -> None:
-    """Interpolate each stuck raw reading between the next sensors that work."""
+def repair_light(state: Any, readings: np.ndarray) -> bool:
+    """Interpolate each stuck raw reading between the next sensors that work, and return whether there is any."""
+    repaired = False
     for sensor in range(len(readings)):
-        if state.replaced[sensor]:
-            first, second = state.following[sensor], state.preceding[sensor]
-            while state.replaced[first] and first != sensor:
+        if state.evidence[sensor] >= _LIGHT_DOUBT:
+            first, second, repaired = state.following[sensor], state.preceding[sensor], True
+            while state.evidence[first] >= _LIGHT_DOUBT and first != sensor:
                 first = state.following[first]
-            while state.replaced[second] and second != sensor:
+            while state.evidence[second] >= _LIGHT_DOUBT and second != sensor:
                 second = state.preceding[second]
             if first != sensor:
                 share = state.apart[sensor, first] / (state.apart[sensor, first] + state.apart[sensor, second])
                 readings[sensor] = round(readings[first] + share * (readings[second] - readings[first]))
+    return repaired

@@ -1,1 +1,1 @@
-"""The one control loop, and the controllers that need no training."""
+"""The one control loop, with its timing and its safety rules."""

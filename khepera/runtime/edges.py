@@ -9,10 +9,10 @@ from collections import deque
 from collections.abc import Sequence
 
 from khepera.errors import RobotError
-from khepera.perception.health import Health
+from khepera.perception.floors import FRONT, LEFT_DIAGONAL, RIGHT_DIAGONAL
+from khepera.perception.monitor import Monitor
 from khepera.perception.observation import STOP, Observation, Speeds
 from khepera.robot.dialects import Dialect
-from khepera.runtime.promptness import Promptness
 from khepera.runtime.rules import Rule, held_to
 
 # The front sensors see an edge 12 mm before the caster reaches it. A step may use 8, and braking takes the rest.
@@ -57,14 +57,13 @@ def drops(floor: Sequence[float], dialect: Dialect) -> list[bool]:
 class Edges(Rule):
     """At an edge it retreats by its own last moves, turns away, and leaves."""
 
-    def __init__(self, dialect: Dialect, period: float, top_speed: int, health: Health) -> None:
-        self._dialect, self._period, self._top, self._health = dialect, period, top_speed, health
+    def __init__(self, monitor: Monitor, dialect: Dialect, period: float, top_speed: int) -> None:
+        self._dialect, self._period, self._top = dialect, period, top_speed
         self._mm = dialect.mm_per_second * period  # in one step, at one unit of speed
-        self._ahead = dialect.layout.front + dialect.layout.diagonal
+        self._motion, self._echoes = monitor.motion, monitor.walls.strongest
         # The latest moves, and whether each is sure to have started from ground on which the robot can turn.
         self._trail: deque[tuple[Speeds, bool]] = deque()
         self._waited = 0.0
-        self._promptness = Promptness(dialect, period)
         self.forget_place()
 
     def forget_place(self) -> None:
@@ -79,7 +78,6 @@ class Edges(Rule):
     def apply(self, observation: Observation, speeds: Speeds) -> Speeds | None:
         over = drops(observation.proximity[self._dialect.ring :], self._dialect)
         self.notice = ""
-        self._promptness.take_in(observation)
         self._follow(observation, any(over))
         if all(over) or (any(over) and self._run_up > 0) or self._turned_over_edge > math.tau:
             safe = self._wait(speeds)  # It is lifted, or was put down at an edge, or has a blind sensor.
@@ -93,9 +91,10 @@ class Edges(Rule):
 
     def _follow(self, seen: Observation, is_over: bool) -> None:
         """Take in the step that the robot has just made."""
-        left, right = seen.speeds
-        travel, turn = (left + right) / 2 * self._mm, self._dialect.turn(left, right, self._period)
-        is_near = max(self._health.echoes[sensor] for sensor in self._ahead) > _OBSTACLE * self._dialect.full_scale
+        travel, turn, echoes = self._motion.travel * self._dialect.wheel_base, self._motion.turn, self._echoes
+        is_near = (
+            max(echoes[FRONT], echoes[LEFT_DIAGONAL], echoes[RIGHT_DIAGONAL]) > _OBSTACLE * self._dialect.full_scale
+        )
         if self._to_turn <= 0:
             self._remember(seen.speeds, self._run_up <= 0 and not (is_near and travel > 0))
             self._to_leave = 0.0 if is_near else self._to_leave - travel
@@ -133,10 +132,10 @@ class Edges(Rule):
 
     def _able_to_stop(self, speeds: Speeds) -> Speeds:
         """The wheels count as late until they have been seen to be prompt."""
-        forwards, share = sum(speeds) / 2 * self._mm, self._promptness.share
-        if forwards <= _LONGEST_LATE_STEP or (share or 0) >= _PROMPT_SHARE:
+        forwards, motion = sum(speeds) / 2 * self._mm, self._motion
+        if forwards <= _LONGEST_LATE_STEP or motion.obeyed > _PROMPT_SHARE * motion.asked:
             return speeds
-        if share is not None:
+        if motion.asked:
             self.notice = (
                 f"The wheels obey late, so the robot keeps to {_LONGEST_LATE_STEP / self._period:.0f} mm/s, from which "
                 "it can stop at the edge of a table. If it has walls all round, set `edges = false`."

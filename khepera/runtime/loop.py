@@ -13,10 +13,9 @@ from khepera.runtime.controller import STOP, Observation, Speeds, speeds_from
 from khepera.runtime.feed import Feed, Readings
 from khepera.runtime.keyboard import KeySource, no_keys
 from khepera.runtime.naming import QUICKEST_CARRY, Naming
-from khepera.runtime.pacer import Pacer
-from khepera.runtime.progress import Expectations
-from khepera.runtime.supervisor import Supervisor
+from khepera.runtime.supervisor import Expectations, Supervisor
 from khepera.runtime.tally import FINISHED, Tally
+from khepera.runtime.timing import Pacer
 
 KEY_HELP = "+ reward, - punish, 1-9 name this place, space pause, q finish"
 _MARKS = {"+": 1, "=": 1, "-": -1, "_": -1}

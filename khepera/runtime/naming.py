@@ -10,7 +10,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from khepera.logs.records import Step
-from khepera.perception.motion import looks_alike
+from khepera.perception.stall import looks_alike
 from khepera.robot.dialects import Dialect
 
 QUICKEST_CARRY = 2.0  # seconds

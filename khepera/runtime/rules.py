@@ -1,19 +1,21 @@
-"""The safety rules, which stand between every controller and the wheels."""
+"""The safety rules, which stand between every controller and the wheels. The monitor does their measuring."""
 
 import math
+from collections import deque
+from collections.abc import Callable
 
-import numpy as np
-
-from khepera.perception.calibration import light_swing
+from khepera.errors import RobotError
+from khepera.perception.monitor import Monitor
 from khepera.perception.observation import STOP, Observation, Speeds
-from khepera.perception.winding import Winding
+from khepera.perception.stall import forget_pushing
 from khepera.robot.dialects import Dialect
 
 # The tether may be wound three times. The rest is left for the error of the estimate.
 _MOST_WINDING = 2 * math.tau
 _MOST_WINDING_AT_FIRST, _FIRST_WAY = 2.6 * math.tau, 60.0  # wheel bases; an ordinary run is over before errors add up
-_CROSSED_STEPS = 5  # of lasting turns, in a row, that the counters show the other way round
-_WINDOW_SECONDS = 6.0  # of steps, in which even a faint lamp shows which way the robot turns
+_PUSH_SECONDS = 2.0  # A controller that is merely near a wall has turned away by then.
+_MOST_FAILURES = 4  # two to each side
+_BACK_SECONDS, _TURN = 0.6, 1.5  # about a body's length, and a quarter turn in radians
 
 
 class Rule:
@@ -32,7 +34,7 @@ class Rule:
 
 def held_to(speeds: Speeds, top_speed: int) -> Speeds:
     """Both wheels slow down alike, so that the robot keeps its curve."""
-    fastest = max(map(abs, speeds))
+    fastest = max(abs(speeds[0]), abs(speeds[1]))
     if not top_speed < fastest < math.inf:
         return speeds
     return round(speeds[0] / fastest * top_speed), round(speeds[1] / fastest * top_speed)
@@ -58,8 +60,8 @@ class Unwinding(Rule):
     name = "tether"
     notice = "The tether is wound twice, so the robot spins back. If it has none, set `tether = false`."
 
-    def __init__(self, winding: Winding, top_speed: int) -> None:
-        self._winding, self._top_speed = winding, top_speed
+    def __init__(self, monitor: Monitor, top_speed: int) -> None:
+        self._winding, self._top_speed = monitor.winding, top_speed
         self._sense = 0  # of the winding that is being undone
         self._until = 0.0
 
@@ -88,38 +90,60 @@ class SwappedMotors(Rule):
         "Their commands are exchanged for this run. Check the motor plugs."
     )
 
-    def __init__(self, dialect: Dialect, period: float, winding: Winding, trained_handedness: float) -> None:
+    def __init__(self, monitor: Monitor, trained_handedness: float) -> None:
         self.in_force = False
-        self._dialect, self._period, self._winding, self._trained = dialect, period, winding, trained_handedness
-        self._window: list[Observation] = []
-        self._before, self._crossed_steps = Observation((), ()), 0
-        self._votes = 0  # of windows, for the motors' being wired as documented
+        self._motion, self._trained = monitor.motion, trained_handedness
 
     def apply(self, observation: Observation, speeds: Speeds) -> Speeds | None:
-        if self._trained and not self._winding.handedness:
-            self._judge_by_faint_light(observation)
-            self._judge_by_counters(observation)
-        crossed = self._crossed_steps >= _CROSSED_STEPS
-        handedness = self._winding.handedness or (-1 if crossed else self._votes * (abs(self._votes) > 1))
-        self.in_force = handedness * self._trained < 0
+        self.in_force = self._motion.handedness * self._trained < 0
         return (speeds[1], speeds[0]) if self.in_force and speeds[0] != speeds[1] else None
 
-    def _judge_by_counters(self, seen: Observation) -> None:
-        """Counters that agree with the commands prove nothing, since they may be swapped along with the motors."""
-        before, self._before = self._before, seen
-        told = seen.speeds[1] - seen.speeds[0]
-        if seen.counters and before.counters and not seen.gap and told * (before.speeds[1] - before.speeds[0]) > 0:
-            counted = seen.counters[1] - before.counters[1] - seen.counters[0] + before.counters[0]
-            share = counted / (told * self._dialect.pulses_per_second * self._period)
-            if abs(share) > 0.5:  # Less is a wheel that lags, or is blocked.
-                self._crossed_steps = self._crossed_steps + 1 if share < 0 else 0
 
-    def _judge_by_faint_light(self, observation: Observation) -> None:
-        """A robot with swapped motors flees the lamp, and may never see it clearly."""
-        self._window.append(observation)
-        if len(self._window) > max(_WINDOW_SECONDS / self._period, 20):
-            light = np.array([seen.light[: self._dialect.ring] for seen in self._window[:-1]])
-            swing = light_swing(light, np.array([seen.speeds for seen in self._window[1:]]), self._dialect) or 0.0
-            if 0.6 < abs(share := swing / self._dialect.turn(0, 1, self._period)) < 1.4:  # Noise gives any rate.
-                self._votes += 1 if share > 0 else -1
-            self._window.clear()
+class Unsticking(Rule):
+    """Backs off and turns when the robot has pushed against something for seconds."""
+
+    name = "stuck"
+
+    def __init__(self, monitor: Monitor, period: float, top_speed: int, on_escape: Callable[[], None]) -> None:
+        self._stall, self._walls, self._motion, self._on_escape = (
+            monitor.stall,
+            monitor.walls,
+            monitor.motion,
+            on_escape,
+        )
+        self._patience, self._backing = (max(round(time / period), 1) for time in (_PUSH_SECONDS, _BACK_SECONDS))
+        self._top, self._spin, self._failures = top_speed, top_speed, 0
+        self._culprit: int | None = None  # the sensor that set off the last escape, which worked if it is released
+        self._plan: deque[Speeds] = deque()
+
+    def forget_place(self) -> None:
+        """An escape that is cut short has not failed. Earlier ones still count, since nobody may have freed it."""
+        self._failures = max(self._failures - bool(self._plan), 0)
+        self._plan.clear()
+        forget_pushing(self._stall)
+
+    def apply(self, observation: Observation, speeds: Speeds) -> Speeds | None:
+        stall, culprit = self._stall, self._culprit
+        if not stall.blocked_steps and (culprit is None or self._walls.echoes[culprit] <= stall.pressed[culprit]):
+            self._failures = 0
+        if not self._plan:
+            if stall.pushing_steps < self._patience:
+                return None
+            self._escape()
+        forget_pushing(stall)
+        return self._plan.popleft()
+
+    def _escape(self) -> None:
+        if self._failures == _MOST_FAILURES:
+            raise RobotError(
+                f"The robot is stuck: {_MOST_FAILURES} attempts to back off have failed, so it has been stopped. "
+                "Free it, check its wheels and cable, and start again. If it is free, check it with `khepera doctor`."
+            )
+        self._failures += 1
+        self._on_escape()
+        stall, motion, top, spin = self._stall, self._motion, self._top, self._spin
+        self._culprit = stall.most_pressed if stall.pressed_steps[stall.most_pressed] >= self._patience else None
+        is_behind = motion.travel < 0 if self._culprit is None else stall.is_rear[self._culprit]
+        self._plan.extend([(top, top) if is_behind else (-top, -top)] * self._backing)
+        self._plan.extend([(-spin, spin)] * max(round(_TURN / (2 * top * motion.turn_per_unit)), 1))
+        self._spin = -spin

@@ -15,16 +15,14 @@ from khepera.files import LOG_FORMAT, FilePath
 from khepera.logs import records
 from khepera.logs.writer import LogWriter
 from khepera.robot.driver import Khepera
-from khepera.runtime.budget import measure
 from khepera.runtime.controller import Controller
 from khepera.runtime.edges import fastest_by_an_edge, sees_edges
 from khepera.runtime.feed import Feed, check_battery
 from khepera.runtime.keyboard import KeySource, no_keys
 from khepera.runtime.loop import Loop
-from khepera.runtime.progress import Expectations
-from khepera.runtime.stepping import ClockedPort
-from khepera.runtime.supervisor import Supervisor
-from khepera.runtime.tally import Tally, Timing
+from khepera.runtime.supervisor import Expectations, Supervisor
+from khepera.runtime.tally import Tally
+from khepera.runtime.timing import ClockedPort, Timing, measure
 from khepera.settings import Settings
 from khepera.version import VERSION
 

@@ -1,21 +1,52 @@
-"""Watches every step of a run: the sensors' health on the way in, and the safety rules on the way out."""
+"""Watches every step of a run: the sensors' health on the way in, the safety rules on the way out, and its progress."""
 
 import functools
+import math
+from dataclasses import dataclass
 
 from khepera.errors import RobotError
-from khepera.perception.health import Health
+from khepera.perception.calibration import Calibration
+from khepera.perception.faults import Fault, faults_in
+from khepera.perception.floors import ANYWHERE
+from khepera.perception.monitor import Monitor
 from khepera.perception.observation import Observation, Speeds
-from khepera.perception.winding import Winding
+from khepera.robot.dialects import Dialect
 from khepera.runtime.edges import Edges, sees_edges
 from khepera.runtime.feed import Feed
-from khepera.runtime.progress import Expectations, Progress
-from khepera.runtime.rules import Rule, SwappedMotors, TopSpeed, Unwinding
-from khepera.runtime.stepping import SteppingCheck
+from khepera.runtime.rules import Rule, SwappedMotors, TopSpeed, Unsticking, Unwinding
 from khepera.runtime.tally import Tally
-from khepera.runtime.unsticking import Unsticking
+from khepera.runtime.timing import SteppingCheck
 from khepera.settings import Settings
 
 _CLEAR_ECHO = 0.08  # of full scale
+# Wheel bases of driving at the top speed. The long way through a maze takes 180, which is 1,200 steps of a Khepera I.
+_NEVER_LIT, _DARK_AGAIN, _LONGEST_WAY = 300, 600, 600
+_SAME_SPOT, _SPOT_PATIENCE = 3, 120
+_FIRST_LOOK_SECONDS = 45.0
+
+_A_LAMP = "a filament or halogen lamp (LEDs give almost no infrared) and set it low."
+_LAMP_ADVICE = f"Switch on {_A_LAMP}"
+_SPOT_ADVICE = "See that it is not lifted or pinned, and check its motors with `khepera doctor --wheels`."
+
+
+class GotNowhere(RobotError):
+    """The run was ended because it came no nearer to its goal."""
+
+
+@dataclass(frozen=True)
+class Expectations:
+    """What the loop may take for granted about a run."""
+
+    calibration: Calibration | None = None  # of the policy that drives
+    needs_light: bool = False  # The run is pointless without a lamp.
+    goals: int = 0  # how many places it has to reach; 0 if it has no end of its own
+    learning: bool = False  # A learner may stray in the dark for long, and must not learn from spoiled steps.
+    gives_up: bool = False  # The controller knows the arena, so it can better tell when a trip is hopeless.
+
+
+def first_look(dialect: Dialect, period: float) -> int:
+    """The steps after which a robot should have seen the lamp. A larger robot has more floor to cover."""
+    return round(_FIRST_LOOK_SECONDS * dialect.size**2 / period)
 
 
 class Supervisor:
@@ -23,17 +54,16 @@ class Supervisor:
         self, feed: Feed, tally: Tally, settings: Settings, top_speed: int, expected: Expectations, repairs: bool = True
     ) -> None:
         dialect, period, trained = tally.dialect, tally.period, expected.calibration
-        self._tally, self._repairs = tally, repairs
+        self._tally, self._repairs, self._seen = tally, repairs, tally.observation
         self.renewed = functools.partial(Supervisor, feed, tally, settings, top_speed, expected, repairs)
-        self._health = health = Health(
-            dialect, period, trained, polarity=settings.light_polarity, needs_light=expected.needs_light
+        self._monitor = monitor = Monitor(
+            dialect, period, settings.light_polarity, top_speed=top_speed, checks_health=True, trained=trained
         )
-        self._new_progress = functools.partial(Progress, dialect, period, top_speed)
+        self._faults: list[Fault] = []  # those of the latest step
+        self._stride, self._first_look = dialect.turn(0, top_speed, period), first_look(dialect, period)
+        self._stepping = None if tally.timing.period else SteppingCheck(feed.robot, period, monitor.motion)
+        self._swap = SwappedMotors(monitor, trained.handedness if trained and trained.saw_light else 0)
         self.expect(expected)
-        self._seen = tally.observation
-        self._stepping = None if tally.timing.period else SteppingCheck(feed.robot, period)
-        self._winding = winding = Winding(dialect, period)
-        self._swap = SwappedMotors(dialect, period, winding, trained.handedness if trained and trained.saw_light else 0)
 
         def on_escape() -> None:
             tally.escapes += 1
@@ -43,31 +73,34 @@ class Supervisor:
         self.rules: list[Rule] = [
             self._swap,
             TopSpeed(dialect, top_speed),
-            *([Unwinding(winding, top_speed)] if settings.tether else []),
-            Unsticking(dialect, period, top_speed, health, on_escape),
-            *([Edges(dialect, period, top_speed, health)] if settings.edges and sees_edges(dialect) else []),
+            *([Unwinding(monitor, top_speed)] if settings.tether else []),
+            Unsticking(monitor, period, top_speed, on_escape),
+            *([Edges(monitor, dialect, period, top_speed)] if settings.edges and sees_edges(dialect) else []),
         ]
 
     def expect(self, expected: Expectations) -> None:
         """The watch on the run's progress starts afresh."""
-        self._expected, self._progress = expected, self._new_progress(expected)
+        motion, self._began_at = self._monitor.motion, self._monitor.state.steps
+        self._expected, self._spot = expected, (motion.x, motion.y, self._began_at)
 
     def check(self, seen: Observation) -> Observation:
         """What the controller is to see. Raises `RobotError` if the run cannot go on."""
-        if self._stepping:
-            self._stepping.check(seen)
-        self._seen = sound = self._health.check(seen)
-        for fault in self._health.faults:
+        monitor = self._monitor
+        if (drift := self._tally.controller.drift) is not None:
+            monitor.winding.known_drift = drift
+        self._seen = sound = monitor.update(seen)
+        if self._stepping and self._stepping.has_passed():
+            self._stepping = None
+        if monitor.health.news:
+            self._faults = list(faults_in(monitor.health, self._tally.dialect, self._expected.needs_light))
+        for fault in self._faults:
             if fault.message not in self._tally.faults:
                 self._tally.faults.append(fault.message)
-                if not fault.fatal:
-                    self._tell(fault.message)
+                self._tell("" if fault.fatal else fault.message)
             if fault.fatal:
                 raise RobotError(f"{fault.message} The run has ended.")
-        self._winding.assume_drift(self._tally.controller.drift)
-        self._winding.update(sound, self._health.meter)
-        if self._expected.learning and any(fault.spoils for fault in self._health.faults):
-            sound = sound._replace(gap=True)
+            if fault.spoils and self._expected.learning:
+                sound = sound._replace(gap=True)
         if self._swap.in_force:
             sound = sound._replace(speeds=(sound.speeds[1], sound.speeds[0]))
         return sound if self._repairs else seen
@@ -83,15 +116,36 @@ class Supervisor:
 
     def check_progress(self) -> None:
         """After a step. Raises `GotNowhere`."""
-        self._tell(self._progress.check(self._seen, self._health.meter))
+        expected, period = self._expected, self._tally.period
+        if not (expected.goals or expected.needs_light):
+            return
+        motion, now, lit_until = self._monitor.motion, self._monitor.state.steps, self._monitor.light.seen_at + 1
+        steps, is_unlit = now - self._began_at, expected.needs_light and lit_until <= self._began_at
+        x, y, since = self._spot
+        if math.hypot(motion.x - x, motion.y - y) > _SAME_SPOT:
+            self._spot = motion.x, motion.y, (since := now)
+        advice = f" It has seen no light. {_LAMP_ADVICE}" if is_unlit else ""
+        if expected.goals and (now - since) * self._stride > _SPOT_PATIENCE:
+            raise GotNowhere(
+                f"The robot is getting nowhere: it has kept to one spot for {(now - since) * period:.0f} s, so the run "
+                f"has ended. {_SPOT_ADVICE}{advice}"
+            )
+        if expected.goals and steps * self._stride > _LONGEST_WAY * expected.goals and not expected.gives_up:
+            raise GotNowhere(
+                f"The robot is getting nowhere: it has not arrived in {steps * period:.0f} s, so the run "
+                f"has ended.{advice or ' Check that the way is open, or record and train in this arena.'}"
+            )
+        dark, patience = (steps, _NEVER_LIT) if is_unlit else (now - lit_until, _DARK_AGAIN)
+        if expected.needs_light and dark * self._stride > patience and not (expected.learning or expected.gives_up):
+            raise GotNowhere(f"No light seen for {dark * period:.0f} s, so the run has ended. {_LAMP_ADVICE}")
+        if is_unlit and steps == self._first_look:
+            self._tell(f"No light seen so far. That is no fault if walls hide the lamp. Otherwise, switch on {_A_LAMP}")
 
     @property
     def sees_something(self) -> bool:
         """Whether a wall or the lamp was in clear view at the latest step."""
-        return (
-            max(self._health.echoes) > _CLEAR_ECHO * self._tally.dialect.full_scale
-            or self._health.meter.bearing is not None
-        )
+        walls = self._monitor.walls
+        return bool(walls.strongest[ANYWHERE] > _CLEAR_ECHO * walls.full_scale or self._monitor.light.lit_steps)
 
     def forget_place(self) -> None:
         for rule in self.rules:
@@ -99,7 +153,7 @@ class Supervisor:
 
     def confirm_arrival(self) -> None:
         """A robot that only seemed to drive has reached nothing."""
-        for fault in self._health.faults:
+        for fault in self._faults:
             if fault.spoils and self._expected.goals:
                 raise RobotError(f"{fault.message} The run has ended.")
 

@@ -1,43 +1,13 @@
 """How a run is going, or how it went. Another thread may read it at any time."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import STOP, Controller, Observation, Speeds
+from khepera.runtime.timing import Timing as Timing
 
 FINISHED, TIMED_OUT = "finished", "timed out"  # The steps ran out: in a run without a goal, and in one with.
 _NOTHING_YET = Observation((), ())
-
-
-@dataclass
-class Timing:
-    """The times between unbroken steps, kept as a histogram so that memory stays flat."""
-
-    period: float | None = None  # None when unpaced
-    intervals: int = 0
-    seconds: float = 0.0
-    missed_ticks: int = 0
-    _errors: Counter[int] = field(default_factory=Counter)  # by tenths of a millisecond
-
-    def add(self, interval: float) -> None:
-        self.intervals += 1
-        self.seconds += interval
-        if self.period:
-            self._errors[round(abs(interval - self.period) * 10_000)] += 1
-
-    @property
-    def mean_period(self) -> float:
-        return self.seconds / self.intervals if self.intervals else 0.0
-
-    def error(self, share: float) -> float:
-        """This share of the steps came within so many seconds of the period."""
-        counted = 0
-        for tenths, count in sorted(self._errors.items()):
-            counted += count
-            if counted >= share * self.intervals:
-                return tenths / 10_000
-        return 0.0
 
 
 @dataclass

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from khepera.errors import SettingsError
 from khepera.logs.reader import Log
 from khepera.perception.calibration import Calibration
-from khepera.perception.encounters import encounters_in
+from khepera.perception.monitor import events_in
 from khepera.perception.senses import Cues
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import Speeds
@@ -131,7 +131,7 @@ class Task:
 
     def shortcomings(self, steps: Experience, calibrations: list[Calibration], logs: Sequence[Log]) -> list[str]:
         """What the logs lack, in words. `steps` are their transitions."""
-        visits = sum(int(encounters_in(log, self.all_settings).visits.sum()) for log in logs)
+        visits = sum(int(events_in(log, self.all_settings).visits.sum()) for log in logs)
         return adequacy.shortcomings(steps, calibrations, visits, self.settings, self.dialect)
 
 

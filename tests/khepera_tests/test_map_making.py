@@ -170,10 +170,10 @@ def test_the_explorer_crosses_towards_ground_that_it_has_not_seen():
     settings, dialect = khepera.load_settings(), dialect_named("khepera")
     for seed in range(8):
         explorer = Explorer(dialect, settings, seed)
-        explorer._around.handedness = 1
+        explorer.motion.handedness = 1
         for bearing in np.radians(np.arange(110, 341, 5)):
             for travel in [0.5] * 24 + [-0.5] * 24:
-                explorer._sketch.move(travel, bearing - explorer._sketch.heading, None, None)
-        explorer._sketch.heading = 0.0
+                explorer._coverage.move(travel, bearing - explorer._coverage.heading, np.nan, None)
+        explorer._coverage.heading = 0.0
         turn = sum(dialect.turn(*speeds, settings.period) for speeds in explorer._cross())
         assert np.cos(turn - np.pi / 4) > 0.3

@@ -6,17 +6,16 @@ each action does.
 
 import math
 import random
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 
+from khepera.navigation.exploring.coverage import CoverageGrid
 from khepera.navigation.exploring.random_walk import RandomWalk
-from khepera.navigation.exploring.sketch import Sketch
 from khepera.navigation.exploring.surroundings import Surroundings
 from khepera.navigation.exploring.wall_following import WallFollower
-from khepera.perception.encounters import Encounters
 from khepera.perception.observation import STOP, Observation, Speeds
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import Controller
-from khepera.runtime.progress import first_look
+from khepera.runtime.supervisor import first_look
 from khepera.settings import Settings
 
 # Lengths are in wheel bases, so that they suit any robot at any speed.
@@ -46,54 +45,53 @@ class Explorer(Controller):
         self._stride = dialect.turn(0, top, settings.period)  # one step at the top speed
         self._covering = settings.collect.explorer == "covering"
         self._around = Surroundings(dialect, settings)
+        self.motion = self._around.motion
         actions = [(round(left * top), round(right * top)) for left, right in settings.task.actions]
         self._walk = RandomWalk(self._around, actions, top, settings.collect.explorer == "uniform", self._random)
-        self._sketch = Sketch()
+        self._coverage = CoverageGrid()
         self._follower: WallFollower | None = None
         self._lamp_seen_at, self._asked = 0.0, STOP
-        self._met = Encounters(dialect, settings.period, settings)
-        self._moves = self._cover()
+        self._moves = self._explore()
         self._until_first_look = first_look(dialect, settings.period)
 
     def status(self) -> str:
-        new = f"new ground {self._sketch.share_new:.0%}, " if self._covering else ""
-        return f"{new}lamp visits {self._met.visits}, bumps {self._met.bumps}"
+        return f"new ground {self._coverage.share_new:.0%}, " * self._covering + self._events()
 
     def act(self, observation: Observation) -> Speeds:
-        self._around.take_in(observation)
-        self._met.observe(observation)
+        around = self._around
+        around.take_in(observation)
         self._until_first_look -= 1
-        if self._until_first_look == 0 and not self._around.saw_light:
+        if self._until_first_look == 0 and around.light.seen_at < 0:
             self.notice = _NO_LIGHT
-        self._around.cannot_reverse |= max(self._asked) < 0 and observation.speeds == STOP
-        self._asked = self._next_move(observation) if self._covering else self._walk.step()
+        around.cannot_reverse |= observation.speeds == STOP and max(self._asked) < 0
+        self._asked = self._next_move() if self._covering and self.motion.handedness else self._walk.step()
         return self._asked
 
-    def _next_move(self, observation: Observation) -> Speeds:
-        around = self._around
-        if around.handedness:
-            travel = sum(observation.speeds) / 2 / self._top * self._stride
-            strongest = max(around.echoes)
-            wall = self._dialect.bearings[around.echoes.index(strongest)] if strongest > around.in_view else None
-            self._sketch.move(travel, around.handedness * around.last_turn, wall and math.radians(wall), self._follower)
-            self.drift = None if self._sketch.bend is None else around.handedness * self._sketch.bend
-            around.winding.assume_drift(self.drift)
+    def _events(self) -> str:
+        return f"lamp visits {self._around.state.visits.count}, bumps {self._around.state.bumps.count}"
+
+    def _next_move(self) -> Speeds:
+        around, motion, coverage = self._around, self.motion, self._coverage
+        wall = around.walls.bearing if around.strongest > around.in_view else math.nan
+        coverage.move(motion.travel, motion.handedness * motion.turn, wall, self._follower)
+        self.drift = coverage.bend and motion.handedness * coverage.bend
+        if self.drift is not None:
+            around.winding.known_drift = self.drift
         if around.at_lamp:
-            self._lamp_seen_at = self._sketch.travelled
+            self._lamp_seen_at = coverage.travelled
         return next(self._moves)
 
-    def _cover(self) -> Iterator[Speeds]:
-        while not self._around.handedness:
-            yield self._walk.step()
+    def _explore(self) -> Iterator[Speeds]:
+        """It begins once the random walk has shown which way the robot turns."""
         lap_due, lap_side = 0.0, self._random.choice((-1, 1))
         while True:
             yield from self._unwind()
-            if self._around.meter.bearing is not None and self._sketch.travelled > self._lamp_seen_at + _LAMP_EVERY:
+            if self._around.light.lit_steps and self._coverage.travelled > self._lamp_seen_at + _LAMP_EVERY:
                 yield from self._visit_lamp()
-            elif self._sketch.travelled >= lap_due:
+            elif self._coverage.travelled >= lap_due:
                 yield from self._cross()
                 if (yield from self._follow(lap_side, _LAP)):
-                    lap_due, lap_side = self._sketch.travelled + _LAP_EVERY, -lap_side
+                    lap_due, lap_side = self._coverage.travelled + _LAP_EVERY, -lap_side
             else:
                 yield from self._roam()
             yield from self._wander()
@@ -117,7 +115,7 @@ class Explorer(Controller):
         sensors = zip(self._dialect.bearings, self._around.echoes, strict=True)
         walls = [math.radians(bearing) for bearing, echo in sensors if echo > self._around.in_view / 2]
         clear = [b for b in bearings if all(math.cos(b - wall) < -0.2 for wall in walls)]
-        bearing = max(clear or bearings, key=lambda b: self._sketch.novelty(b) * self._random.uniform(0.7, 1))
+        bearing = max(clear or bearings, key=lambda b: self._coverage.novelty(b) * self._random.uniform(0.7, 1))
         yield from self._head(bearing, _LONGEST_CROSSING)
 
     def _head(self, bearing: float, way: float) -> Iterator[Speeds]:
@@ -130,52 +128,54 @@ class Explorer(Controller):
 
     def _visit_lamp(self) -> Iterator[Speeds]:
         """Straight at it, which shows how the light grows on the way."""
-        self._lamp_seen_at = self._sketch.travelled - _LAMP_EVERY / 2
+        self._lamp_seen_at = self._coverage.travelled - _LAMP_EVERY / 2
         for _ in range(round(_LONGEST_CROSSING / self._stride)):
-            bearing = self._around.meter.bearing
-            if bearing is None or self._around.at_lamp or (abs(bearing) < 0.4 and self._is_blocked()):
+            bearing = self._around.light.bearing
+            if math.isnan(bearing) or self._around.at_lamp or (abs(bearing) < 0.4 and self._is_blocked()):
                 return
             yield self._speeds(1, 0) if abs(bearing) < 0.4 else self._speeds(0, math.copysign(1, bearing))
 
-    def _follow(self, side: int, at_least: float) -> Generator[Speeds, None, bool]:
+    def _follow(
+        self, side: int, at_least: float, is_done: Callable[[], bool] = lambda: False
+    ) -> Generator[Speeds, None, bool]:
         """For so far, and then for as long as it may be something new that stands free. True after a whole lap."""
-        around, sketch = self._around, self._sketch
+        around, coverage = self._around, self._coverage
         self._follower = follower = WallFollower(self._dialect, side, around.wall_echo)
-        start = rounded_at = steady_from = sketch.travelled
-        heading, turned, most_turned, sketch.known_wall = sketch.heading, 0.0, 0.0, 0.0
+        start = rounded_at = steady_from = coverage.travelled
+        heading, turned, most_turned, coverage.known_wall = coverage.heading, 0.0, 0.0, 0.0
         end = start + max(_LAP, at_least)
-        while not follower.is_lost and sketch.travelled < end and -1.2 < turned < 1.3:
+        while not follower.is_lost and coverage.travelled < end and -1.2 < turned < 1.3 and not is_done():
             most_turned = max(most_turned, turned)
             if turned < most_turned - _CORNER:
-                rounded_at, most_turned = sketch.travelled, turned
+                rounded_at, most_turned = coverage.travelled, turned
             is_block = turned < 0 and rounded_at > start
             side_ends = rounded_at + (_LONGEST_BLOCK_SIDE if is_block else _LONGEST_SIDE)
-            dull = sketch.known_wall > _KNOWN_WALL or sketch.travelled > side_ends
-            if (dull or sketch.travelled > start + _LONGEST_BLOCK) and sketch.travelled > start + at_least:
+            dull = coverage.known_wall > _KNOWN_WALL or coverage.travelled > side_ends
+            if (dull or coverage.travelled > start + _LONGEST_BLOCK) and coverage.travelled > start + at_least:
                 break
-            if (around.pushing or around.is_wedged) and max(
-                around.echoes[s] for s in self._dialect.layout.front
-            ) > around.in_view:
+            if around.front > around.in_view and (around.pushing or around.is_wedged):
                 yield from [self._speeds(-1, 0)] * 2 + [self._speeds(0, -side)] * 3
             if not follower.is_steady:
-                steady_from = sketch.travelled
-            elif sketch.travelled > steady_from + _LONGEST_WALL:  # Wedged against a dark wall, it would read the same.
+                steady_from = coverage.travelled
+            elif (
+                coverage.travelled > steady_from + _LONGEST_WALL
+            ):  # Wedged against a dark wall, it would read the same.
                 yield from [self._speeds(-1, 0)] * 2 + [self._speeds(0, -side)] + [self._speeds(1, 0)] * 3
-                steady_from = sketch.travelled
-            yield self._speeds(*follower.steer(around.echoes, around.last_turn, around.delay))
-            turned = -side * (sketch.heading - heading) / math.tau  # +1 round a room, and -1 round a block
+                steady_from = coverage.travelled
+            yield self._speeds(*follower.steer(around.echoes, self.motion.turn, self.motion.delay))
+            turned = -side * (coverage.heading - heading) / math.tau  # +1 round a room, and -1 round a block
             if abs(around.winding.radians) > 1.3 * _TIGHT:
-                before = sketch.heading
+                before = coverage.heading
                 yield from self._unwind()
-                heading += sketch.heading - before
+                heading += coverage.heading - before
         self._follower = None
-        return turned >= 1.3 or sketch.travelled >= end
+        return turned >= 1.3 or coverage.travelled >= end
 
     def _unwind(self) -> Iterator[Speeds]:
         wound = self._around.winding.radians
         if abs(wound) > _TIGHT:
             self._follower, follower = None, self._follower
-            spin = self._speeds(0, -math.copysign(1, wound) * self._around.handedness)
+            spin = self._speeds(0, -math.copysign(1, wound) * self.motion.handedness)
             yield from [spin] * round(math.tau / (2 * self._stride))
             self._follower = follower
 
@@ -183,5 +183,5 @@ class Explorer(Controller):
         return self._around.pushing or self._around.ahead > self._around.near
 
     def _speeds(self, forward: float, turn: float) -> Speeds:
-        turn *= self._around.handedness
+        turn *= self.motion.handedness
         return round((forward - turn) * self._top), round((forward + turn) * self._top)

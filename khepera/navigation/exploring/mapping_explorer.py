@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from functools import partial
 
 import numpy as np
@@ -56,7 +56,7 @@ class MappingExplorer(Explorer):
         self._growing: GrowingMap | None = None
         self._tried_rows: list[int] = []
         self._foretold: deque[bool] = deque([False] * _CHECKS, _CHECKS)
-        self._row = self._walked = self._mapped_at = self._lamp_tries = 0
+        self._row = self._mapped_at = self._lamp_tries = 0
         self._most_steps = USUAL_STEPS
         self._was_at_a_loss = self._is_mapping = False
 
@@ -64,7 +64,7 @@ class MappingExplorer(Explorer):
         arena_map, state = self.arena_map, "the map is whole," if self.outcome == FINISHED else "mapped"
         known = f"{state} {arena_map.grid.area / 1e6:.2f} m²" if arena_map else "no map yet"
         known = "standing to map" if self._is_mapping else known
-        return f"{known}, lamp visits {self._met.visits}, bumps {self._met.bumps}"
+        return f"{known}, {self._events()}"
 
     def picture(self) -> list[str]:
         return growing.text_plan.lines(growing.here) if (growing := self._growing) else []
@@ -137,17 +137,16 @@ class MappingExplorer(Explorer):
 
     @property
     def _has_errands(self) -> bool:
-        return self._wants_lamp or self._walked < _FEWEST_WALKED or bool(self._growing and self._growing.unseen.any())
+        return (
+            self._wants_lamp or self._walk.steps < _FEWEST_WALKED or bool(self._growing and self._growing.unseen.any())
+        )
 
     @property
     def _wants_lamp(self) -> bool:
-        is_placed = self.arena_map and self.arena_map.facts.lamp and self._met.visits >= AMPLE_VISITS
-        return self._around.saw_light and not is_placed and self._lamp_tries < _LAMP_TRIES
+        is_placed = self.arena_map and self.arena_map.facts.lamp and self._around.state.visits.count >= AMPLE_VISITS
+        return self._around.light.seen_at >= 0 and not is_placed and self._lamp_tries < _LAMP_TRIES
 
-    def _cover(self) -> Iterator[Speeds]:
-        while not self._around.handedness:
-            self._walked += 1
-            yield self._walk.step()
+    def _explore(self) -> Iterator[Speeds]:
         side = self._random.choice((-1, 1))
         yield from self._lap(side)
         while True:
@@ -155,26 +154,26 @@ class MappingExplorer(Explorer):
             if not (growing := self._growing):
                 yield from self._roam()
                 yield from self._wander()
-                yield from self._follow_until(side := -side, partial(self._has_newer_map, None))
+                yield from self._follow(side := -side, _LONGEST_LAP, partial(self._has_newer_map, None))
             elif not growing.is_located:
                 yield from self._until_next_map()
             elif growing.unseen.any():
                 yield from self._look_at_unseen(growing)
             elif self._wants_lamp:
                 yield from self._go_to_lamp(growing)
-            elif self._walked < _FEWEST_WALKED:
+            elif self._walk.steps < _FEWEST_WALKED:
                 yield from self._wander()
             else:  # Walls that are met again, from the other side, straighten the map and put it to the test.
                 self._map_after(max(_SOONEST, min(_FEWEST_STEPS - self._mapped_at, _BETWEEN_MAPS)))
                 yield from self._cross()
-                yield from self._follow_until(-side, partial(self._has_newer_map, growing))
+                yield from self._follow(-side, _LONGEST_LAP, partial(self._has_newer_map, growing))
 
     def _lap(self, side: int) -> Iterator[Speeds]:
         """Along the walls until they close round the floor. The first that it meets may be a block's."""
         for _ in range(_LAP_TRIES):
             yield from self._cross()
             for _ in range(_MOST_LAPS):  # Nooks can make a part of a lap seem whole.
-                is_round = yield from self._follow_until(side, self._is_walled_in)
+                is_round = yield from self._follow(side, _LONGEST_LAP, self._is_walled_in)
                 if self._is_walled_in():
                     return
                 if not is_round:
@@ -188,22 +187,6 @@ class MappingExplorer(Explorer):
 
     def _has_newer_map(self, than: GrowingMap | None) -> bool:
         return self._growing is not than
-
-    def _follow_until(self, side: int, is_done: Callable[[], bool]) -> Generator[Speeds, None, bool]:
-        """True if it has come round a room before that."""
-        moves = self._follow(side, _LONGEST_LAP)
-        try:
-            while not is_done():
-                yield next(moves)
-        except StopIteration as end:
-            return bool(end.value)
-        self._follower = None
-        return False
-
-    def _wander(self) -> Iterator[Speeds]:
-        for speeds in super()._wander():
-            self._walked += 1
-            yield speeds
 
     def _until_next_map(self) -> Iterator[Speeds]:
         """When it has no way to go by this one. If the last was no better, it must get further away."""
@@ -243,7 +226,7 @@ class MappingExplorer(Explorer):
 
     def _steer(self, bearing: float) -> Speeds:
         turn = min(max(bearing / _FULL_TURN, -1), 1)
-        return self._speeds(1 - abs(turn), turn / (1 + self._around.delay))
+        return self._speeds(1 - abs(turn), turn / (1 + self.motion.delay))
 
     def _go_to_lamp(self, growing: GrowingMap) -> Iterator[Speeds]:
         is_near = yield from self._drive(growing, growing.route_to_light(), _NEAR_LAMP * growing.here.radius)

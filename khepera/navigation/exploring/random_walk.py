@@ -19,7 +19,7 @@ class RandomWalk:
     ) -> None:
         self._around, self._actions, self._top, self._uniform, self._random = around, actions, top, uniform, draws
         self._plan: deque[Speeds] = deque()
-        self._escaping = False
+        self.steps, self._escaping = 0, False
         self._leaving_turn: Speeds | None = None
         self._way_out: Speeds | None = None
 
@@ -28,7 +28,7 @@ class RandomWalk:
         return self._escaping and bool(self._plan)
 
     def step(self) -> Speeds:
-        around = self._around
+        around, self.steps = self._around, self.steps + 1
         if around.just_reached_lamp:
             self._leaving_turn = self._spin()
         in_view = around.ahead > around.in_view
@@ -54,12 +54,10 @@ class RandomWalk:
     def _wander(self, in_view: bool) -> None:
         if self._uniform:
             self._plan = deque([self._unwinding(self._random.choice(self._actions), slack=1.5 * _SLACK)])
-        elif in_view:  # Short holds: what each action does near an obstacle is the scarcest knowledge.
-            self._hold(self._unwinding(self._random.choice(self._actions)), 1, 3)
-        elif self._random.random() < 0.6:
+        elif not in_view and self._random.random() < 0.6:
             self._hold((self._top, self._top), 5, 25)
-        else:
-            self._hold(self._unwinding(self._random.choice(self._actions)), 1, 6)
+        else:  # Holds are short near an obstacle, since what each action does there is the scarcest knowledge.
+            self._hold(self._unwinding(self._random.choice(self._actions)), 1, 3 if in_view else 6)
 
     def _back_away(self) -> None:
         self._escaping = True
@@ -68,8 +66,8 @@ class RandomWalk:
         self._plan.extendleft([(-self._top, -self._top)] * self._random.randint(2, 3))
 
     def _leave_lamp(self, turn: Speeds) -> None:
-        bearing = self._around.meter.bearing
-        if not self._around.at_lamp or (bearing is not None and math.cos(bearing) < -0.7):
+        bearing = self._around.light.bearing
+        if not self._around.at_lamp or math.cos(bearing) < -0.7:
             self._leaving_turn = None
             self._hold((self._top, self._top), 15, 35)
         else:

@@ -1,0 +1,190 @@
+"""Whether the robot goes where its wheels are told to take it. It cannot feel a touch, and held wheels may count on.
+
+Each finding takes longer than the one before, and is surer:
+
+- `level_steps`: the echo ahead has stopped growing, though the robot drives on. The explorer then turns away.
+- `pushing_steps`: a sensor stays pressed, or the counters stand still (a black obstacle shows on no sensor), or a wall
+  is alongside and nothing changes in the lamp's light (a glancing push looks like wall following). The loop backs off.
+- `unchanged` and `pinned`: no move changes what the robot sees, or none takes it from the wall. It is held, and its
+  steps are spoiled.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from khepera.perception.floors import ANYWHERE, FRONT, LEFT_DIAGONAL, LEFT_SIDE, REAR, RIGHT_DIAGONAL, RIGHT_SIDE
+from khepera.perception.state import for_any_ring
+from khepera.robot.dialects import Dialect
+from learning.jit import in_order
+
+_SIDE_WEIGHT = 0.5  # A wall alongside is less of a threat than one ahead.
+_LEVEL = 0.2  # of the echo ahead, within which it counts as level
+
+# Shares of the echo's scale. A diagonal sensor also reads high along a wall, so it needs more.
+_PRESSED_AHEAD, _PRESSED_DIAGONAL = 0.2, 0.55
+_SATURATED = 0.85  # of full scale; a sensor with a high floor can rise no further
+_BLOCKED_WHEEL = 0.2  # of the pulses that it should have made; lag and reversals cost less
+_CRUISING = 0.75  # of the top speed
+
+# What must change a reading, if the robot really does it: radians on the spot, and wheel bases.
+_LIT_PIVOT, _WALL_PIVOT = 2.5, 7.0  # A corner looks much the same through half a turn.
+_LIT_REACH = 16.0  # from one end of the way to the other, in the lamp's light
+_BLIND_WAY, _SMALL_CIRCLE = 120.0, 10.0  # A corridor looks the same all along, but none is this long.
+_SATURATING = 0.15  # of the range from dark to saturated; so near the end, a reading hardly follows the light
+_LIGHT_CHANGE, _LIT = 0.07, 0.16  # of the range from dark to saturated; the first is over four deviations of noise
+FAINT_ECHO, STRONG_ECHO = 0.04, 0.2  # of full scale
+_ECHO_NOISE = 0.35  # of an echo; a strong one is far noisier than the floor
+
+PUSH = 0.45  # wheel bases of straight travel, over which the echo of a near wall ahead or behind doubles or halves
+_SAME_ECHO = 1.5  # a ratio
+_PUSHES = 14  # in vain; an escape comes after half as many, and shows whether the robot can move
+_PULLS = 3  # of those, away from the wall; a robot that slides along one only ever pushes
+
+
+def stall_state(dialect: Dialect, period: float, top_speed: int) -> dict[str, Any]:
+    ring = range(dialect.ring)
+    shares = np.array(dialect.layout.weights(front=_PRESSED_AHEAD, diagonal=_PRESSED_DIAGONAL, rear=_PRESSED_AHEAD))
+    fields = {
+        "background": 0.0,  # Set this to the counts that sensors read from walls too distant to matter.
+        **dict.fromkeys(("ahead", "level", "headway"), 0.0),  # the echo, less that; its level; the way at that level
+        **dict.fromkeys(("level_steps", "pushing_steps", "blocked_steps", "glancing_steps", "most_pressed"), 0),
+        "pressed_steps": [0] * dialect.ring,
+        "pressed": np.where(shares, np.minimum(shares * dialect.echo_scale, _SATURATED * dialect.full_scale), np.inf),
+        "is_rear": [sensor in dialect.layout.rear for sensor in ring],
+        "alongside": _PRESSED_AHEAD * dialect.echo_scale,
+        "cruising": _CRUISING * dialect.turn(0, top_speed, period),
+        # Evidence, of which 1 is proof, and the steps at which it began.
+        **dict.fromkeys(("unchanged", "pinned"), 0.0),
+        **dict.fromkeys(("unchanged_since", "pinned_since"), 0),
+        # What it saw when its view last changed, and what it has been told to do since.
+        "echoes": [0.0] * dialect.ring,
+        "light": [-float(dialect.full_scale)] * dialect.ring,
+        **dict.fromkeys(("lit", "follows_lamp", "sees_something", "changed"), False),
+        **dict.fromkeys(("x", "y", "way", "farthest", "leftwards", "rightwards"), 0.0),
+        # The straight runs beside a wall.
+        **dict.fromkeys(("pushes", "pulls", "straight_steps", "unseen_steps"), 0),
+        **dict.fromkeys(("travel", "first_echo"), 0.0),
+    }
+    return for_any_ring(fields)
+
+
+@in_order
+def _echo_has_changed(now: float, then: float, full_scale: float) -> bool:
+    return abs(now - then) > FAINT_ECHO * full_scale + _ECHO_NOISE * max(max(now, then), 0.0)
+
+
+def looks_alike(one: Sequence[Sequence[int]], other: Sequence[Sequence[int]], dialect: Dialect) -> bool:
+    """Whether two pairs of proximity and light readings differ by no more than noise."""
+    light_change = np.abs(np.subtract(one[1], other[1])).max()
+    return light_change <= _LIGHT_CHANGE * (dialect.darkest - dialect.brightest) and not any(
+        _echo_has_changed(now, then, dialect.full_scale) for now, then in zip(one[0], other[0], strict=True)
+    )
+
+
+def forget_pushing(stall: Any) -> None:
+    """The counts start afresh, but that of blocked steps stays above zero until the wheels turn."""
+    stall.pressed_steps[:] = [0] * len(stall.pressed_steps)
+    stall.blocked_steps, stall.glancing_steps = min(stall.blocked_steps, 1), 0
+
+
+@in_order
+def watch_for_stall(stall: Any, motion: Any, walls: Any, light: Any, ring: int, step: int) -> None:
+    diagonal = max(walls.strongest[LEFT_DIAGONAL], walls.strongest[RIGHT_DIAGONAL])
+    side = max(walls.strongest[LEFT_SIDE], walls.strongest[RIGHT_SIDE])
+    ahead = max(walls.strongest[FRONT], diagonal) - stall.background
+    stall.ahead = ahead = max(max(ahead, _SIDE_WEIGHT * (side - stall.background)), 0.0)
+    if motion.travel <= 0 or ahead < walls.in_view or abs(ahead - stall.level) > _LEVEL * stall.level:
+        stall.level, stall.level_steps, stall.headway = ahead, 0, 0.0
+    stall.level_steps += 1
+    stall.headway += motion.travel - abs(motion.turn) / 2  # the slower wheel's, since circling keeps an echo level too
+    _watch_view(stall, motion, walls, light, ring, step)
+    _watch_pushing(stall, motion, walls, ring, max(diagonal, side) > stall.alongside and light.lit_steps > 0)
+    _watch_pinning(stall, motion, walls, step)
+
+
+@in_order
+def _watch_pushing(stall: Any, motion: Any, walls: Any, ring: int, is_lit_by_a_wall: bool) -> None:
+    is_driven, most = motion.turn != 0 or motion.travel != 0, 0
+    for sensor in range(ring):
+        steps = stall.pressed_steps[sensor] + (motion.travel < 0 if stall.is_rear[sensor] else is_driven)
+        stall.pressed_steps[sensor] = steps = steps if walls.echoes[sensor] > stall.pressed[sensor] else 0
+        if steps > most:
+            most, stall.most_pressed = steps, sensor
+    if motion.is_counted and is_driven:
+        is_blocked = False
+        for wheel in range(2):
+            is_blocked |= abs(motion.counted[wheel]) < _BLOCKED_WHEEL * abs(motion.speeds[wheel])
+        stall.blocked_steps = stall.blocked_steps + 1 if is_blocked else 0
+    stall.glancing_steps = stall.glancing_steps + 1 if is_lit_by_a_wall and motion.travel > stall.cruising else 0
+    stall.pushing_steps = max(most, max(stall.blocked_steps, stall.glancing_steps))
+
+
+@in_order
+def _watch_view(stall: Any, motion: Any, walls: Any, light: Any, ring: int, step: int) -> None:
+    """A robot that is lifted or wedged sees the same, whatever its wheels do."""
+    changed = False
+    for sensor in range(ring):
+        changed |= abs(light.falling[sensor] - stall.light[sensor]) > _LIGHT_CHANGE * light.light_range
+        changed |= _echo_has_changed(walls.echoes[sensor], stall.echoes[sensor], walls.full_scale)
+    if changed and (stall.changed or not step):  # Once may be noise.
+        _take_view(stall, walls, light, ring)
+        stall.unchanged_since, stall.changed, stall.glancing_steps = step, False, 0
+        stall.unchanged = stall.way = stall.farthest = stall.leftwards = stall.rightwards = 0.0
+        stall.x, stall.y = motion.x, motion.y
+        return
+    stall.changed, stall.way = changed, stall.way + abs(motion.travel)
+    stall.farthest = max(stall.farthest, math.hypot(motion.x - stall.x, motion.y - stall.y))
+    if abs(motion.turn) >= 2 * abs(motion.travel):  # A curve round the lamp or a post changes nothing.
+        stall.leftwards = max(stall.leftwards + motion.turn, 0.0)
+        stall.rightwards = max(stall.rightwards - motion.turn, 0.0)
+    stall.unchanged = max(
+        stall.unchanged,
+        stall.sees_something * (stall.leftwards + stall.rightwards) / (_LIT_PIVOT if stall.lit else _WALL_PIVOT),
+        stall.follows_lamp * stall.farthest / _LIT_REACH,
+        (stall.farthest > _SMALL_CIRCLE) * stall.way / _BLIND_WAY,
+    )
+
+
+@in_order
+def _take_view(stall: Any, walls: Any, light: Any, ring: int) -> None:
+    dimmest, unsaturated = light.ranked[ring - 1], math.inf
+    for sensor in range(ring):
+        stall.echoes[sensor], stall.light[sensor] = walls.echoes[sensor], light.falling[sensor]
+        if stall.light[sensor] > light.brightest + _SATURATING * light.light_range:
+            unsaturated = min(unsaturated, stall.light[sensor])
+    stall.follows_lamp = dimmest - unsaturated > _LIT * light.light_range
+    stall.lit = dimmest - light.ranked[0] > _LIT * light.light_range
+    stall.sees_something = stall.lit or walls.strongest[ANYWHERE] > STRONG_ECHO * walls.full_scale
+
+
+@in_order
+def _watch_pinning(stall: Any, motion: Any, walls: Any, step: int) -> None:
+    """A robot that is pinned against a wall may still turn, but driving neither nears the wall nor leaves it."""
+    travel, strong, strongest = motion.travel, STRONG_ECHO * walls.full_scale, walls.strongest[ANYWHERE]
+    is_straight = abs(motion.turn) <= abs(travel) / 2 and travel * stall.travel >= 0 and travel != 0
+    if not is_straight or (not stall.pushes and strongest < strong):
+        stall.travel, stall.straight_steps = 0.0, 0
+        return
+    ahead, behind = walls.strongest[FRONT], walls.strongest[REAR]
+    echo = max(ahead, behind)
+    stall.straight_steps += 1
+    if stall.straight_steps > 1:  # At the first, the wheels have only just taken up the command.
+        stall.travel += travel
+        if abs(stall.travel) < PUSH:
+            return
+        weaker, stronger = min(echo, stall.first_echo), max(echo, stall.first_echo)
+        if strong < stronger < _SAME_ECHO * weaker:
+            if not stall.pushes:
+                stall.pinned_since, stall.pulls = step, 0
+            stall.pulls += (behind - ahead) * travel > 0
+            stall.pushes, stall.unseen_steps = stall.pushes + 1, 0
+        elif stronger > max(strong, _SAME_ECHO * _SAME_ECHO * weaker):
+            stall.pushes = 0
+        else:  # Some headings show a wall to no sensor, so only driving on with nothing in view proves the robot free.
+            stall.unseen_steps += strongest < FAINT_ECHO * walls.full_scale
+            stall.pushes *= stall.unseen_steps < _PUSHES
+        stall.pinned = min(stall.pushes / _PUSHES, stall.pulls / _PULLS)
+    stall.first_echo, stall.travel = echo, math.copysign(1e-9, travel)
