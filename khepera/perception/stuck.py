@@ -120,7 +120,7 @@ def watch_proximity(state: Any, readings: np.ndarray, walls: Any, step: int, tur
             elif state.evidence[sensor] < 1:  # A neighbour bears it out.
                 state.evidence[sensor] = 0.0
         is_silent = echo < FAINT_ECHO * walls.full_scale
-        if is_silent and min(echoes[first], echoes[second]) > strong and state.overlaps[sensor] == 2:
+        if is_silent and min(echoes[first], echoes[second]) > strong / 2 and state.overlaps[sensor] == 2:
             _follow(state, sensor, readings[sensor], step, 0)  # With any noise, it may look through a gap.
             if not (_is_still(state, first, step) or _is_still(state, second, step)):
                 state.evidence[sensor] += abs(turn) / _TURN

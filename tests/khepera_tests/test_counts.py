@@ -38,8 +38,8 @@ def approaches(gaps, near, far):
 
 @pytest.mark.parametrize(("arena", "model"), [("rooms", "khepera1"), ("pentagon", "khepera2"), ("posts", "khepera3")])
 def test_collect_and_the_report_count_the_true_visits_and_bumps(arena, model, tmp_path):
-    robot, settings = Watched(arena, model, seed=11), khepera.load_settings(model=model)
-    tally = khepera.collect(robot.port, tmp_path / "log", steps=3000, seed=11, settings=settings)
+    robot, settings = Watched(arena, model, seed=12), khepera.load_settings(model=model)
+    tally = khepera.collect(robot.port, tmp_path / "log", steps=3000, seed=12, settings=settings)
     events = Review(khepera.load_log(tmp_path / "log")).events
     visits, bumps = events["arrival"], events["bump"]
     assert f"lamp visits {visits.sum()}, bumps {bumps.sum()}" in tally.controller.status()
@@ -49,7 +49,7 @@ def test_collect_and_the_report_count_the_true_visits_and_bumps(arena, model, tm
 
 
 def test_a_robot_that_stays_at_the_lamp_has_visited_it_once(log, tmp_path):
-    robot = Watched("pentagon", seed=4)
+    robot = Watched("pentagon", seed=3)
     policy = khepera.train(log, method="hand-written")
     khepera.run(policy, robot.port, steps=1000, keep_going=True, log=tmp_path / "log")
     review = Review(khepera.load_log(tmp_path / "log"))

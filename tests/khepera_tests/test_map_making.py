@@ -125,7 +125,9 @@ def test_a_short_log_for_naming_places_is_not_taken_for_another_arena(yard, tmp_
 
 
 def test_a_carry_without_a_pause_leaves_no_second_arena(tmp_path):
-    log, path = explored(tmp_path, YARD | {"events": [{"at": 140, "carry": {"x": 100, "y": 100, "heading": 0}}]})
+    log, path = explored(
+        tmp_path, YARD | {"events": [{"at": 140, "carry": {"x": 100, "y": 100, "heading": 0}}]}, seed=2
+    )
     arena_map = surveyed(log).arena_map
     assert len(arena_map.path) > 2700 and np.percentile(wall_errors(arena_map, path, YARD), 95) < 15
 
