@@ -1,6 +1,5 @@
 """The one online training loop: calibrate, then episodes and resets in turn, as the task has them."""
 
-import cmath
 from collections import deque
 from collections.abc import Callable
 
@@ -10,6 +9,7 @@ from khepera.agents.base import Agent
 from khepera.agents.interface import Observations
 from khepera.agents.runner import Runner, rehearsal
 from khepera.logs.records import Episode
+from khepera.navigation.exploring.explorer import Explorer
 from khepera.perception.calibration import Calibration
 from khepera.perception.monitor import CLEAR_OF_LAMP
 from khepera.perception.senses import Cues
@@ -30,7 +30,7 @@ class Trainer(Controller):
     def __init__(
         self,
         agent: Agent,
-        explorer: Controller,
+        explorer: Explorer,
         *,
         teacher: Controller | None = None,
         calibrate: Callable[[list[Observation]], Calibration] | None = None,  # None if the calibration is known
@@ -48,7 +48,6 @@ class Trainer(Controller):
         self._last: tuple[Observation, Cues] | None = None
         self._chosen: Speeds | None = None  # by the agent, at the last step
         self._episode_steps = self._mark = 0
-        self._here, self._heading = 0j, 0.0
         self._start, self._farthest = 0j, 0.0  # of the episode, by dead reckoning in wheel bases
         self._outcome = self._status = ""
         agent.prepare()
@@ -129,9 +128,7 @@ class Trainer(Controller):
         epsilon = self.agent.settings.learn.randomness
         decision = self._runner.explore(observations, 1.0 if taught else epsilon)
         self._status, self.notice = decision.status, self.notice or decision.notice
-        left, right = (observations.speeds[0] * self.agent.dialect.turn(0, 1, self.agent.metadata.period)).tolist()
-        self._heading += right - left
-        self._here = here = self._here + cmath.rect((left + right) / 2, self._heading)
+        here = complex(self._explorer.motion.x, self._explorer.motion.y)
         if not self._episode_steps:
             self._start, self._farthest = here, 0.0
         self._episode_steps, self._farthest = self._episode_steps + 1, max(self._farthest, abs(here - self._start))

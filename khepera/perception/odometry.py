@@ -1,6 +1,9 @@
 """Raw readings as the millimetres and radians that a map is made of. The gauges for that come from the log itself."""
 
-from typing import Annotated
+import math
+from operator import sub
+from types import SimpleNamespace
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -8,9 +11,12 @@ from msgspec.structs import replace
 from numpy.lib.stride_tricks import sliding_window_view
 
 from khepera.logs.reader import Log
-from khepera.perception.calibration import Calibration, compass_weights, falling_light
+from khepera.perception.calibration import Calibration, compass_weights
+from khepera.perception.observation import Observation, Pose, Start
 from khepera.perception.senses import closeness_noise, closeness_of
+from khepera.perception.state import for_any_ring, state_of
 from khepera.robot.dialects import Dialect
+from learning.jit import in_order, kernel
 from learning.slam.beams import Beams, fit_beams
 from learning.slam.readings import Readings, Ring, Wheels
 
@@ -25,6 +31,8 @@ _FAINTEST_LIGHT = 2.0  # deviations of the noise
 _KNOTS = 12  # points of the curve from closeness to range
 _LEAST_DELAY, LONGEST_DELAY = 0.15, 8  # steps
 _FASTEST = 2.5  # times the commands. Counters that move more were reset, or misread.
+# Dead reckoning also follows two flawed robots, and is as unsure as they are far off. Each array has it, and those two.
+_UNEQUAL_WHEELS, _WRONG_BASE, _SLIP_OF_WAY = np.array([0, 0.02, 0]), np.array([0, 0, 0.03]), 0.01
 
 Knots = Annotated[list[float], Meta(min_length=_KNOTS, max_length=_KNOTS)]
 Length = Annotated[float, Meta(gt=0, le=10_000)]
@@ -63,18 +71,29 @@ class Odometer:
         self, gauges: Gauges, calibration: Calibration, dialect: Dialect, period: float, count: int = 1
     ) -> None:
         self.ring = gauges.ring(dialect)
-        self._gauges, self._calibration, self._dialect = gauges, calibration, dialect
-        self._stride = dialect.mm_per_second * period
         weights = compass_weights(dialect, np.array(calibration.dead_light)) / calibration.light_noise
-        self._compass = weights[:, 0] + 1j * weights[:, 1]
-        self._dark = np.array(calibration.dark)
-        self._past_motion = np.zeros((int(gauges.delay) + 1, count, 3))
-        self._light_wait = max(round(gauges.delay - gauges.light_delay), 0)
-        self._past_light = np.zeros((self._light_wait + 1, count), complex)
+        falls, wait = calibration.light_falls, max(round(gauges.delay - gauges.light_delay), 0)
+        fields = {
+            **_wheel_model(dialect, period, calibration.prompt_share),
+            "command_sense": float(gauges.command_sense),
+            "counter_sense": float(gauges.counter_sense),
+            "touching": max(self.ring.nearest + 0.04 * self.ring.unit, _MAY_TOUCH * self.ring.radius),
+            "cosines": np.cos(self.ring.bearings),
+            "dark": np.array(calibration.dark, float)
+            if falls
+            else dialect.full_scale - np.array(calibration.dark, float),
+            "compass": weights if falls else -weights,
+            "light_strength": float(gauges.light_strength or 0),
+            "delay": float(gauges.delay),
+            "light_wait": wait,
+        }
+        self._model, self._curve = state_of(for_any_ring(fields)), np.array([gauges.closeness, gauges.ranges])
+        # For each robot's last few steps, the latest first: travel, turn, slip, and the light ahead and aside.
+        self._past = np.zeros((count, max(int(gauges.delay) + 1, wait) + 1, 5))
 
     def keep(self, robots: np.ndarray) -> "Odometer":
         """Drop all but these robots, and return itself."""
-        self._past_motion, self._past_light = self._past_motion[:, robots], self._past_light[:, robots]
+        self._past = self._past[robots]
         return self
 
     def read(
@@ -86,31 +105,12 @@ class Odometer:
         carried: np.ndarray,
     ) -> Readings:
         """`speeds` are the last two commands, the later first. `pulses` are those counted since the step before."""
-        gauges, dialect = self._gauges, self._dialect
-        wheels, is_counted = wheel_travel(speeds, pulses, self._calibration.prompt_share, self._stride, dialect)
-        sense = np.where(is_counted, gauges.counter_sense, gauges.command_sense)
-        slip = np.where(is_counted, _SLIP, _GUESSED_SLIP)
-        turn = sense * (wheels[:, 1] - wheels[:, 0]) / dialect.wheel_base
-        motion = np.column_stack([wheels.mean(axis=1), turn, slip * np.hypot(*wheels.T)])
-        travel, turn, noise = _delayed(motion, self._past_motion, gauges.delay).T.copy()
-        ranges = np.interp(closeness, gauges.closeness, gauges.ranges)
-        # Wheels that push the robot against something count on while it stands.
-        ahead = np.cos(self.ring.bearings) * np.sign(travel)[:, None]
-        touching = ranges <= max(self.ring.nearest + 0.04 * self.ring.unit, _MAY_TOUCH * self.ring.radius)
-        pushing = np.where(touching, ahead, 0).max(axis=1).clip(0) ** 2
-        glow = self._dark - falling_light(light, dialect, self._calibration.light_falls)
-        lamp = np.einsum("ij,j->i", glow, self._compass)
-        if gauges.light_strength:
-            lamp *= gauges.light_strength / np.abs(lamp).clip(_FAINTEST_LIGHT)
-        return Readings(
-            travel=travel,
-            turn=turn,
-            travel_noise=noise / 2 + pushing * np.abs(travel),
-            turn_noise=noise / dialect.wheel_base * (1 + pushing),
-            ranges=ranges,
-            light=_delayed(lamp, self._past_light, self._light_wait),
-            carried=carried,
-        )
+        ranges, last = np.interp(closeness, *self._curve), speeds[0]
+        wheels = np.concatenate([*speeds, np.full(last.shape, np.nan) if pulses is None else pulses], 1, dtype=float)
+        motion, lamp = np.empty((4, len(last))), np.empty(len(last), complex)
+        _read(self._model, self._past, wheels, ranges, np.ascontiguousarray(light, float), motion, lamp)
+        travel, turn, travel_noise, turn_noise = motion
+        return Readings(travel, turn, travel_noise, turn_noise, ranges, lamp, carried)
 
     def read_log(self, log: Log, closeness: np.ndarray, carried: np.ndarray) -> Readings:
         last = log.last_speeds
@@ -119,27 +119,93 @@ class Odometer:
         return self.read(closeness, log.light, (last, np.vstack([last[:1], last[:-1]])), pulses, carried)
 
 
-def wheel_travel(
-    speeds: tuple[np.ndarray, np.ndarray], pulses: np.ndarray | None, prompt: float, stride: float, dialect: Dialect
-) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of (left, right) in mm, and which of them come from sound counters. The others come from the commands."""
-    wheels, sound = (prompt * speeds[0] + (1 - prompt) * speeds[1]) * stride, np.zeros(len(speeds[0]), bool)
-    if pulses is not None:
-        counted = ((pulses + 2.0**31) % 2**32 - 2**31) * dialect.mm_per_pulse
-        commanded = np.maximum(np.abs(speeds[0]), np.abs(speeds[1])).max(axis=1) * stride
-        sound = np.abs(counted).max(axis=1) <= _FASTEST * commanded + 0.02 * dialect.wheel_base
-        wheels[sound] = counted[sound]
-    return wheels, sound
+@kernel
+def _read(
+    models: np.ndarray,
+    pasts: np.ndarray,
+    wheels: np.ndarray,
+    ranges: np.ndarray,
+    light: np.ndarray,
+    motion: np.ndarray,
+    lamps: np.ndarray,
+) -> None:
+    model = models[0]
+    late, part = int(model.delay), model.delay % 1
+    for row in range(len(wheels)):
+        past, lamp = pasts[row % len(pasts)], 0j
+        for age in range(len(past) - 1, 0, -1):
+            for column in range(5):
+                past[age, column] = past[age - 1, column]
+        left, right, is_counted = wheel_travel(model, wheels[row])
+        past[0, 0] = (left + right) / 2
+        past[0, 1] = (model.counter_sense if is_counted else model.command_sense) * (right - left) / model.wheel_base
+        past[0, 2] = (_SLIP if is_counted else _GUESSED_SLIP) * math.hypot(left, right)
+        travel = part * past[late + 1, 0] + (1 - part) * past[late, 0]
+        slip, pushing = part * past[late + 1, 2] + (1 - part) * past[late, 2], 0.0
+        for sensor in range(ranges.shape[1]):
+            lamp += (model.dark[sensor] - light[row, sensor]) * complex(
+                model.compass[sensor, 0], model.compass[sensor, 1]
+            )
+            # Wheels that push the robot against something count on while it stands.
+            if ranges[row, sensor] <= model.touching and model.cosines[sensor] * travel > 0:
+                pushing = max(pushing, model.cosines[sensor] ** 2)
+        if model.light_strength:
+            lamp *= model.light_strength / max(abs(lamp), _FAINTEST_LIGHT)
+        past[0, 3], past[0, 4] = lamp.real, lamp.imag
+        lamps[row] = complex(past[model.light_wait, 3], past[model.light_wait, 4])
+        motion[0, row], motion[1, row] = travel, part * past[late + 1, 1] + (1 - part) * past[late, 1]
+        motion[2, row], motion[3, row] = slip / 2 + pushing * abs(travel), slip / model.wheel_base * (1 + pushing)
 
 
-def _delayed(rows: np.ndarray, past: np.ndarray, steps: float) -> np.ndarray:
-    """The rows as they were so many steps ago. `past` has the last few steps of each robot, and is kept up to date."""
-    if not steps:
-        return rows
-    series, part = np.concatenate([past, rows.reshape(-1, *past.shape[1:])]), steps % 1
-    past[:] = series[-len(past) :]
-    blended = part * series[:-1] + (1 - part) * series[1:]
-    return blended[: len(series) - len(past)].reshape(rows.shape)
+@in_order
+def wheel_travel(model: Any, row: Any) -> tuple[float, float, bool]:
+    """Left and right in mm, and whether they come from sound counters, or else from the commands.
+
+    `row` has three pairs of left and right: the last command, the one before, and the pulses since or NaN.
+    """
+    left = ((row[4] + 2.0**31) % 2**32 - 2**31) * model.mm_per_pulse
+    right = ((row[5] + 2.0**31) % 2**32 - 2**31) * model.mm_per_pulse
+    commanded = max(max(abs(row[0]), abs(row[1])), max(abs(row[2]), abs(row[3]))) * model.stride
+    most = _FASTEST * commanded + 0.02 * model.wheel_base
+    if abs(left) <= most and abs(right) <= most:
+        return left, right, True
+    now, later = model.prompt_share * model.stride, (1 - model.prompt_share) * model.stride
+    return now * row[0] + later * row[2], now * row[1] + later * row[3], False
+
+
+class DeadReckoning:
+    """Where one robot is by its wheels alone, for when there is no map."""
+
+    def __init__(self, dialect: Dialect, period: float, start: Start) -> None:
+        self._wheels = SimpleNamespace(**_wheel_model(dialect, period, 1.0))
+        self._before: Observation | None = None
+        self.restart(start)
+
+    def restart(self, start: Start) -> None:
+        x, y, degrees = start
+        self._positions, self._headings = np.full(3, complex(x, y)), np.full(3, math.radians(degrees))
+        self._way = 0.0
+
+    def step(self, seen: Observation) -> None:
+        before, self._before = self._before or seen, seen
+        pulses = map(sub, seen.counters, before.counters) if seen.counters and before.counters else [math.nan] * 2
+        left, right, _ = wheel_travel(self._wheels, (*seen.speeds, *before.speeds, *pulses))
+        travel = (left + right) / 2
+        turns = ((right - left) * (1 + _WRONG_BASE) + travel * _UNEQUAL_WHEELS) / self._wheels.wheel_base
+        self._positions += travel * np.exp(1j * (self._headings + turns / 2))
+        self._headings += turns
+        self._way += math.inf if seen.moved else abs(travel)
+
+    @property
+    def pose(self) -> Pose:
+        position, heading = complex(self._positions[0]), math.remainder(self._headings[0], math.tau)
+        radius = float(np.linalg.norm(self._positions - position) + _SLIP_OF_WAY * self._way)
+        return Pose(position.real, position.imag, math.degrees(heading), radius, False)
+
+
+def _wheel_model(dialect: Dialect, period: float, prompt_share: float) -> dict[str, float]:
+    sizes = {"mm_per_pulse": float(dialect.mm_per_pulse), "wheel_base": float(dialect.wheel_base)}
+    return sizes | {"stride": float(dialect.mm_per_second * period), "prompt_share": prompt_share}
 
 
 def wired(gauges: Gauges, log: Log, closeness: np.ndarray, calibration: Calibration) -> Gauges:

@@ -4,14 +4,13 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 import serial
 from msgspec.structs import replace
 
-from khepera.files import LOG_FORMAT, FilePath
+from khepera.files import FilePath
 from khepera.logs import records
 from khepera.logs.writer import LogWriter
 from khepera.robot.driver import Khepera
@@ -24,7 +23,6 @@ from khepera.runtime.supervisor import Expectations, Supervisor
 from khepera.runtime.tally import Tally
 from khepera.runtime.timing import ClockedPort, Timing, measure
 from khepera.settings import Settings
-from khepera.version import VERSION
 
 Watcher = Callable[[Tally], contextlib.AbstractContextManager[Any]]
 
@@ -125,11 +123,7 @@ class Session:
 
     def _header(self, more: dict[str, Any]) -> records.Header:
         robot, settings = self.robot, self.settings
-        return records.Header(
-            format=LOG_FORMAT,
-            version=records.VERSION,
-            program=VERSION,
-            created=datetime.now(UTC).isoformat(timespec="seconds"),
+        return records.new_header(
             robot=records.Robot(
                 name=self._connection.name or robot.port,
                 dialect=self.dialect.name,

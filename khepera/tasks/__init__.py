@@ -1,1 +1,1 @@
-"""Calibration, features, rewards and arrival, all worked out from raw readings."""
+"""What the robot should do, and logs as a dataset for that."""

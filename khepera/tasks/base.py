@@ -17,7 +17,7 @@ from khepera.runtime.controller import Speeds
 from khepera.settings import Arena, Settings, Source, load_arena
 from khepera.tasks import adequacy
 from khepera.tasks.experience import Experience
-from khepera.tasks.rewards import TERMS, RewardFunction, checked_rewards
+from khepera.tasks.rewards import TERMS, RewardFunction, checked_rewards, terms_of
 
 Moves = list[Speeds | None]  # one for each step; None leaves that step to the explorer
 
@@ -89,7 +89,8 @@ class Task:
 
     def reward_terms(self, steps: Experience) -> dict[str, np.ndarray]:
         """The weighted parts that the reward is the sum of."""
-        return {name: weight * self._term(name, steps) for name, weight in self.weights.items()}
+        sensed = terms_of(steps, self.dialect, self.settings.arrival)
+        return {name: weight * self._term(name, steps, sensed) for name, weight in self.weights.items()}
 
     @property
     def pays_late(self) -> bool:
@@ -98,10 +99,10 @@ class Task:
         for_places = "lamp" in terms and not terms & {"approach", "brightening"}
         return for_places or self.settings.reward_from == "marks" or self.reward_function is not None
 
-    def _term(self, name: str, steps: Experience) -> np.ndarray:
+    def _term(self, name: str, steps: Experience, sensed: np.ndarray) -> np.ndarray:
         if name == "function" and self.reward_function:
             return checked_rewards(self.reward_function, steps)
-        return TERMS[name](steps, self.dialect, self.settings.arrival)
+        return steps.marks if name == "marks" else sensed[TERMS.index(name)]
 
     # Episodes
 

@@ -111,9 +111,14 @@ def experience_between(
     before: Observation, cues: Cues, after: Observation, next_cues: Cues, top_speed: int
 ) -> Experience:
     """One transition, as it happens. A mark goes to this step, since the earlier ones have been learned already."""
-    raw = (np.array([values]) for values in (before.proximity, before.light, after.proximity, after.light))
-    speeds = (np.array([seen.speeds]) / top_speed for seen in (after, before))
-    return Experience(*[cues.rows, next_cues.rows, *raw, *speeds, np.array([after.mark]), np.full((1, 2), np.nan)])
+    near, light, next_near, next_light = np.array(
+        [[before.proximity], [before.light], [after.proximity], [after.light]]
+    )
+    speeds, last_speeds, unknown = np.array([[after.speeds], [before.speeds], [(np.nan, np.nan)]]) / top_speed
+    marks = np.array([after.mark])
+    return Experience(
+        cues.rows, next_cues.rows, near, light, next_near, next_light, speeds, last_speeds, marks, unknown
+    )
 
 
 def _credited_marks(log: Log) -> np.ndarray:

@@ -44,6 +44,22 @@ class FollowWall(Task):
     follows_walls = True
 
 
+class GoTo(Task):
+    """The task of `run --to`: visit some points of the map, in order.
+
+    Only an agent with a map can tell when it is there. `points` are x + iy in that map's frame, in mm.
+    """
+
+    def __init__(self, usual: Task, points: Sequence[complex], labels: Sequence[str]) -> None:
+        super().__init__(usual.all_settings, usual.dialect)
+        self.points, self.labels = list(points), list(labels)
+        self.destination = self.labels[-1]
+
+    @property
+    def stops(self) -> int:
+        return len(self.points)
+
+
 class Maze(ArenaTask):
     """A trial ends when the lamp ahead lights, at a dead end, or on a mark. The robot then waits to be carried back."""
 

@@ -19,16 +19,12 @@ from khepera.agents.registry import agent_class, method_names
 from khepera.agents.runner import Runner
 from khepera.agents.trainer import Trainer
 from khepera.errors import FileError
+from khepera.navigation.exploring.explorer import Explorer
 from khepera.robot.dialects import DIALECTS, Khepera1
 
 pytestmark = pytest.mark.parametrize("method", method_names())
 STEPS = 40
 WITHOUT_PLACES = khepera.load_settings({"places": {"learn": False}})
-
-
-class Standing(khepera.Controller):
-    def act(self, observation):
-        return 0, 0
 
 
 def arena_of(method):
@@ -138,7 +134,8 @@ def test_it_learns_and_acts_on_another_ring_of_sensors(method, bearings, log, mo
     nearest = [np.cos(np.radians(np.subtract(real.dialect.bearings, bearing))).argmax() for bearing in bearings]
     proximity, light = (np.ascontiguousarray(column[:, nearest]) for column in (real.proximity, real.light))
     if kind.learns_online():
-        trainer = Trainer(agent := new_agent(kind, khepera.load_settings(), ring), Standing())
+        agent = new_agent(kind, khepera.load_settings(), ring)
+        trainer = Trainer(agent, Explorer(ring, agent.settings, 0))
         for row in zip(proximity[:100].tolist(), light.tolist(), real.last_speeds.tolist(), strict=False):
             trainer.act(khepera.Observation(*map(tuple, row)))
     else:

@@ -83,7 +83,8 @@ def test_logs_of_different_periods_are_not_pooled(log, tmp_path):
 
 def test_marks_count_only_when_asked_and_a_stray_one_changes_little(log, policy, tmp_path):
     def press(records):
-        records[700]["mark"], records[2100]["mark"] = 1, -1
+        backing = [step for step in records[1:] if step["left"] == step["right"] < 0]  # Wall following is left out.
+        backing[0]["mark"], backing[-1]["mark"] = 1, -1
 
     marked = edited(log, tmp_path / "marked", press)
     assert khepera.train(marked).fingerprint == khepera.load_policy(policy).fingerprint
