@@ -120,13 +120,13 @@ def test_ctrl_c_loses_nothing_and_learning_goes_on_from_there(server, tmp_path):
         ("maes-brooks", r"(?s)home if not something.*flee never.*avoid if (something|blocked)"),
     ],
 )
-def test_learned_rules_are_printed_in_words(trained, tmp_path, method, rule):
-    trained(method).save(tmp_path / "policy")
+def test_learned_rules_are_printed_in_words(log, tmp_path, method, rule):
+    khepera.train(log, tmp_path / "policy", method=method, seed=3)
     assert re.search(rule, command("info", tmp_path / "policy").stdout)
 
 
 def test_an_agent_joins_without_retraining_the_others_and_the_report_shows_who_wins(log, tmp_path):
-    two = khepera.train(log, tmp_path / "two", method="w-learning")
+    two = khepera.train(log, tmp_path / "two", method="w-learning", seed=1)
     settings = khepera.load_settings("lamp-along-walls", {"learn": {"frozen": ["avoid", "light"]}})
     port = unpaced("sim://corner")
     three = khepera.learn(

@@ -66,7 +66,7 @@ def test_its_map_serves_for_a_trip_to_any_place(learned, tmp_path):
 @pytest.mark.parametrize("part", ["q", "gate"])
 def test_noise_in_place_of_the_modules_or_the_gate_fails(learned, part):
     agent = khepera.load_agent(learned)
-    noisy = agent.null_with({part: agent.randomised().arrays[part]})
+    noisy = agent.null_with({part: agent.randomised(1).arrays[part]})
     assert khepera.evaluate(noisy, trials=6).success <= 0.2 and unlearned(noisy.skills(None))
 
 
