@@ -28,7 +28,7 @@ _DARK_RATE = 0.02  # for each step; slow, so that a reflection in passing does n
 _NEIGHBOURS, _TWINS = 50, 25  # degrees between sensors whose views overlap, and that see nearly the same
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Cues:
     """Calibrated readings, one row for each step or robot."""
 

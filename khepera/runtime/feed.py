@@ -4,7 +4,6 @@ import contextlib
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
 
 from khepera.errors import Frozen, PortError, ReplyError, RobotError
 from khepera.robot.conversation import FLAT_BATTERY
@@ -16,12 +15,9 @@ LOW_VOLTS = 6.5  # The pack cuts out at 6.
 _BATTERY_SECONDS = 5.0
 _RESTARTS, _RESTART_SECONDS = 3, 60.0
 _RECONNECT_SECONDS = 0.05
+_FAULTS = ReplyError, PortError, Frozen
 
-
-class Readings(NamedTuple):
-    proximity: tuple[int, ...]
-    light: tuple[int, ...]
-    counters: tuple[int, ...] | None
+Readings = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...] | None]  # proximity, light and the counters
 
 
 def check_battery(robot: Khepera) -> float | None:
@@ -33,14 +29,11 @@ def check_battery(robot: Khepera) -> float | None:
 
 class Feed:
     def __init__(self, robot: Khepera, period: float, timeout: float, read_counters: bool) -> None:
-        self.robot = robot
+        self.robot, self._period, self._timeout, self._read_counters = robot, period, timeout, read_counters
         self.trouble = ""  # the latest, until the loop takes it to mark a gap
         self.volts: float | None = None
-        self._period = period
-        self._timeout = timeout
-        self._read_counters = read_counters
-        self._steps = 0
-        self._next_battery = 0.0
+        self._patience = max(min(TIMEOUT, 5 * timeout), timeout)  # the timeout while it is blind
+        self._steps, self._next_battery = 0, 0.0
         self._blind_since: float | None = None
         self._port_lost = False
         self._restarts = robot.line.restarts
@@ -48,18 +41,23 @@ class Feed:
 
     def read(self) -> Readings | None:
         """A fault spoils the whole reading, so it starts again. After a second one the wheels stop."""
-        for attempt in range(2 if self._blind_since is None else 1):
-            self.robot.line.timeout = self._timeout * (1 + attempt) if self._blind_since is None else self._patience
+        robot = self.robot
+        for timeout in (self._timeout, 2 * self._timeout) if self._blind_since is None else (self._patience,):
+            robot.line.timeout = timeout
             try:
-                readings = self._read()
-            except (ReplyError, PortError, Frozen) as error:
-                self._note(error)
-                failure = error
-                if not isinstance(error, ReplyError):
-                    break
-            else:
+                if self._port_lost:
+                    robot.reconnect()
+                    self._port_lost = False
+                robot.line.replies.clear()
+                if self._steps * self._period >= self._next_battery:
+                    self.volts = check_battery(robot)
+                    self._next_battery += _BATTERY_SECONDS
+                readings = robot.proximity(), robot.light(), robot.counters() if self._read_counters else None
                 self._steps += 1
                 return readings
+            except _FAULTS as error:
+                if not self._may_retry(failure := error):
+                    break
             finally:
                 self._count_restarts()
         self._go_blind(failure)
@@ -75,10 +73,8 @@ class Feed:
                 if self.robot.line.faults != faults:
                     self.trouble = "line"
                 return True
-            except (ReplyError, PortError, Frozen) as error:
-                self._note(error)
-                failure = error
-                if not isinstance(error, ReplyError):
+            except _FAULTS as error:
+                if not self._may_retry(failure := error):
                     break
         self._go_blind(failure)
         return False
@@ -95,27 +91,14 @@ class Feed:
         for _ in range(2):
             try:
                 return command()
-            except (ReplyError, PortError, Frozen) as error:
-                self._note(error)
+            except _FAULTS as error:
+                self._may_retry(error)
 
-    @property
-    def _patience(self) -> float:
-        return max(min(TIMEOUT, 5 * self._timeout), self._timeout)
-
-    def _read(self) -> Readings:
-        robot = self.robot
-        if self._port_lost:
-            robot.reconnect()
-            self._port_lost = False
-        robot.line.replies.clear()
-        if self._steps * self._period >= self._next_battery:
-            self.volts = check_battery(robot)
-            self._next_battery += _BATTERY_SECONDS
-        return Readings(robot.proximity(), robot.light(), robot.counters() if self._read_counters else None)
-
-    def _note(self, error: Exception) -> None:
+    def _may_retry(self, error: Exception) -> bool:
+        """Take note of a fault. Only a bad reply is worth a second try at once."""
         self._port_lost |= isinstance(error, PortError)
         self.trouble = "port" if self._port_lost else "frozen" if isinstance(error, Frozen) else self.trouble or "line"
+        return isinstance(error, ReplyError)
 
     def _go_blind(self, failure: Exception) -> None:
         now = time.perf_counter()

@@ -41,18 +41,13 @@ class Loop:
         keys: KeySource = no_keys,
     ) -> None:
         self.feed = feed
-        self._robot = feed.robot
-        self._tally = tally
+        self._robot, self._tally, self._supervisor, self._log, self._keys = feed.robot, tally, supervisor, log, keys
         self._pacer = Pacer(tally.timing.period, sleep=feed.robot.sleep) if tally.timing.period else None
-        self._supervisor = supervisor
-        self._log = log
-        self._keys = keys
         self._naming = Naming(tally.dialect, self._write, tally.notices.append)
-        self._other_keys = ""
-        self._mark = 0
-        self._gap = self._step_gap = ""  # for the next step, and for the one under way
-        self._started = self._step_time = self._last_time = self._stood_at = 0.0
-        self._is_unanswered = False  # whether the log still lacks the step under way
+        self._other_keys, self._mark = "", 0
+        self._gap = ""  # for the next step
+        self._started = self._last_time = self._stood_at = 0.0
+        self._unanswered: Step | None = None  # the step under way, until the log has it
 
     def __enter__(self) -> Self:
         self._robot.supervise()
@@ -107,9 +102,7 @@ class Loop:
         tally.blind = not self.feed.send(speeds)
         if tally.blind:
             speeds, override = STOP, "dropped"
-        tally.speeds = int(speeds[0]), int(speeds[1])
-        tally.override = override
-        self._record()
+        self._answer(speeds, override)
         if not controller.outcome:
             if self._supervisor:
                 self._supervisor.check_progress()
@@ -128,16 +121,13 @@ class Loop:
     def stand(self) -> None:
         """Stop the wheels, and let the program take its time until `go_on`. The robot is taken to stay where it is."""
         self._robot.end_supervision()
-        self._gap, self._stood_at = (
-            "stood" if self._tally.steps and self._gap != "pause" else self._gap,
-            time.perf_counter(),
-        )
+        self._gap = "stood" if self._tally.steps and self._gap != "pause" else self._gap
+        self._stood_at = time.perf_counter()
         try:
             self.feed.try_to_stop() if self._tally.blind else self._robot.stop()
         finally:
-            if self._is_unanswered:  # An error came between. The controller has seen the step, so a replay must too.
-                self._tally.speeds, self._tally.override = STOP, "dropped"
-                self._record()
+            if self._unanswered:  # An error came between. The controller has seen the step, so a replay must too.
+                self._answer(STOP, "dropped")
 
     def go_on(self, expected: Expectations) -> None:
         self._robot.supervise()
@@ -187,73 +177,60 @@ class Loop:
         """Stop, and take readings that are for the log alone."""
         self.rest()
         readings = self.feed.read() if self._log else None
-        return readings and replace(self._standing_at(readings), override="pause")
+        step = readings and self._step_of(readings, time.perf_counter() - self._started)
+        return step and replace(step, override="pause", raw=dict(step.raw))
 
-    def _standing_at(self, readings: Readings) -> Step:
+    def _step_of(self, readings: Readings, seconds: float) -> Step:
+        """As if the robot stood. It gets its number when it is written."""
         proximity, light, counters = readings
         return Step(
-            step=self._tally.steps,
-            time=round(time.perf_counter() - self._started, 6),
+            step=0,
+            time=round(seconds * 1e6) / 1e6,
             prox=proximity,
             light=light,
             left=0,
             right=0,
             counters=(counters[0], counters[1]) if counters else None,
-            raw=dict(self._robot.line.replies),
+            raw=self._robot.line.replies,
         )
 
     def _read(self) -> Observation | None:
-        feed, tally = self.feed, self._tally
-        self._step_time = time.perf_counter() - self._started
+        feed, tally, seconds = self.feed, self._tally, time.perf_counter() - self._started
         keys, self._other_keys = self._other_keys, ""
-        readings = feed.read()
-        if readings is None:
+        if (readings := feed.read()) is None:
             tally.blind = True
             return None
-        self._step_gap, self._gap, feed.trouble = feed.trouble or self._gap, "", ""
-        if self._step_gap:
-            self._naming.settle(self._standing_at(readings))
-        proximity, light, counters = readings
-        gap = bool(self._step_gap)
+        step = self._step_of(readings, seconds)
+        if gap := feed.trouble or self._gap:
+            self._naming.settle(step)
+            step.gap, self._gap, feed.trouble = gap, "", ""
+        elif tally.steps > 1:
+            tally.timing.add(seconds - self._last_time)
+        step.mark, self._mark, self._last_time, tally.volts = self._mark, 0, seconds, feed.volts
+        moved = bool(gap) and gap not in DROVE_ON
         tally.observation = Observation(
-            proximity, light, tally.speeds, counters, self._mark, gap, keys, gap and self._step_gap not in DROVE_ON
+            step.prox, step.light, tally.speeds, step.counters, step.mark, bool(gap), keys, moved
         )
-        self._mark, tally.volts = 0, feed.volts
         observation = self._supervisor.check(tally.observation) if self._supervisor else tally.observation
-        self._is_unanswered = True
+        self._unanswered = step
         return observation
 
-    def _record(self) -> None:
-        tally, seen = self._tally, self._tally.observation
-        names, self._is_unanswered = self._naming.names, False
-        orders, tally.controller.orders = tally.controller.orders, ()
-        self._write(
-            Step(
-                step=tally.steps,
-                time=round(self._step_time, 6),
-                prox=seen.proximity,
-                light=seen.light,
-                left=tally.speeds[0],
-                right=tally.speeds[1],
-                counters=(seen.counters[0], seen.counters[1]) if seen.counters else None,
-                mark=seen.mark,
-                gap=self._step_gap,
-                override=tally.override,
-                place=names.popleft() if names else "",
-                episode=tally.controller.episode,
-                orders=orders,
-                raw=self._robot.line.replies,
-            )
-        )
-        if tally.steps > 1 and not seen.gap:
-            tally.timing.add(self._step_time - self._last_time)
-        self._last_time = self._step_time
-        tally.gaps += seen.gap
-        tally.rewards += seen.mark > 0
-        tally.punishments += seen.mark < 0
+    def _answer(self, speeds: Speeds, override: str) -> None:
+        """Log the step under way."""
+        tally, controller, step, self._unanswered = self._tally, self._tally.controller, self._unanswered, None
+        assert step
+        tally.speeds = step.left, step.right = int(speeds[0]), int(speeds[1])
+        tally.override = step.override = override
+        step.episode, step.orders, controller.orders = controller.episode, controller.orders, ()
+        step.place = self._naming.names.popleft() if self._naming.names else ""
+        self._write(step)
+        if step.gap or step.mark:
+            tally.gaps += bool(step.gap)
+            tally.rewards += step.mark > 0
+            tally.punishments += step.mark < 0
 
     def _write(self, step: Step) -> None:
-        step.step = self._tally.steps  # One that has waited in a pause gets its number only now.
+        step.step = self._tally.steps
         if self._log:
             self._log.write(step)
         if self.kept is not None:

@@ -54,6 +54,7 @@ class Task:
         self.weights: dict[str, float] = {"sensors": sensed, "marks": marks, "both": marks | sensed}[
             self.settings.reward_from
         ]
+        self._weights_of_terms = np.array([[self.weights.get(name, 0.0)] for name in TERMS])
 
     @property
     def needs_light(self) -> bool:
@@ -89,8 +90,11 @@ class Task:
 
     def reward_terms(self, steps: Experience) -> dict[str, np.ndarray]:
         """The weighted parts that the reward is the sum of."""
-        sensed = terms_of(steps, self.dialect, self.settings.arrival)
-        return {name: weight * self._term(name, steps, sensed) for name, weight in self.weights.items()}
+        sensed = terms_of(steps, self.dialect, self.settings.arrival) * self._weights_of_terms
+        terms = {"marks": self.weights["marks"] * steps.marks} if "marks" in self.weights else {}
+        if self.reward_function and "function" in self.weights:
+            terms["function"] = 1.0 * checked_rewards(self.reward_function, steps)
+        return terms | {name: sensed[TERMS.index(name)] for name in self.weights if name not in terms}
 
     @property
     def pays_late(self) -> bool:
@@ -98,11 +102,6 @@ class Task:
         terms = self.weights.keys()
         for_places = "lamp" in terms and not terms & {"approach", "brightening"}
         return for_places or self.settings.reward_from == "marks" or self.reward_function is not None
-
-    def _term(self, name: str, steps: Experience, sensed: np.ndarray) -> np.ndarray:
-        if name == "function" and self.reward_function:
-            return checked_rewards(self.reward_function, steps)
-        return steps.marks if name == "marks" else sensed[TERMS.index(name)]
 
     # Episodes
 

@@ -1,8 +1,7 @@
 """Logs as transitions to learn from. No transition spans a pause, a gap or two logs."""
 
-import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from khepera.runtime.controller import Observation
 MARK_DELAY = (0.2, 0.5)  # seconds from an event to the person's key press
 
 
-@dataclass(frozen=True)
+@dataclass
 class Experience:
     """One row for each transition. A reward function gets one of these, and returns a number for each row."""
 
@@ -41,13 +40,13 @@ class Experience:
     def after(self) -> Cues:
         return Cues(self.next_cues)
 
-    @functools.cached_property
+    @property
     def forward(self) -> np.ndarray:
         return (self.speeds[:, 0] + self.speeds[:, 1]) / 2
 
     def take(self, rows: np.ndarray) -> "Experience":
         numbers = np.arange(len(self))[rows]
-        return _field_by_field(lambda name: getattr(self, name).take(numbers, axis=0))
+        return Experience(*[column.take(numbers, axis=0) for column in vars(self).values()])
 
     def mirrored(self, dialect: Dialect) -> "Experience":
         """The same steps in a world with left and right exchanged."""
@@ -71,14 +70,10 @@ class Experience:
         )
 
 
-def _field_by_field(make: Callable[[str], np.ndarray]) -> Experience:
-    return Experience(**{field.name: make(field.name) for field in fields(Experience)})
-
-
 def joined(parts: Sequence[Experience]) -> Experience:
     if len(parts) == 1:
         return parts[0]
-    return _field_by_field(lambda name: np.concatenate([getattr(part, name) for part in parts]))
+    return Experience(*(np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0])))
 
 
 def usable_steps(log: Log) -> np.ndarray:
@@ -111,13 +106,19 @@ def experience_between(
     before: Observation, cues: Cues, after: Observation, next_cues: Cues, top_speed: int
 ) -> Experience:
     """One transition, as it happens. A mark goes to this step, since the earlier ones have been learned already."""
-    near, light, next_near, next_light = np.array(
-        [[before.proximity], [before.light], [after.proximity], [after.light]]
-    )
-    speeds, last_speeds, unknown = np.array([[after.speeds], [before.speeds], [(np.nan, np.nan)]]) / top_speed
-    marks = np.array([after.mark])
+    raw = np.array((before.proximity, before.light, after.proximity, after.light))
+    rest = np.array([(*after.speeds, *before.speeds, after.mark * top_speed, np.nan, np.nan)]) / top_speed
     return Experience(
-        cues.rows, next_cues.rows, near, light, next_near, next_light, speeds, last_speeds, marks, unknown
+        cues.rows,
+        next_cues.rows,
+        raw[:1],
+        raw[1:2],
+        raw[2:3],
+        raw[3:],
+        rest[:, :2],
+        rest[:, 2:4],
+        rest[:, 4],
+        rest[:, 5:],
     )
 
 
