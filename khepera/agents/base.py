@@ -18,7 +18,7 @@ from khepera.perception.features import SHARP_TURN, sectors_of, states_of
 from khepera.perception.senses import Cues
 from khepera.tasks.base import ArenaTask
 from khepera.tasks.dataset import Dataset, without_wall_following
-from khepera.tasks.experience import Experience
+from khepera.tasks.experience import Experience, joined
 from khepera.tasks.goals import TASKS
 from khepera.tasks.rewards import RewardFunction
 from khepera.tasks.skills import Skill
@@ -44,6 +44,7 @@ class Agent(ABC):
     learned: ClassVar[tuple[str, ...]] = ()  # the arrays that `randomised` replaces, if not all of them
     wanted_steps: ClassVar[int] = 0  # in its logs, if it needs more than `collect` takes for a map
     replay_interval: ClassVar[int] = 20  # The replays of so many steps are learned together, which is quicker.
+    learns_in_batches: ClassVar[bool] = False  # New steps wait for those too, and no `Batch` is `on_policy`.
     needs_next_actions: ClassVar[bool] = False  # as SARSA does; each `update` then waits for the next action
     rewards_follow_cues: ClassVar[bool] = False  # Its own `rewards` reads no raw readings, so steps can be varied.
     start: tuple[float, float, float] | None = None  # where a run is told that it starts on a map, in mm and radians
@@ -65,6 +66,7 @@ class Agent(ABC):
         self.random = np.random.default_rng(metadata.seed)
         self.facts = dict(metadata.facts)  # small JSON values, saved beside the arrays
         self.arrays = self.initial_arrays()
+        self._unlearned: list[Experience] = []
 
     # Acting
 
@@ -147,10 +149,14 @@ class Agent(ABC):
             if not waiting or waiting[0].next_cues is not step.cues:  # There was a gap between the two.
                 return
             step, on_policy = dataclasses.replace(waiting[0], next_speeds=step.speeds), waiting[1] and on_policy
-        self._learn_from(step, on_policy)
-        self._keep_for_replay(step)
+        self._unlearned.append(step)
         self._observed += 1
-        if self._replays and self._observed % self.replay_interval == 0:
+        is_due = self._observed % self.replay_interval == 0
+        if is_due or self._observed == 1 or not self.learns_in_batches:  # A rehearsal has just one step.
+            new, self._unlearned = joined(self._unlearned), []
+            self._learn_from(new, on_policy and not self.learns_in_batches)
+            self._keep_for_replay(new)
+        if is_due and self._replays:
             old = Experience(*self._replay_buffer.sample(self._replays * self.replay_interval, self.random))
             self._learn_from(self.recalled(old))
 

@@ -24,4 +24,4 @@ class ReplayBuffer:
 
     def sample(self, count: int, random: np.random.Generator) -> list[np.ndarray]:
         rows = (random.random(count if len(self) else 0) * len(self)).astype(int)
-        return [kept[rows] for kept in self._columns]
+        return [kept.take(rows, axis=0) for kept in self._columns]

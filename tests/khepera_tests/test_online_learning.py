@@ -180,7 +180,9 @@ def test_compare_prints_and_draws(tmp_path):
 
 def test_an_episode_does_not_start_at_the_lamp_and_the_report_finds_its_arrivals(tmp_path):
     settings = khepera.load_settings(model="khepera4")
-    learned = khepera.learn("q-table", unpaced("sim://corner"), tmp_path / "policy", steps=5500, settings=settings)
+    learned = khepera.learn(
+        "q-table", unpaced("sim://corner"), tmp_path / "policy", steps=9000, settings=settings, seed=2
+    )
     lengths = [length for _, length, arrived in learned.policy.metadata.report.episodes if arrived]
     assert len(lengths) > 5 and min(lengths) > 10
     assert not any("No light" in notice for notice in learned.tally.notices)

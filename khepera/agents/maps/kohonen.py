@@ -66,7 +66,7 @@ class ReflexAgent(MapAgent):
             inputs = [np.broadcast_to(part, (rows * cols, part.shape[-1])).copy() for part in (obstacles, lights)]
             q = reflexes.blended(inputs[0], inputs[1], np.zeros((rows * cols, 2), np.int32)).q.reshape(rows, cols, -1)
             parts = self._diagnostics(f"{name}_", rows, cols)
-            return MapView(f"{name.capitalize()} map", drawn[0], drawn[1], q=q, condition=condition, **parts)
+            return MapView(f"{name.capitalize()} units", drawn[0], drawn[1], q=q, condition=condition, **parts)
 
         light_ahead, open_floor = np.array([1, 0, 0.4]) * LIGHT_SCALES, np.zeros(len(reflexes.sensors))
         return [

@@ -136,6 +136,7 @@ class RlLstm(Agent):
         spare = RlLstm(self.metadata)  # Its kernels compile now.
         spare._remember(Recording(np.zeros((WINDOW, INPUTS)), np.zeros((WINDOW, 2), int), False))
         spare._replay(1)
+        lstm.forward(*spare._network, spare._trials[0].inputs)
 
     def default_steps(self) -> int:
         return self.options.steps * self._effort

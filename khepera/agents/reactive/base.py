@@ -12,6 +12,7 @@ from khepera.tasks.skills import Skill, reflex_skills
 
 class ReactiveAgent(Agent):
     rewards_follow_cues = True
+    learns_in_batches = True
 
     @abstractmethod
     def greedy(self, states: np.ndarray) -> np.ndarray:
