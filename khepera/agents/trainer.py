@@ -17,7 +17,7 @@ from khepera.runtime.controller import STOP, Controller, Observation, Speeds
 from khepera.tasks.experience import Experience, experience_between, joined
 from khepera.tasks.skills import arriving, unlearned
 
-_LONGEST_SURVEY = 4500  # steps, as in a usual log
+_MOST_KEPT = 4500  # steps, as in a usual log
 _FEWEST_STEPS = 2000  # With fewer, many policies fail, and the steps are too few to tell which.
 
 
@@ -41,8 +41,8 @@ class Trainer(Controller):
         self.episodes: list[tuple[int, int, bool]] = []  # the last step, the length, and whether it arrived
         self._task, self._explorer, self._teacher = agent.task, explorer, teacher
         self._calibrate, self._after_step = calibrate, after_step
-        self._surveyed: list[Observation] = []
-        self._recent: deque[Experience] = deque(maxlen=_LONGEST_SURVEY)
+        self._seen: list[Observation] = []
+        self._recent: deque[Experience] = deque(maxlen=_MOST_KEPT)
         self._recalibrate = None if self._task.carried_back else calibrate
         self._moves = deque(self._task.calibration_moves() if calibrate else ())
         self._last: tuple[Observation, Cues] | None = None
@@ -61,7 +61,7 @@ class Trainer(Controller):
     def measure_lamp_again(self) -> None:
         """Call this once the wheels stand. The first steps may have seen the lamp only from afar."""
         if self._recalibrate and not self._calibrate:
-            about, approach = self.agent.metadata, self._recalibrate(self._surveyed).lamp_approach
+            about, approach = self.agent.metadata, self._recalibrate(self._seen).lamp_approach
             self.agent.metadata = replace(about, calibration=replace(about.calibration, lamp_approach=approach))
 
     def shortcomings(self, from_scratch: bool) -> list[str]:
@@ -82,19 +82,19 @@ class Trainer(Controller):
     def act(self, observation: Observation) -> Speeds:
         self.episode = None
         explorers = self._explorer.act(observation)  # It must see every step, to be ready for the next reset.
-        if self._calibrate or (self._recalibrate and self.steps < _LONGEST_SURVEY):
-            self._surveyed.append(observation)
-        speeds = self._survey(observation) if self._calibrate else self._learn(observation)
+        if self._calibrate or (self._recalibrate and self.steps < _MOST_KEPT):
+            self._seen.append(observation)
+        speeds = self._calibration_step(observation) if self._calibrate else self._learn(observation)
         if self._task.needs_light and not self._task.seeks_lamp:  # For a lamp to seek, the loop itself watches.
             self.notice, self._explorer.notice = self.notice or self._explorer.notice, ""
         self.steps += 1
         self._after_step(self.steps)
         return speeds or explorers
 
-    def _survey(self, observation: Observation) -> Speeds | None:
+    def _calibration_step(self, observation: Observation) -> Speeds | None:
         move = self._moves.popleft()
         if self._calibrate and not self._moves:
-            self.agent.metadata = replace(self.agent.metadata, calibration=self._calibrate(self._surveyed))
+            self.agent.metadata = replace(self.agent.metadata, calibration=self._calibrate(self._seen))
             self._calibrate = None
             self._begin()
         return move

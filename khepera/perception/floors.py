@@ -16,7 +16,7 @@ _LONG_TURN = 3.5  # radians; more than the way round a wall's end, so that even 
 USUAL_CAP = 0.18  # The floors of a Khepera II reach 0.15.
 _HIGHEST = 0.5  # A sensor that rests higher has too little range left, and counts as stuck.
 _COMMON_RISE = 0.1  # Walls leave at least one sensor of a ring nearer to its floor than this.
-IN_VIEW = 0.06  # of the echo's scale; enough to steer by
+_CLEAR_ECHO = 0.06  # of the echo's scale; enough to steer by
 
 # The sectors of the ring. `REAR` is the part of `BEHIND` that is in the way of a robot that reverses.
 ANYWHERE, FRONT, LEFT_DIAGONAL, LEFT_SIDE, RIGHT_DIAGONAL, RIGHT_SIDE, BEHIND, REAR = range(8)
@@ -114,7 +114,7 @@ def echo_state(dialect: Dialect) -> dict[str, Any]:
         "sectors": [[sensor in sector for sensor in ring] for sector in sectors],
         "cosines": np.cos(np.radians(dialect.bearings)),
         "sines": np.sin(np.radians(dialect.bearings)),
-        "in_view": IN_VIEW * dialect.echo_scale,
+        "in_view": _CLEAR_ECHO * dialect.echo_scale,
         "bearing": math.nan,  # of the walls in view, in radians to the left
     }
     return for_any_ring(fields)

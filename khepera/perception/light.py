@@ -18,14 +18,26 @@ _LONE_SENSOR = 4  # A lamp gives the second sensor at least a quarter of what it
 
 
 def light_state(calibration: Calibration, dialect: Dialect) -> dict[str, Any]:
-    """What `light_level` starts from."""
+    """What `lamp_vector` and `light_level` start from."""
     return {
+        "dark": np.array(calibration.dark, float),
+        "compass": compass_weights(dialect, np.array(calibration.dead_light)),
         "light_works": [float(not dead) for dead in calibration.dead_light],
         "light_varies": [0.0] * dialect.ring,
         "first_light": [-1.0] * dialect.ring,
         "brightest": float(dialect.brightest),
         "light_range": float(dialect.darkest - dialect.brightest),
     }
+
+
+@inner
+def lamp_vector(state: Any, light: np.ndarray) -> complex:
+    """Towards the lamp, with ahead as 1 and left as i, by the state's `compass` and `dark` levels. It is in counts."""
+    ahead = aside = 0.0
+    for sensor in range(len(light)):
+        ahead += (state.dark[sensor] - light[sensor]) * state.compass[sensor, 0]
+        aside += (state.dark[sensor] - light[sensor]) * state.compass[sensor, 1]
+    return complex(ahead, aside)
 
 
 @inner
@@ -65,7 +77,6 @@ def meter_state(dialect: Dialect, polarity: str) -> dict[str, Any]:
         "full_scale": dialect.full_scale,
         "falling": np.zeros(dialect.ring, np.int32),  # the readings, such that low is bright
         "ranked": np.zeros(dialect.ring, np.int32),  # the same, sorted
-        "compass": compass_weights(dialect, np.zeros(dialect.ring, bool)),
         "level": 0.0,  # as `Cues.level`
         "ahead": 0.0,  # With `aside`, a noisy vector towards even a faint lamp, in shares of the light's range.
         "aside": 0.0,
@@ -89,11 +100,8 @@ def take_light(state: Any, raw: np.ndarray) -> None:
 def measure_light(state: Any, ring: int, step: int) -> None:
     """From the readings of `take_light`."""
     state.level, headroom = light_level(state, state.falling[:ring])
-    state.ahead = state.aside = 0.0
-    for sensor in range(ring):
-        glow = -state.falling[sensor] / state.light_range
-        state.ahead += glow * state.compass[sensor, 0]
-        state.aside += glow * state.compass[sensor, 1]
+    lamp = lamp_vector(state, state.falling[:ring]) / state.light_range
+    state.ahead, state.aside = lamp.real, lamp.imag
     stands_out = state.knows_polarity and state.level * headroom > _CLEAR_CONTRAST * state.light_range
     state.bearing = math.atan2(state.aside, state.ahead) if stands_out else math.nan
     state.lit_steps = state.lit_steps + 1 if stands_out else 0

@@ -7,6 +7,7 @@ judged and counted just as its run was.
 import math
 import struct
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,13 +73,13 @@ class Monitor:
         self.motion, self.winding, self.stall = state.motion, state.winding, state.stall
         self.walls, self.light, self.health = state.walls, state.light, state.health
         self._row = np.zeros((1, _READINGS + 2 * dialect.sensors), np.int32)
-        self._pack = struct.Struct(f"{_VISIT}i8x{2 * dialect.sensors}i").pack_into
+        self._pack = partial(struct.Struct(f"{_VISIT}i8x{2 * dialect.sensors}i").pack_into, self._row.data, 0)
         _update(self._states, self._row, 1)  # It compiles now, not while the wheels turn.
 
     def update(self, seen: Observation) -> Observation:
         """Take in one step, and return it with its stuck sensors replaced."""
         proximity, light, speeds, counters, _, gap = seen[:6]
-        self._pack(self._row, 0, *speeds, *(counters or STOP), bool(counters), gap, *proximity, *light)
+        self._pack(*speeds, *(counters or STOP), bool(counters), gap, *proximity, *light)
         _update(self._states, self._row, 0)
         if self.health.repaired:
             readings = tuple(self._row[0, _READINGS:].tolist())

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from numpy.lib.stride_tricks import sliding_window_view
 
 from khepera.logs.reader import Log
-from khepera.perception.calibration import Calibration, compass_weights
+from khepera.perception.calibration import Calibration, falling_light
+from khepera.perception.light import lamp_vector, light_state
 from khepera.perception.observation import Observation, Pose, Start
 from khepera.perception.senses import closeness_noise, closeness_of
 from khepera.perception.state import for_any_ring, state_of
@@ -70,26 +71,22 @@ class Odometer:
     def __init__(
         self, gauges: Gauges, calibration: Calibration, dialect: Dialect, period: float, count: int = 1
     ) -> None:
-        self.ring = gauges.ring(dialect)
-        weights = compass_weights(dialect, np.array(calibration.dead_light)) / calibration.light_noise
-        falls, wait = calibration.light_falls, max(round(gauges.delay - gauges.light_delay), 0)
+        self.ring, self._dialect, self._light_falls = gauges.ring(dialect), dialect, calibration.light_falls
+        wait = max(round(gauges.delay - gauges.light_delay), 0)
         fields = {
             **_wheel_model(dialect, period, calibration.prompt_share),
+            **light_state(calibration, dialect),
             "command_sense": float(gauges.command_sense),
             "counter_sense": float(gauges.counter_sense),
             "touching": max(self.ring.nearest + 0.04 * self.ring.unit, _MAY_TOUCH * self.ring.radius),
             "cosines": np.cos(self.ring.bearings),
-            "dark": np.array(calibration.dark, float)
-            if falls
-            else dialect.full_scale - np.array(calibration.dark, float),
-            "compass": weights if falls else -weights,
+            "light_noise": float(calibration.light_noise),
             "light_strength": float(gauges.light_strength or 0),
             "delay": float(gauges.delay),
-            "light_wait": wait,
+            "light_wait": float(wait),
         }
         self._model, self._curve = state_of(for_any_ring(fields)), np.array([gauges.closeness, gauges.ranges])
-        # For each robot's last few steps, the latest first: travel, turn, slip, and the light ahead and aside.
-        self._past = np.zeros((count, max(int(gauges.delay) + 1, wait) + 1, 5))
+        self._past = np.zeros((count, 5, max(int(gauges.delay), wait) + 2))  # for each thing that is held back
 
     def keep(self, robots: np.ndarray) -> "Odometer":
         """Drop all but these robots, and return itself."""
@@ -107,10 +104,9 @@ class Odometer:
         """`speeds` are the last two commands, the later first. `pulses` are those counted since the step before."""
         ranges, last = np.interp(closeness, *self._curve), speeds[0]
         wheels = np.concatenate([*speeds, np.full(last.shape, np.nan) if pulses is None else pulses], 1, dtype=float)
-        motion, lamp = np.empty((4, len(last))), np.empty(len(last), complex)
-        _read(self._model, self._past, wheels, ranges, np.ascontiguousarray(light, float), motion, lamp)
-        travel, turn, travel_noise, turn_noise = motion
-        return Readings(travel, turn, travel_noise, turn_noise, ranges, lamp, carried)
+        light = np.ascontiguousarray(falling_light(light, self._dialect, self._light_falls), float)
+        travel, turn, travel_noise, turn_noise, ahead, aside = _read(self._model, self._past, wheels, ranges, light)
+        return Readings(travel, turn, travel_noise, turn_noise, ranges, ahead + 1j * aside, carried)
 
     def read_log(self, log: Log, closeness: np.ndarray, carried: np.ndarray) -> Readings:
         last = log.last_speeds
@@ -121,40 +117,33 @@ class Odometer:
 
 @kernel
 def _read(
-    models: np.ndarray,
-    pasts: np.ndarray,
-    wheels: np.ndarray,
-    ranges: np.ndarray,
-    light: np.ndarray,
-    motion: np.ndarray,
-    lamps: np.ndarray,
-) -> None:
-    model = models[0]
-    late, part = int(model.delay), model.delay % 1
+    models: np.ndarray, pasts: np.ndarray, wheels: np.ndarray, ranges: np.ndarray, light: np.ndarray
+) -> np.ndarray:
+    model, read = models[0], np.empty((6, len(wheels)))
     for row in range(len(wheels)):
-        past, lamp = pasts[row % len(pasts)], 0j
-        for age in range(len(past) - 1, 0, -1):
-            for column in range(5):
-                past[age, column] = past[age - 1, column]
-        left, right, is_counted = wheel_travel(model, wheels[row])
-        past[0, 0] = (left + right) / 2
-        past[0, 1] = (model.counter_sense if is_counted else model.command_sense) * (right - left) / model.wheel_base
-        past[0, 2] = (_SLIP if is_counted else _GUESSED_SLIP) * math.hypot(left, right)
-        travel = part * past[late + 1, 0] + (1 - part) * past[late, 0]
-        slip, pushing = part * past[late + 1, 2] + (1 - part) * past[late, 2], 0.0
-        for sensor in range(ranges.shape[1]):
-            lamp += (model.dark[sensor] - light[row, sensor]) * complex(
-                model.compass[sensor, 0], model.compass[sensor, 1]
-            )
-            # Wheels that push the robot against something count on while it stands.
-            if ranges[row, sensor] <= model.touching and model.cosines[sensor] * travel > 0:
-                pushing = max(pushing, model.cosines[sensor] ** 2)
+        past, lamp = pasts[row % len(pasts)], lamp_vector(model, light[row]) / model.light_noise
         if model.light_strength:
             lamp *= model.light_strength / max(abs(lamp), _FAINTEST_LIGHT)
-        past[0, 3], past[0, 4] = lamp.real, lamp.imag
-        lamps[row] = complex(past[model.light_wait, 3], past[model.light_wait, 4])
-        motion[0, row], motion[1, row] = travel, part * past[late + 1, 1] + (1 - part) * past[late, 1]
-        motion[2, row], motion[3, row] = slip / 2 + pushing * abs(travel), slip / model.wheel_base * (1 + pushing)
+        left, right, is_counted = wheel_travel(model, wheels[row])
+        sense, slip = (model.counter_sense, _SLIP) if is_counted else (model.command_sense, _GUESSED_SLIP)
+        travel, pushing = _delayed((left + right) / 2, past[0], model.delay), 0.0
+        for sensor in range(ranges.shape[1]):  # Wheels that push the robot against something count on while it stands.
+            if ranges[row, sensor] <= model.touching and model.cosines[sensor] * travel > 0:
+                pushing = max(pushing, model.cosines[sensor] ** 2)
+        noise = _delayed(slip * math.hypot(left, right), past[1], model.delay)
+        read[0, row], read[1, row] = travel, _delayed(sense * (right - left) / model.wheel_base, past[2], model.delay)
+        read[2, row], read[3, row] = noise / 2 + pushing * abs(travel), noise / model.wheel_base * (1 + pushing)
+        read[4, row] = _delayed(lamp.real, past[3], model.light_wait)
+        read[5, row] = _delayed(lamp.imag, past[4], model.light_wait)
+    return read
+
+
+@in_order
+def _delayed(value: float, past: np.ndarray, steps: float) -> float:
+    """The value of so many steps ago. `past` has the last few, the latest first, and is kept up to date."""
+    for age in range(len(past) - 1, -1, -1):
+        past[age] = past[age - 1] if age else value
+    return float(steps % 1 * past[int(steps) + 1] + (1 - steps % 1) * past[int(steps)])
 
 
 @in_order

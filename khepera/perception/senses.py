@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from khepera.perception import arrival
-from khepera.perception.calibration import Calibration, compass_weights, falling_light
+from khepera.perception.calibration import Calibration, falling_light
 from khepera.perception.floors import floor_state, track_floors
-from khepera.perception.light import light_level, light_state
+from khepera.perception.light import lamp_vector, light_level, light_state
 from khepera.perception.observation import Observation
 from khepera.perception.state import state_of
 from khepera.robot.dialects import Dialect
@@ -92,9 +92,7 @@ class Senses:
             "knee": _KNEE * calibration.typical_echo,
             # A dead sensor borrows from its neighbours, nearly in full from one that looks the same way.
             "stand_ins": beside * np.where(apart < _TWINS, 1.0, 0.75),
-            "dark": np.array(calibration.dark),
             "light_noise": calibration.light_noise,
-            "compass": compass_weights(dialect, np.array(calibration.dead_light)),
             "facing": np.column_stack([np.cos(bearings), np.sin(bearings)]),
             "turn_now": calibration.turn_now,
             "turn_next": calibration.turn_next,
@@ -155,11 +153,8 @@ def _closeness(state: Any, proximity: np.ndarray, cues: np.ndarray) -> None:
 @inner
 def _light_direction(state: Any, light: np.ndarray, turn: float, cues: np.ndarray) -> None:
     """Far from the lamp one reading is mostly noise, so the direction is averaged, and turned with the robot."""
-    ahead, aside = 0.0, 0.0
-    for sensor in range(len(light)):
-        glow = (state.dark[sensor] - light[sensor]) / state.light_noise
-        ahead += glow * state.compass[sensor, 0]
-        aside += glow * state.compass[sensor, 1]
+    lamp = lamp_vector(state, light)
+    ahead, aside = lamp.real / state.light_noise, lamp.imag / state.light_noise
     squared = ahead * ahead + aside * aside
     rate = _SLOWEST_MEMORY + (1 - _SLOWEST_MEMORY) * squared / (squared + _CLEAR * _CLEAR)
     length = math.sqrt(squared + _FAINT * _FAINT)

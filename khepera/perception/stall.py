@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from khepera.perception.calibration import IN_VIEW
 from khepera.perception.floors import ANYWHERE, FRONT, LEFT_DIAGONAL, LEFT_SIDE, REAR, RIGHT_DIAGONAL, RIGHT_SIDE
 from khepera.perception.state import for_any_ring
 from khepera.robot.dialects import Dialect
@@ -35,7 +36,7 @@ _LIT_REACH = 16.0  # from one end of the way to the other, in the lamp's light
 _BLIND_WAY, _SMALL_CIRCLE = 120.0, 10.0  # A corridor looks the same all along, but none is this long.
 _SATURATING = 0.15  # of the range from dark to saturated; so near the end, a reading hardly follows the light
 _LIGHT_CHANGE, _LIT = 0.07, 0.16  # of the range from dark to saturated; the first is over four deviations of noise
-FAINT_ECHO, STRONG_ECHO = 0.04, 0.2  # of full scale
+STRONG_ECHO = 0.2  # of full scale
 _ECHO_NOISE = 0.35  # of an echo; a strong one is far noisier than the floor
 
 PUSH = 0.45  # wheel bases of straight travel, over which the echo of a near wall ahead or behind doubles or halves
@@ -73,7 +74,7 @@ def stall_state(dialect: Dialect, period: float, top_speed: int) -> dict[str, An
 
 @in_order
 def _echo_has_changed(now: float, then: float, full_scale: float) -> bool:
-    return abs(now - then) > FAINT_ECHO * full_scale + _ECHO_NOISE * max(max(now, then), 0.0)
+    return abs(now - then) > IN_VIEW * full_scale + _ECHO_NOISE * max(max(now, then), 0.0)
 
 
 def looks_alike(one: Sequence[Sequence[int]], other: Sequence[Sequence[int]], dialect: Dialect) -> bool:
@@ -184,7 +185,7 @@ def _watch_pinning(stall: Any, motion: Any, walls: Any, step: int) -> None:
         elif stronger > max(strong, _SAME_ECHO * _SAME_ECHO * weaker):
             stall.pushes = 0
         else:  # Some headings show a wall to no sensor, so only driving on with nothing in view proves the robot free.
-            stall.unseen_steps += strongest < FAINT_ECHO * walls.full_scale
+            stall.unseen_steps += strongest < IN_VIEW * walls.full_scale
             stall.pushes *= stall.unseen_steps < _PUSHES
         stall.pinned = min(stall.pushes / _PUSHES, stall.pulls / _PULLS)
     stall.first_echo, stall.travel = echo, math.copysign(1e-9, travel)

@@ -26,7 +26,7 @@ def state_of(fields: dict[str, Any], count: int = 1) -> np.ndarray:
 
 def attributes_of(states: np.ndarray) -> Any:
     """The first record, for Python to read and write as a kernel does. Its numbers are Python's own."""
-    return _c_type(states.dtype).from_buffer(states)
+    return _c_type(states.dtype).from_buffer(states.data)
 
 
 def for_any_ring(fields: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from khepera.perception.stall import FAINT_ECHO, STRONG_ECHO
+from khepera.perception.calibration import IN_VIEW
+from khepera.perception.stall import STRONG_ECHO
 from khepera.perception.state import for_any_ring
 from khepera.robot.dialects import Dialect
 from learning.jit import in_order
@@ -119,7 +120,7 @@ def watch_proximity(state: Any, readings: np.ndarray, walls: Any, step: int, tur
                 state.evidence[sensor] += abs(turn) / _TURN
             elif state.evidence[sensor] < 1:  # A neighbour bears it out.
                 state.evidence[sensor] = 0.0
-        is_silent = echo < FAINT_ECHO * walls.full_scale
+        is_silent = echo < IN_VIEW * walls.full_scale
         if is_silent and min(echoes[first], echoes[second]) > strong / 2 and state.overlaps[sensor] == 2:
             _follow(state, sensor, readings[sensor], step, 0)  # With any noise, it may look through a gap.
             if not (_is_still(state, first, step) or _is_still(state, second, step)):

@@ -12,7 +12,7 @@ from khepera.logs.writer import LogWriter
 from khepera.runtime.controller import STOP, Observation, Speeds, speeds_from
 from khepera.runtime.feed import Feed, Readings
 from khepera.runtime.keyboard import KeySource, no_keys
-from khepera.runtime.naming import QUICKEST_CARRY, Naming
+from khepera.runtime.naming import QUICKEST_CARRY, PlaceNames
 from khepera.runtime.supervisor import Expectations, Supervisor
 from khepera.runtime.tally import FINISHED, Tally
 from khepera.runtime.timing import Pacer
@@ -43,7 +43,7 @@ class Loop:
         self.feed = feed
         self._robot, self._tally, self._supervisor, self._log, self._keys = feed.robot, tally, supervisor, log, keys
         self._pacer = Pacer(tally.timing.period, sleep=feed.robot.sleep) if tally.timing.period else None
-        self._naming = Naming(tally.dialect, self._write, tally.notices.append)
+        self._naming = PlaceNames(tally.dialect, self._write, tally.notices.append)
         self._other_keys, self._mark = "", 0
         self._gap = ""  # for the next step
         self._started = self._last_time = self._stood_at = 0.0

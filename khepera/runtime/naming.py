@@ -16,7 +16,7 @@ from khepera.robot.dialects import Dialect
 QUICKEST_CARRY = 2.0  # seconds
 
 
-class Naming:
+class PlaceNames:
     def __init__(self, dialect: Dialect, write: Callable[[Step], None], tell: Callable[[str], None]) -> None:
         self.names: deque[str] = deque()  # for the spot where the robot is now
         self._dialect, self._write, self._tell = dialect, write, tell

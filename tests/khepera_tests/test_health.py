@@ -10,8 +10,8 @@ from helpers import in_memory, record, unpaced, wired
 import khepera
 from khepera.errors import RobotError, TrainingError
 from khepera.perception.calibration import calibrate
-from khepera.perception.health import examine
-from khepera.perception.standing import standing_faults
+from khepera.perception.health import examine, standing_faults
+from khepera.perception.monitor import Monitor, rows_of
 
 
 def tampered(wire, letter, change):
@@ -108,6 +108,18 @@ def test_motors_swapped_since_training_are_named_and_exchanged(policy):
     tally = run(policy, wire)
     assert_arrived(tally, wire)
     assert "motors are swapped" in " ".join(tally.notices)
+
+
+@pytest.mark.parametrize("power", [1.0, 0.0])
+@pytest.mark.parametrize(("swapped", "delayed"), [(False, False), (True, False), (True, True)])
+def test_walls_or_the_lamp_show_the_wiring_and_the_delay_without_counters(tmp_path, power, swapped, delayed):
+    wheels = {"robot": {"wheels": {"swapped": swapped, "delayed": delayed}}}
+    wire = wired(wheels, arena={"size": [500, 500], "lamp": {"x": 470, "y": 470, "power": power}})
+    khepera.collect(unpaced(in_memory(wire)), tmp_path / "log", steps=800, seed=0)
+    log = khepera.load_log(tmp_path / "log")
+    monitor = Monitor(log.dialect, log.header.period, "auto")
+    list(monitor.scan(rows_of(log)))
+    assert (monitor.motion.handedness, monitor.motion.delay) == (-1 if swapped else 1, delayed)
 
 
 def test_frozen_readings_end_the_run(policy):

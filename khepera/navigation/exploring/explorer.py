@@ -9,8 +9,8 @@ import random
 from collections.abc import Callable, Generator, Iterator
 
 from khepera.navigation.exploring.coverage import CoverageGrid
+from khepera.navigation.exploring.obstacles import ObstacleMonitor
 from khepera.navigation.exploring.random_walk import RandomWalk
-from khepera.navigation.exploring.surroundings import Surroundings
 from khepera.navigation.exploring.wall_following import WallFollower
 from khepera.perception.observation import STOP, Observation, Speeds
 from khepera.robot.dialects import Dialect
@@ -44,10 +44,10 @@ class Explorer(Controller):
         self._top = top = dialect.speed_units(settings.top_speed)
         self._stride = dialect.turn(0, top, settings.period)  # one step at the top speed
         self._covering = settings.collect.explorer == "covering"
-        self._around = Surroundings(dialect, settings)
-        self.motion = self._around.motion
+        self._monitor = ObstacleMonitor(dialect, settings)
+        self.motion = self._monitor.motion
         actions = [(round(left * top), round(right * top)) for left, right in settings.task.actions]
-        self._walk = RandomWalk(self._around, actions, top, settings.collect.explorer == "uniform", self._random)
+        self._walk = RandomWalk(self._monitor, actions, top, settings.collect.explorer == "uniform", self._random)
         self._coverage = CoverageGrid()
         self._follower: WallFollower | None = None
         self._lamp_seen_at, self._asked = 0.0, STOP
@@ -58,26 +58,26 @@ class Explorer(Controller):
         return f"new ground {self._coverage.share_new:.0%}, " * self._covering + self._events()
 
     def act(self, observation: Observation) -> Speeds:
-        around = self._around
-        around.take_in(observation)
+        monitor = self._monitor
+        monitor.take_in(observation)
         self._until_first_look -= 1
-        if self._until_first_look == 0 and around.light.seen_at < 0:
+        if self._until_first_look == 0 and monitor.light.seen_at < 0:
             self.notice = _NO_LIGHT
-        around.cannot_reverse |= observation.speeds == STOP and max(self._asked) < 0
+        monitor.cannot_reverse |= observation.speeds == STOP and max(self._asked) < 0
         self._asked = self._next_move() if self._covering and self.motion.handedness else self._walk.step()
         return self._asked
 
     def _events(self) -> str:
-        return f"lamp visits {self._around.state.visits.count}, bumps {self._around.state.bumps.count}"
+        return f"lamp visits {self._monitor.state.visits.count}, bumps {self._monitor.state.bumps.count}"
 
     def _next_move(self) -> Speeds:
-        around, motion, coverage = self._around, self.motion, self._coverage
-        wall = around.walls.bearing if around.strongest > around.in_view else math.nan
+        monitor, motion, coverage = self._monitor, self.motion, self._coverage
+        wall = monitor.walls.bearing if monitor.strongest > monitor.in_view else math.nan
         coverage.move(motion.travel, motion.handedness * motion.turn, wall, self._follower)
         self.drift = coverage.bend and motion.handedness * coverage.bend
         if self.drift is not None:
-            around.winding.known_drift = self.drift
-        if around.at_lamp:
+            monitor.winding.known_drift = self.drift
+        if monitor.at_lamp:
             self._lamp_seen_at = coverage.travelled
         return next(self._moves)
 
@@ -86,7 +86,7 @@ class Explorer(Controller):
         lap_due, lap_side = 0.0, self._random.choice((-1, 1))
         while True:
             yield from self._unwind()
-            if self._around.light.lit_steps and self._coverage.travelled > self._lamp_seen_at + _LAMP_EVERY:
+            if self._monitor.light.lit_steps and self._coverage.travelled > self._lamp_seen_at + _LAMP_EVERY:
                 yield from self._visit_lamp()
             elif self._coverage.travelled >= lap_due:
                 yield from self._cross()
@@ -112,8 +112,8 @@ class Explorer(Controller):
     def _cross(self) -> Iterator[Speeds]:
         first = self._random.uniform(-math.pi, math.pi)
         bearings = [math.remainder(first + math.tau * k / _DIRECTIONS, math.tau) for k in range(_DIRECTIONS)]
-        sensors = zip(self._dialect.bearings, self._around.echoes, strict=True)
-        walls = [math.radians(bearing) for bearing, echo in sensors if echo > self._around.in_view / 2]
+        sensors = zip(self._dialect.bearings, self._monitor.echoes, strict=True)
+        walls = [math.radians(bearing) for bearing, echo in sensors if echo > self._monitor.in_view / 2]
         clear = [b for b in bearings if all(math.cos(b - wall) < -0.2 for wall in walls)]
         bearing = max(clear or bearings, key=lambda b: self._coverage.novelty(b) * self._random.uniform(0.7, 1))
         yield from self._head(bearing, _LONGEST_CROSSING)
@@ -130,8 +130,8 @@ class Explorer(Controller):
         """Straight at it, which shows how the light grows on the way."""
         self._lamp_seen_at = self._coverage.travelled - _LAMP_EVERY / 2
         for _ in range(round(_LONGEST_CROSSING / self._stride)):
-            bearing = self._around.light.bearing
-            if math.isnan(bearing) or self._around.at_lamp or (abs(bearing) < 0.4 and self._is_blocked()):
+            bearing = self._monitor.light.bearing
+            if math.isnan(bearing) or self._monitor.at_lamp or (abs(bearing) < 0.4 and self._is_blocked()):
                 return
             yield self._speeds(1, 0) if abs(bearing) < 0.4 else self._speeds(0, math.copysign(1, bearing))
 
@@ -139,8 +139,8 @@ class Explorer(Controller):
         self, side: int, at_least: float, is_done: Callable[[], bool] = lambda: False
     ) -> Generator[Speeds, None, bool]:
         """For so far, and then for as long as it may be something new that stands free. True after a whole lap."""
-        around, coverage = self._around, self._coverage
-        self._follower = follower = WallFollower(self._dialect, side, around.wall_echo)
+        monitor, coverage = self._monitor, self._coverage
+        self._follower = follower = WallFollower(self._dialect, side, monitor.wall_echo)
         start = rounded_at = steady_from = coverage.travelled
         heading, turned, most_turned, coverage.known_wall = coverage.heading, 0.0, 0.0, 0.0
         end = start + max(_LAP, at_least)
@@ -153,7 +153,7 @@ class Explorer(Controller):
             dull = coverage.known_wall > _KNOWN_WALL or coverage.travelled > side_ends
             if (dull or coverage.travelled > start + _LONGEST_BLOCK) and coverage.travelled > start + at_least:
                 break
-            if around.front > around.in_view and (around.pushing or around.is_wedged):
+            if monitor.front > monitor.in_view and (monitor.pushing or monitor.is_wedged):
                 yield from [self._speeds(-1, 0)] * 2 + [self._speeds(0, -side)] * 3
             if not follower.is_steady:
                 steady_from = coverage.travelled
@@ -162,9 +162,9 @@ class Explorer(Controller):
             ):  # Wedged against a dark wall, it would read the same.
                 yield from [self._speeds(-1, 0)] * 2 + [self._speeds(0, -side)] + [self._speeds(1, 0)] * 3
                 steady_from = coverage.travelled
-            yield self._speeds(*follower.steer(around.echoes, self.motion.turn, self.motion.delay))
+            yield self._speeds(*follower.steer(monitor.echoes, self.motion.turn, self.motion.delay))
             turned = -side * (coverage.heading - heading) / math.tau  # +1 round a room, and -1 round a block
-            if abs(around.winding.radians) > 1.3 * _TIGHT:
+            if abs(monitor.winding.radians) > 1.3 * _TIGHT:
                 before = coverage.heading
                 yield from self._unwind()
                 heading += coverage.heading - before
@@ -172,7 +172,7 @@ class Explorer(Controller):
         return turned >= 1.3 or coverage.travelled >= end
 
     def _unwind(self) -> Iterator[Speeds]:
-        wound = self._around.winding.radians
+        wound = self._monitor.winding.radians
         if abs(wound) > _TIGHT:
             self._follower, follower = None, self._follower
             spin = self._speeds(0, -math.copysign(1, wound) * self.motion.handedness)
@@ -180,7 +180,7 @@ class Explorer(Controller):
             self._follower = follower
 
     def _is_blocked(self) -> bool:
-        return self._around.pushing or self._around.ahead > self._around.near
+        return self._monitor.pushing or self._monitor.ahead > self._monitor.near
 
     def _speeds(self, forward: float, turn: float) -> Speeds:
         turn *= self.motion.handedness

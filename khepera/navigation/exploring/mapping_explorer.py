@@ -143,8 +143,8 @@ class MappingExplorer(Explorer):
 
     @property
     def _wants_lamp(self) -> bool:
-        is_placed = self.arena_map and self.arena_map.facts.lamp and self._around.state.visits.count >= AMPLE_VISITS
-        return self._around.light.seen_at >= 0 and not is_placed and self._lamp_tries < _LAMP_TRIES
+        is_placed = self.arena_map and self.arena_map.facts.lamp and self._monitor.state.visits.count >= AMPLE_VISITS
+        return self._monitor.light.seen_at >= 0 and not is_placed and self._lamp_tries < _LAMP_TRIES
 
     def _explore(self) -> Iterator[Speeds]:
         side = self._random.choice((-1, 1))

@@ -7,7 +7,7 @@ import math
 import random
 from collections import deque
 
-from khepera.navigation.exploring.surroundings import Surroundings
+from khepera.navigation.exploring.obstacles import ObstacleMonitor
 from khepera.perception.observation import Speeds
 
 _SLACK = math.tau  # of net rotation, before every turn unwinds the tether
@@ -15,9 +15,9 @@ _SLACK = math.tau  # of net rotation, before every turn unwinds the tether
 
 class RandomWalk:
     def __init__(
-        self, around: Surroundings, actions: list[Speeds], top: int, uniform: bool, draws: random.Random
+        self, monitor: ObstacleMonitor, actions: list[Speeds], top: int, uniform: bool, draws: random.Random
     ) -> None:
-        self._around, self._actions, self._top, self._uniform, self._random = around, actions, top, uniform, draws
+        self._monitor, self._actions, self._top, self._uniform, self._random = monitor, actions, top, uniform, draws
         self._plan: deque[Speeds] = deque()
         self.steps, self._escaping = 0, False
         self._leaving_turn: Speeds | None = None
@@ -28,13 +28,13 @@ class RandomWalk:
         return self._escaping and bool(self._plan)
 
     def step(self) -> Speeds:
-        around, self.steps = self._around, self.steps + 1
-        if around.just_reached_lamp:
+        monitor, self.steps = self._monitor, self.steps + 1
+        if monitor.just_reached_lamp:
             self._leaving_turn = self._spin()
-        in_view = around.ahead > around.in_view
-        blocked = around.pushing or around.ahead > around.too_near
-        around.cannot_reverse &= blocked
-        if around.cannot_reverse and self._way_out:  # Spins that change sides would keep it in a corner.
+        in_view = monitor.ahead > monitor.in_view
+        blocked = monitor.pushing or monitor.ahead > monitor.too_near
+        monitor.cannot_reverse &= blocked
+        if monitor.cannot_reverse and self._way_out:  # Spins that change sides would keep it in a corner.
             self._plan = deque([self._way_out])
         elif blocked and not (self._plan and sum(self._plan[0]) <= 0 and self._escaping):
             self._back_away()
@@ -43,7 +43,7 @@ class RandomWalk:
         elif not self._plan or (in_view and len(self._plan) > 4 and not self._escaping):
             self._escaping = False
             self._wander(in_view)
-        while len(self._plan) > 1 and sum(self._plan[0]) < 0 and around.behind > around.too_near:
+        while len(self._plan) > 1 and sum(self._plan[0]) < 0 and monitor.behind > monitor.too_near:
             self._plan.popleft()
         return self._plan.popleft()
 
@@ -66,8 +66,8 @@ class RandomWalk:
         self._plan.extendleft([(-self._top, -self._top)] * self._random.randint(2, 3))
 
     def _leave_lamp(self, turn: Speeds) -> None:
-        bearing = self._around.light.bearing
-        if not self._around.at_lamp or math.cos(bearing) < -0.7:
+        bearing = self._monitor.light.bearing
+        if not self._monitor.at_lamp or math.cos(bearing) < -0.7:
             self._leaving_turn = None
             self._hold((self._top, self._top), 15, 35)
         else:
@@ -84,6 +84,6 @@ class RandomWalk:
     def _unwinding(self, speeds: Speeds, slack: float = _SLACK) -> Speeds:
         """Mirror a turn that winds the tether further, the more often the more it is wound."""
         left, right = speeds
-        wound = self._around.winding.radians
+        wound = self._monitor.winding.radians
         winds = (right - left) * wound > 0
         return (right, left) if winds and self._random.random() < (wound / slack) ** 2 else speeds

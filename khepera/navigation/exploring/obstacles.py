@@ -18,7 +18,7 @@ _LONGEST_TAIL = 0.17  # of full scale
 _FORGETTING = 1.002  # for each step, by which a doubtful level of contact goes back up
 
 
-class Surroundings(Monitor):
+class ObstacleMonitor(Monitor):
     """Its echoes are without the tail: what far-reaching sensors read from walls too distant to steer by."""
 
     def __init__(self, dialect: Dialect, settings: Settings) -> None:
