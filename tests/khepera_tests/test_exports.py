@@ -63,7 +63,7 @@ def test_mcap_reads_back_with_its_own_library(log, tmp_path):
 )
 def test_the_c_header_acts_as_python_does_on_a_whole_log(tmp_path, model, robot):
     policy = khepera.train(record(tmp_path / "log", 3000, {"robot": robot}, model=model), tmp_path / "policy")
-    log = khepera.load_log(record(tmp_path / "other unit", 4500, {"robot": robot}, model=model, seed=1))
+    log = khepera.load_log(record(tmp_path / "other unit", 4500, {"robot": robot}, model=model, seed=5))
     khepera.export(tmp_path / "policy", tmp_path / "policy.h")
     assert "#include" not in (tmp_path / "policy.h").read_text()
     (tmp_path / "main.c").write_text(C_MAIN)
