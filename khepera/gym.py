@@ -126,12 +126,12 @@ class KheperaEnv(gymnasium.Env):
         reward = self.task.rewards(experience_between(before, cues, self._seen, self._cues, self._metadata.top_speed))
         self._steps += 1
         self.steps_taken += 1
-        is_stuck = self._tally.override == Unsticking.name
+        is_stuck = self._summary.override == Unsticking.name
         touched = is_stuck or (self.world is not None and bool(self.world.bodies["touched"][0]))
         self._hit |= touched
         terminated = bool(self.task.is_done(self._cues)[0])
         truncated = not terminated and (is_stuck or self._steps >= (self._max_steps or self.default_max_steps))
-        executed = {"speeds": self._tally.speeds, "override": self._tally.override}
+        executed = {"speeds": self._summary.speeds, "override": self._summary.override}
         info = self._info() | executed | {"touched": touched, "is_success": terminated and not self._hit}
         if terminated or truncated:
             self.stop()
@@ -159,7 +159,7 @@ class KheperaEnv(gymnasium.Env):
             if session.dialect is not self._dialect:
                 raise KheperaError(f"The robot is a {session.dialect.title}. Give a log of it as `calibration`.")
             session.settle_period(fixed=True)
-            self._loop, self._tally = cleanup.enter_context(session.loop(Controller(), None, command="gymnasium"))
+            self._loop, self._summary = cleanup.enter_context(session.loop(Controller(), None, command="gymnasium"))
             self._cleanup = cleanup.pop_all()
         self.world = port.wire.emulator.world if hasattr(port, "wire") else None
         if self.render_mode:
@@ -170,7 +170,7 @@ class KheperaEnv(gymnasium.Env):
     def _observe(self) -> Observation:
         if (observation := self._loop.observe()) is None:
             self.close()
-            raise KheperaError(f"The run was {self._tally.outcome}.")
+            raise KheperaError(f"The run was {self._summary.outcome}.")
         return observation
 
     def _wander(self) -> None:

@@ -50,8 +50,8 @@ def demo(
 
     port = Connection(f"sim://{_ARENA}?seed={seed}", unpaced=True)
     say(f"1. Exploring sim://{_ARENA} through the real driver.")
-    tally = collect(port, explore_log, seed=seed, settings=settings)
-    say(text.run_summary(tally))
+    summary = collect(port, explore_log, seed=seed, settings=settings)
+    say(text.run_summary(summary))
 
     say("\n2. Training.")
     policy = train(explore_log, policy_file, seed=seed, settings=settings)

@@ -10,8 +10,7 @@ from khepera.agents.survey import Survey
 from khepera.api.connecting import connect
 from khepera.errors import MismatchError
 from khepera.perception.calibration import IN_VIEW, falling_light, light_falls, light_swing
-from khepera.perception.health import FROZEN, SUNLIT
-from khepera.perception.standing import standing_faults
+from khepera.perception.health import FROZEN, SUNLIT, standing_faults
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import Observation
 from khepera.runtime.edges import drops, sees_edges
@@ -60,13 +59,13 @@ def doctor(
         if wheels and watches_edges:
             survey.notice += " Before all this it rolls 3 cm forwards, since it cannot see the floor behind it."
         session.repairs = False
-        tally = session.run(survey, survey.steps, command="doctor")
+        summary = session.run(survey, survey.steps, command="doctor")
         polarity = session.settings.light_polarity
-    if tally.line_faults:
-        problems.append(f"{tally.line_faults} replies were damaged or late. Check the cable, plugs and battery.")
-    if tally.outcome != "finished":  # Half a survey would blame the wheel whose turn had not come.
-        problems.append(f"The examination was cut short ({tally.outcome}), so nothing was judged. Run it again.")
-    if not survey.seen or tally.outcome != "finished":
+    if summary.line_faults:
+        problems.append(f"{summary.line_faults} replies were damaged or late. Check the cable, plugs and battery.")
+    if summary.outcome != "finished":  # Half a survey would blame the wheel whose turn had not come.
+        problems.append(f"The examination was cut short ({summary.outcome}), so nothing was judged. Run it again.")
+    if not survey.seen or summary.outcome != "finished":
         return Checkup(facts, problems)
     proximity = np.array([seen.proximity for seen in survey.seen])
     raw_light = np.array([seen.light for seen in survey.seen])
@@ -83,7 +82,7 @@ def doctor(
         facts.append(f"Floor sensors: {'see below' if floor_problems else 'all four see the floor'}. {_EDGE_TEST}")
     elif dialect.layout.floor:
         facts.append("Floor sensors: not used. Nothing keeps this robot from falling off a table, so give it walls.")
-    problems += [fault for fault in tally.faults if fault not in problems]
+    problems += [fault for fault in summary.faults if fault not in problems]
     if wheels:
         wheel_problems = list(_wheel_problems(survey.seen, light, dialect))
         problems += wheel_problems

@@ -15,9 +15,9 @@ from khepera.navigation.exploring.explorer import Explorer
 from khepera.perception.observation import in_radians
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import Controller
-from khepera.runtime.progress import Expectations
 from khepera.runtime.session import Connection, Session
-from khepera.runtime.tally import FINISHED, TIMED_OUT, Tally
+from khepera.runtime.summary import FINISHED, TIMED_OUT, Summary
+from khepera.runtime.supervisor import Expectations
 from khepera.settings import Settings
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def collect(
     steps: int | None = None,
     seed: int | None = None,
     settings: Settings | None = None,
-) -> Tally:
+) -> Summary:
     """Explore and record a log, until the map is whole or for so many `steps`. If it gives up, there is a `reason`.
 
     Without a seed, a new one is drawn and recorded.
@@ -56,22 +56,22 @@ def _is_for_a_map(settings: Settings) -> bool:
     return is_usual and settings.places.learn and "collect.steps" not in settings.given
 
 
-def _explore_until_whole(session: Session, path: str, seed: int) -> Tally:
+def _explore_until_whole(session: Session, path: str, seed: int) -> Summary:
     """Mapping takes longer than a step, so the robot stands for it. That also lets a seed give the same log again."""
     from khepera.navigation.exploring.mapping_explorer import MappingExplorer  # It brings in SciPy.
 
     explorer = MappingExplorer(session.dialect, session.settings, seed)
-    with session.loop(explorer, None, command="collect", seed=seed) as (loop, tally):
+    with session.loop(explorer, None, command="collect", seed=seed) as (loop, summary):
         loop.kept = []
         while not explorer.outcome:
-            loop.run(until=lambda: tally.steps >= explorer.mapping_due)
-            if tally.outcome:
-                return tally
+            loop.run(until=lambda: summary.steps >= explorer.mapping_due)
+            if summary.outcome:
+                return summary
             loop.stand()
             explorer.take_stock(log_of(path, session.header, iter(loop.kept)))
             loop.go_on(session.expectations)
-        tally.outcome, tally.reason = explorer.outcome, explorer.reason
-    return tally
+        summary.outcome, summary.reason = explorer.outcome, explorer.reason
+    return summary
 
 
 def run(
@@ -84,7 +84,7 @@ def run(
     to: "Place | Sequence[Place]" = (),
     start: "Place | None" = None,
     settings: Settings | None = None,
-) -> Tally:
+) -> Summary:
     """Drive by a policy until it arrives. The result's `outcome` is then "arrived"; a failure has a `reason`.
 
     `to` sends it to a place on its map instead: a name, or (x, y) in mm. A list of places makes a tour.
@@ -122,15 +122,15 @@ def run(
         session.expectations = Expectations(agent.metadata.calibration, agent.task.seeks_lamp, stops, gives_up=gives_up)
         fingerprint = (trained or agent.policy).fingerprint
         controller = AgentController(agent, keep_going)
-        tally = session.run(controller, steps, command="run", policy=fingerprint, keep_going=keep_going, start=told)
-    if stops and tally.outcome == FINISHED:
-        tally.outcome = TIMED_OUT
-    return tally
+        summary = session.run(controller, steps, command="run", policy=fingerprint, keep_going=keep_going, start=told)
+    if stops and summary.outcome == FINISHED:
+        summary.outcome = TIMED_OUT
+    return summary
 
 
 def teleop(
     port: Connection, *, steps: int | None = None, log: FilePath | None = None, settings: Settings | None = None
-) -> Tally:
+) -> Summary:
     """Drive by the connection's keys. The wheels stop when no key is held."""
     with connect(port, settings, log) as session:
         return session.run(Teleop(session.settle_period(), session.top_speed), steps, command="teleop")
@@ -143,7 +143,7 @@ def drive(
     steps: int | None = None,
     log: FilePath | None = None,
     settings: Settings | None = None,
-) -> Tally:
+) -> Summary:
     """Run any controller on the loop."""
     with connect(port, settings, log) as session:
         session.settle_period()

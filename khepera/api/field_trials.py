@@ -20,9 +20,9 @@ from khepera.evaluation.intervals import FEWEST_FOR_MEDIAN, median_interval, wil
 from khepera.evaluation.judges import MAX_STEPS
 from khepera.files import FileInUse, FilePath, check_output, make_folder, replacing, starting_with
 from khepera.reports import csv_tables
-from khepera.runtime.progress import GotNowhere
 from khepera.runtime.session import Connection
-from khepera.runtime.tally import FINISHED, TIMED_OUT, Tally
+from khepera.runtime.summary import FINISHED, TIMED_OUT, Summary
+from khepera.runtime.supervisor import GotNowhere
 from khepera.settings import Settings
 from khepera.settings.loading import given_values
 from khepera.tables import Table, Tabular, percent_within, wrapped
@@ -76,7 +76,7 @@ class Operator(Protocol):
     def place(self, start: int, trial: int, trials: int) -> bool:
         """Put the robot on this start position. False ends the work for now."""
 
-    def judge(self, tally: Tally) -> Ending | None:
+    def judge(self, summary: Summary) -> Ending | None:
         """None has the trial run again."""
 
 
@@ -128,11 +128,11 @@ def trials(
             break
         attempts = (folder / f"trial-{number + 1:03}-{attempt}.log" for attempt in itertools.count(1))
         log = next(path for path in attempts if not os.path.lexists(path))
-        tally = _one_trial(sources[policy], port, steps, log, settings)
-        if verdict := operator.judge(tally):
+        summary = _one_trial(sources[policy], port, steps, log, settings)
+        if verdict := operator.judge(summary):
             # A run that gave up, or that the clock ended, does not tell when the robot got there.
-            is_untimed = tally.reason or tally.outcome in (TIMED_OUT, FINISHED)
-            seconds = None if is_untimed else round(tally.steps * tally.period, 3)
+            is_untimed = summary.reason or summary.outcome in (TIMED_OUT, FINISHED)
+            seconds = None if is_untimed else round(summary.steps * summary.period, 3)
             record.results.append(_Result(policy, start + 1, verdict, seconds, log.name))
             standings = _save(record, names, folder)
     return _save(record, names, folder) if standings.unsaved else standings
@@ -165,19 +165,19 @@ def _fingerprint(source: Any, settings: Settings) -> str:
     return policy.fingerprint if (policy := trained_policy(source)) else name_of(source)
 
 
-def _one_trial(source: Driver, port: str | Connection, steps: int, log: Path, settings: Settings) -> Tally:
+def _one_trial(source: Driver, port: str | Connection, steps: int, log: Path, settings: Settings) -> Summary:
     """A run that gets nowhere is a trial like any other."""
-    connection, tallies = connection_to(port), []
+    connection, summaries = connection_to(port), []
 
-    def watcher(tally: Tally) -> contextlib.AbstractContextManager[Any]:
-        tallies.append(tally)
-        return connection.watcher(tally)
+    def watcher(summary: Summary) -> contextlib.AbstractContextManager[Any]:
+        summaries.append(summary)
+        return connection.watcher(summary)
 
     try:
         return run(source, replace(connection, watcher=watcher), steps=steps, log=log, settings=settings)
     except GotNowhere:
-        tallies[0].outcome = TIMED_OUT
-        return tallies[0]
+        summaries[0].outcome = TIMED_OUT
+        return summaries[0]
 
 
 def _open_record(path: Path, new: _Record) -> _Record:

@@ -22,9 +22,9 @@ from khepera.navigation.map import ArenaMap, Place
 from khepera.navigation.trip import ARRIVED, BLOCKED, State
 from khepera.perception.observation import Pose
 from khepera.runtime.controller import STOP, Controller, Observation, Speeds
-from khepera.runtime.progress import Expectations, GotNowhere
 from khepera.runtime.session import Connection
-from khepera.runtime.tally import FINISHED, TIMED_OUT, Tally
+from khepera.runtime.summary import FINISHED, TIMED_OUT, Summary
+from khepera.runtime.supervisor import Expectations, GotNowhere
 from khepera.settings import Settings
 from learning.slam.readings import xy
 
@@ -84,7 +84,9 @@ class Navigator:
             self._robot, self._pilot = session.robot, pilot_for(agent, session.dialect, period, told)
             self._expected = session.expectations = Expectations(agent.metadata.calibration if agent else None)
             header = {"command": "navigate", "policy": trained and trained.fingerprint, "start": told}
-            self._loop, self.tally = cleanup.enter_context(session.loop(self._pilot, None, **header | (_header or {})))
+            self._loop, self.summary = cleanup.enter_context(
+                session.loop(self._pilot, None, **header | (_header or {}))
+            )
             self._loop.stand()
             self._cleanup = cleanup.pop_all()
 
@@ -93,7 +95,7 @@ class Navigator:
 
     def __exit__(self, *error: Any) -> None:
         self._is_open = False
-        self.tally.outcome = self.tally.outcome or ("" if error[0] else FINISHED)
+        self.summary.outcome = self.summary.outcome or ("" if error[0] else FINISHED)
         self._cleanup.__exit__(*error)
 
     def close(self) -> None:
@@ -122,7 +124,7 @@ class Navigator:
         """Stand, and go on sensing and logging."""
         if not (isinstance(seconds, Real) and seconds >= 0):
             raise SettingsError(f"The robot cannot wait for {seconds!r:.40} seconds. Give a number, 0 or more.")
-        steps = None if math.isinf(seconds) else math.ceil(round(seconds / self.tally.period, 6))
+        steps = None if math.isinf(seconds) else math.ceil(round(seconds / self.summary.period, 6))
         return self._call(Order("stand"), None, steps, progress)
 
     def cancel(self) -> None:
@@ -131,7 +133,7 @@ class Navigator:
 
     def set_led(self, led: int, on: bool) -> None:
         if self._is_busy:
-            self._loop.feed.attempt(lambda: self._robot.set_led(led, on))
+            self._loop.io.attempt(lambda: self._robot.set_led(led, on))
         else:
             self._robot.set_led(led, on)
 
@@ -169,19 +171,19 @@ class Navigator:
     @property
     def observation(self) -> Observation:
         """The latest, with raw readings."""
-        if not self.tally.observation.proximity:
-            self.wait(self.tally.period)
-        return self.tally.observation._replace(pose=self.pose)
+        if not self.summary.observation.proximity:
+            self.wait(self.summary.period)
+        return self.summary.observation._replace(pose=self.pose)
 
     @property
     def battery(self) -> float | None:
         """Volts, or None on a robot that cannot tell."""
-        return self._loop.feed.volts if self._is_busy or not self._is_open else self._robot.battery()
+        return self._loop.io.volts if self._is_busy or not self._is_open else self._robot.battery()
 
     @property
     def seconds(self) -> float:
         """For which the robot has driven and waited in this session."""
-        return self.tally.steps * self.tally.period
+        return self.summary.steps * self.summary.period
 
     @property
     def policy(self) -> Policy | None:
@@ -209,7 +211,7 @@ class Navigator:
     ) -> TripReport:
         self._check_idle()
         _check_steps(steps)
-        report, pilot, tally = TripReport(), self._pilot, self.tally
+        report, pilot, summary = TripReport(), self._pilot, self.summary
         is_trip = order.do in ("go", "seek")
         usual_end = TIMED_OUT if is_trip else FINISHED
 
@@ -230,11 +232,11 @@ class Navigator:
                     self._loop.run(until=after_step)
             except GotNowhere as error:
                 report.outcome, report.reason = BLOCKED, str(error)
-            if tally.speeds != STOP:  # One step more shows where the last command has taken the robot.
+            if summary.speeds != STOP:  # One step more shows where the last command has taken the robot.
                 pilot.obey(Order("stand"))
                 self._loop.run(until=lambda: True)
         if not report.outcome:
-            is_cut_short = self._is_cancelled or tally.outcome not in ("", FINISHED)
+            is_cut_short = self._is_cancelled or summary.outcome not in ("", FINISHED)
             report.outcome = CANCELLED if is_cut_short else usual_end
         if report.outcome == TIMED_OUT and not report.reason:
             report.reason = f"The robot has not reached {pilot.destination} in {report.steps} steps. Allow it more."
@@ -265,8 +267,8 @@ class Navigator:
             raise KheperaError("This Navigator is closed. Use it inside its `with` block, or open a new one.")
         if self._is_busy:
             raise KheperaError("The robot is still busy with another call. End that with `cancel`, and let it return.")
-        if self.tally.outcome:
-            raise StopRequested(f"The session has ended ({self.tally.outcome}). Open a new Navigator to go on.")
+        if self.summary.outcome:
+            raise StopRequested(f"The session has ended ({self.summary.outcome}). Open a new Navigator to go on.")
 
 
 def tour(
@@ -279,24 +281,24 @@ def tour(
     settings: Settings,
     steps: int | None,
     keep_going: bool,
-) -> Tally:
+) -> Summary:
     """`run --to`. Every place is checked before the robot is called."""
     points = [order_for(place, arena_map, start is not None).at for place in places]
     _check_steps(steps)
     header = {"command": "run", "to": points, "keep_going": keep_going}
     with Navigator(policy, port, start, log, settings, _header=header) as robot:
-        tally, trip = robot.tally, TripReport()
-        tally.limit = steps
+        summary, trip = robot.summary, TripReport()
+        summary.limit = steps
         for place in itertools.cycle(places) if keep_going else places:
             if trip.outcome:
-                tally.notices.append(f"Reached {tally.controller.destination}.")
-            if (trip := robot.go_to(place)).outcome != ARRIVED or tally.outcome:
+                summary.notices.append(f"Reached {summary.controller.destination}.")
+            if (trip := robot.go_to(place)).outcome != ARRIVED or summary.outcome:
                 break
         if trip.outcome == TIMED_OUT and not keep_going:
-            tally.outcome = ""
-        if not tally.outcome:
-            tally.outcome, tally.reason = trip.outcome, trip.reason
-    return tally
+            summary.outcome = ""
+        if not summary.outcome:
+            summary.outcome, summary.reason = trip.outcome, trip.reason
+    return summary
 
 
 def _check_steps(steps: int | None) -> None:

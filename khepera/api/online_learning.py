@@ -30,9 +30,9 @@ from khepera.logs.reader import Log, load_log
 from khepera.perception.calibration import Calibration, calibrate
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import Controller, Observation
-from khepera.runtime.progress import Expectations
 from khepera.runtime.session import Connection, Session
-from khepera.runtime.tally import Tally
+from khepera.runtime.summary import Summary
+from khepera.runtime.supervisor import Expectations
 from khepera.settings import Settings, Source
 from khepera.settings.loading import nested, restore_settings, values_of
 from khepera.tasks.dataset import dataset_of
@@ -45,7 +45,7 @@ _ONE_SPELL = ("steps", "frozen")  # Settings by these names hold for one `learn`
 @dataclass(frozen=True)
 class Learned:
     policy: Policy
-    tally: Tally
+    summary: Summary
     log: FilePath | None
 
 
@@ -103,12 +103,12 @@ def learn(
                 )
                 try:
                     steps = agent.default_steps() if steps is None else steps
-                    tally = session.run(trainer, steps, command="learn", seed=seed, plan=agent.task.plan)
+                    summary = session.run(trainer, steps, command="learn", seed=seed, plan=agent.task.plan)
                 finally:
                     trainer.measure_lamp_again()
                     lacks = trainer.shortcomings(from_scratch=not (prior.logs or prior.own))
                     policy = saver.finish(trainer, lacks, worth_saving=bool(trainer.steps or prior.logs))
-    return Learned(policy, tally, log)
+    return Learned(policy, summary, log)
 
 
 def default_log(out: FilePath) -> Path:

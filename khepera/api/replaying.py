@@ -14,11 +14,10 @@ from khepera.logs.records import Values
 from khepera.perception.observation import in_radians
 from khepera.robot.driver import TIMEOUT, Khepera
 from khepera.runtime.controller import STOP, Controller, Observation, Speeds
-from khepera.runtime.feed import Feed
 from khepera.runtime.loop import Loop
-from khepera.runtime.progress import Expectations
-from khepera.runtime.supervisor import Supervisor
-from khepera.runtime.tally import Tally, Timing
+from khepera.runtime.robot_io import RobotIO
+from khepera.runtime.summary import Summary, Timing
+from khepera.runtime.supervisor import Expectations, Supervisor
 from khepera.settings import Settings
 from khepera.settings.loading import restore_settings
 from khepera.tables import percent
@@ -95,24 +94,22 @@ def replay(
         return result
     try:
         with Khepera(f"replay://{recorded.path}") as robot:
-            feed, supervisor = _StrictFeed(robot, period, TIMEOUT, recorded.counters is not None), None
+            io, supervisor = _StrictIO(robot, period, TIMEOUT, recorded.counters is not None), None
             # Logs that record `tether` were driven with stand-ins for stuck sensors, so their policy gets them again.
             if driver and result.own_policy and "tether" in header.settings:
-                aside = Tally(driver, robot.dialect, period, timing=Timing(period))
+                aside = Summary(driver, robot.dialect, period, timing=Timing(period))
                 expected = Expectations(agent.metadata.calibration)
-                supervisor = Supervisor(
-                    feed, aside, restore_settings(header.settings), header.robot.top_speed, expected
-                )
+                supervisor = Supervisor(io, aside, restore_settings(header.settings), header.robot.top_speed, expected)
             comparison = _Comparison(recorded, driver, supervisor, result)
-            tally = Tally(comparison, robot.dialect, period, len(recorded), Timing(period if paced else None))
-            with Loop(feed, tally) as loop:
+            summary = Summary(comparison, robot.dialect, period, len(recorded), Timing(period if paced else None))
+            with Loop(io, summary) as loop:
                 loop.run()
     except (ReplyError, RobotError) as error:
         raise _damaged(recorded, result.steps, "its raw bytes are no sound reply") from error
     return result
 
 
-class _StrictFeed(Feed):
+class _StrictIO(RobotIO):
     """A recording gives the same reply however often it is asked, so there is no point in waiting."""
 
     def _go_blind(self, failure: Exception) -> None:

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from khepera.runtime.loop import KEY_HELP
-from khepera.runtime.tally import Tally
+from khepera.runtime.summary import Summary
 
 _HEIGHT, _WIDTH = 9, 27  # characters: the least in which two rings stay apart and look round
 _KEYS = KEY_HELP.split(", ")
@@ -20,41 +20,41 @@ _KEY_LINES = ", ".join(_KEYS[:3]), ", ".join(_KEYS[3:])  # so that 80 columns br
 
 @contextlib.contextmanager
 def live(
-    status: Callable[[], tuple[int, int | None, str]], tally: Tally | None, with_keys: bool
+    status: Callable[[], tuple[int, int | None, str]], summary: Summary | None, with_keys: bool
 ) -> Iterator[Callable[[str], None]]:
     """Keeps a bar and the picture of any run up to date. Gives a function that prints a line above them."""
 
     def view() -> Group:
         bar, (done, total, words) = Table.grid(padding=(0, 1)), status()
         bar.add_row(ProgressBar(total=total, completed=done, width=12), Text(words))
-        return Group(*_picture(tally, with_keys) if tally else (), bar)
+        return Group(*_picture(summary, with_keys) if summary else (), bar)
 
     with Live(get_renderable=view, console=(console := Console(stderr=True)), refresh_per_second=5):
         yield lambda line: console.print(Text(line, style="yellow"))
 
 
-def _picture(tally: Tally, with_keys: bool) -> list[RenderableType]:
-    left, right = (0, 0) if tally.paused else tally.speeds
+def _picture(summary: Summary, with_keys: bool) -> list[RenderableType]:
+    left, right = (0, 0) if summary.paused else summary.speeds
     way = "forward" if left + right > 0 else "back" if left + right < 0 else "spin" if left else "stop"
-    timing = tally.timing
+    timing = summary.timing
     facts = [
         Text.assemble(("outer ring: nearness", "cyan"), ", ", ("inner ring: light", "yellow"), ", 0 to 9"),
         Text(),
         Text(f"wheels {left} {right}: {way}{' left' if right > left else ' right' if left > right else ''}", "bold"),
         Text(f"period {timing.mean_period * 1000:.1f} ms, missed ticks {timing.missed_ticks}"),
-        Text(f"gaps {tally.gaps}, escapes {tally.escapes}"),
+        Text(f"gaps {summary.gaps}, escapes {summary.escapes}"),
         Text(),
-        *(Text(line, "dim") for line in (tally.controller.key_help, *_KEY_LINES) if line and with_keys),
+        *(Text(line, "dim") for line in (summary.controller.key_help, *_KEY_LINES) if line and with_keys),
     ]
     body = Table.grid(padding=(0, 1))
     body.add_column(no_wrap=True, min_width=_WIDTH)
-    body.add_row(_rings(tally), Group(*facts))
-    return [body, *(Text(line, no_wrap=True) for line in tally.controller.picture())]
+    body.add_row(_rings(summary), Group(*facts))
+    return [body, *(Text(line, no_wrap=True) for line in summary.controller.picture())]
 
 
-def _rings(tally: Tally) -> Text:
+def _rings(summary: Summary) -> Text:
     """The robot from above, facing up."""
-    dialect, seen = tally.dialect, tally.observation
+    dialect, seen = summary.dialect, summary.observation
     cells = [[(" ", "")] * _WIDTH for _ in range(_HEIGHT)]
     cells[_HEIGHT // 2][_WIDTH // 2] = ("^", "bold")
     light = seen.light[: dialect.ring]

@@ -139,7 +139,7 @@ def doctor(port: "khepera.Connection", as_json: bool, **given: Any) -> None:
         found = khepera.list_ports()
         listing = "\n".join(found) or "No serial ports found. Plug in the adapter; it may need its maker's driver."
         return click.echo(json.dumps({"ports": found}) if as_json else f"{listing}\nNext: khepera doctor --port PORT")
-    port = dataclasses.replace(port, watcher=lambda tally: terminal.watching(tally, plain_seconds=1, keys=False))
+    port = dataclasses.replace(port, watcher=lambda summary: terminal.watching(summary, plain_seconds=1, keys=False))
     checkup = khepera.doctor(port, **given)
     lines = [*checkup.facts, *([f"Check: {problem}" for problem in checkup.problems] or ["No problems found."])]
     click.echo(json.dumps(dataclasses.asdict(checkup)) if as_json else for_terminal("\n".join(lines), "  "))

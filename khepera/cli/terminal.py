@@ -21,7 +21,7 @@ from khepera.tables import for_terminal
 if TYPE_CHECKING:  # `stop` must not wait for these.
     from khepera.api.field_trials import Ending
     from khepera.runtime.session import Connection
-    from khepera.runtime.tally import Tally
+    from khepera.runtime.summary import Summary
 
 Result = TypeVar("Result")
 
@@ -36,20 +36,20 @@ _VERDICTS: "dict[str, Ending | None]" = {
 
 def attend(job: Callable[..., Result], log: str | None, /, port: "Connection", as_json: bool, **given: Any) -> Result:
     """Do a job that drives, with keys and progress, and print its summary however it ends."""
-    tallies: list[Tally] = []
+    summaries: list[Summary] = []
 
-    def watcher(tally: "Tally") -> contextlib.AbstractContextManager[None]:
-        tallies.append(tally)
-        return watching(tally)
+    def watcher(summary: "Summary") -> contextlib.AbstractContextManager[None]:
+        summaries.append(summary)
+        return watching(summary)
 
     try:
         with keyboard(given.pop("piped_keys", False)) as keys:
             result = job(port=dataclasses.replace(port, keys=keys, watcher=watcher), **given)
     finally:
         with contextlib.suppress(OSError):  # The terminal or pipe may be what went away.
-            for tally in tallies:
-                summary = text.run_summary(tally) + (f"\nThe log is {log}." if log else "")
-                click.echo(json.dumps(text.run_facts(tally) | {"log": log}) if as_json else summary)
+            for summary in summaries:
+                told = text.run_summary(summary) + (f"\nThe log is {log}." if log else "")
+                click.echo(json.dumps(text.run_facts(summary) | {"log": log}) if as_json else told)
     if reason := getattr(result, "reason", ""):
         raise click.exceptions.Exit(1) if as_json else KheperaError(reason)
     return result
@@ -63,8 +63,8 @@ class TerminalOperator:
         self.keys: KeySource = no_keys
 
     @contextlib.contextmanager
-    def watch(self, tally: "Tally") -> Iterator[None]:
-        with keyboard() as self.keys, watching(tally):  # Between trials the terminal takes whole lines again.
+    def watch(self, summary: "Summary") -> Iterator[None]:
+        with keyboard() as self.keys, watching(summary):  # Between trials the terminal takes whole lines again.
             yield
 
     def place(self, start: int, trial: int, trials: int) -> bool:
@@ -72,8 +72,8 @@ class TerminalOperator:
         self.left_early = _ask(question) in (None, "q")
         return not self.left_early
 
-    def judge(self, tally: "Tally") -> "Ending | None":
-        click.echo(f"{text.run_summary(tally)}\n{for_terminal(tally.reason)}".strip(), err=True)
+    def judge(self, summary: "Summary") -> "Ending | None":
+        click.echo(f"{text.run_summary(summary)}\n{for_terminal(summary.reason)}".strip(), err=True)
         answers = iter(lambda: _ask("Verdict? a arrived, t touched, o timed out, r redo: "), None)
         return next((_VERDICTS[answer] for answer in answers if answer in _VERDICTS), None)
 
@@ -91,7 +91,7 @@ def _ask(question: str) -> str | None:
 def _showing(
     status: Callable[[], tuple[int, int | None, str]],  # how much is done, of how much, and in words
     notices: list[str],
-    tally: "Tally | None" = None,
+    summary: "Summary | None" = None,
     plain_seconds: float = 10,
     keys: bool = True,
 ) -> Iterator[None]:
@@ -113,8 +113,8 @@ def _showing(
                 if time.perf_counter() > next_line:
                     say(status()[2])
                     next_line += plain_seconds
-        if tally:
-            tally.outcome = tally.outcome or "output closed"
+        if summary:
+            summary.outcome = summary.outcome or "output closed"
 
     with contextlib.ExitStack() as cleanup:
         say: Callable[[str], object] = _write_line
@@ -124,7 +124,7 @@ def _showing(
             # Drawing then holds the loop up for half a millisecond at most.
             cleanup.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(0.0005)
-            say = cleanup.enter_context(live(status, tally, keys and bool(sys.stdin and sys.stdin.isatty())))
+            say = cleanup.enter_context(live(status, summary, keys and bool(sys.stdin and sys.stdin.isatty())))
             plain_seconds = float("inf")
         finished, teller = threading.Event(), threading.Thread(target=keep_telling, daemon=True)
         teller.start()
@@ -133,9 +133,9 @@ def _showing(
         yield
 
 
-def watching(tally: "Tally", **how: Any) -> contextlib.AbstractContextManager[None]:
+def watching(summary: "Summary", **how: Any) -> contextlib.AbstractContextManager[None]:
     """Shows how a run is going, and ends it if its output is closed."""
-    return _showing(lambda: (tally.steps, tally.limit, text.run_status(tally)), tally.notices, tally, **how)
+    return _showing(lambda: (summary.steps, summary.limit, text.run_status(summary)), summary.notices, summary, **how)
 
 
 @contextlib.contextmanager

@@ -34,20 +34,20 @@ class PageState:
 
     def parts(self) -> dict[str, Any]:
         station, agenda = self._station, self._station.agenda
-        tally, track, editor, policy = station.tally, station.track, agenda.editor, station.policy
+        summary, track, editor, policy = station.summary, station.track, agenda.editor, station.policy
         is_exploring = agenda.activity.is_recording
         own_map = None if is_exploring else agenda.arena_map
-        calibration = policy.metadata.calibration if policy else nominal_calibration(tally.dialect, tally.period)
+        calibration = policy.metadata.calibration if policy else nominal_calibration(summary.dialect, summary.period)
         return {
             "activity": agenda.activity,
             "doing": self._doing(),
             "said": agenda.said,
-            "progress": tally.steps / tally.limit if is_exploring and tally.limit else None,
-            "step": tally.steps,
-            "missedTicks": tally.timing.missed_ticks,
-            "robot": drawn_robot(tally.dialect, calibration),
-            "readings": {"proximity": tally.observation.proximity, "light": tally.observation.light},
-            "battery": tally.volts,
+            "progress": summary.steps / summary.limit if is_exploring and summary.limit else None,
+            "step": summary.steps,
+            "missedTicks": summary.timing.missed_ticks,
+            "robot": drawn_robot(summary.dialect, calibration),
+            "readings": {"proximity": summary.observation.proximity, "light": summary.observation.light},
+            "battery": summary.volts,
             "located": track.located,
             "trail": track.trail,
             "plan": self._plan_of(own_map or track.grown_map),
@@ -64,13 +64,13 @@ class PageState:
     def _doing(self) -> str:
         station, agenda = self._station, self._station.agenda
         trip, tour = station.trip, agenda.tour
-        if station.tally.blind and agenda.activity != Activity.DISCONNECTED:
+        if station.summary.blind and agenda.activity != Activity.DISCONNECTED:
             return "The robot does not answer. Lift it if it moves"
         if agenda.activity == Activity.GOING and tour:
             left = f"{round(trip.distance_left, -1):.0f} mm to go" if math.isfinite(trip.distance_left) else ""
             return ": ".join(filter(None, [f"Going to {tour[0].label}", _STATES.get(trip.state, left)]))
         if agenda.activity == Activity.EXPLORING:
-            return f"Exploring: {station.tally.controller.status()}"
+            return f"Exploring: {station.summary.controller.status()}"
         return _ACTIVITIES.get(agenda.activity, "Standing still")
 
     def _plan_of(self, arena_map: ArenaMap | None) -> dict[str, Any] | None:

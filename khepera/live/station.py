@@ -27,9 +27,9 @@ from khepera.logs.writer import check_new_log
 from khepera.navigation.trip import ARRIVED
 from khepera.perception.observation import Observation, Speeds, Start
 from khepera.robot.driver import Khepera
-from khepera.runtime.pacer import Pacer
 from khepera.runtime.session import Connection
-from khepera.runtime.tally import Tally
+from khepera.runtime.summary import Summary
+from khepera.runtime.timing import Pacer
 from khepera.settings import Settings
 
 _TURNING = 0.5  # of the top speed, by hand; any faster is hard to aim
@@ -43,7 +43,7 @@ class _CalledOff(Exception):
 
 
 class Station:
-    tally: Tally
+    summary: Summary
     _robot: Khepera
     _navigator: Navigator
 
@@ -119,8 +119,8 @@ class Station:
         self.policy, self.agenda.arena_map = agent.policy if agent else None, arena_map
 
     def _watched_line(self) -> Connection:
-        def watch(tally: Tally) -> contextlib.nullcontext[None]:
-            self.tally, self._notices_told = tally, 0
+        def watch(summary: Summary) -> contextlib.nullcontext[None]:
+            self.summary, self._notices_told = summary, 0
             return contextlib.nullcontext()
 
         return dataclasses.replace(self._connection, port=self._robot, keys=self._before_step, watcher=watch)
@@ -168,19 +168,19 @@ class Station:
 
     def _before_step(self) -> str:
         """The loop asks for keys just before each step, and gets none."""
-        agenda, tally = self.agenda, self.tally
+        agenda, summary = self.agenda, self.summary
         if agenda.pace:
             is_hurried = agenda.activity in (Activity.GOING, Activity.EXPLORING)
-            self._pacer.period = tally.period / (agenda.pace if is_hurried else 1)
+            self._pacer.period = summary.period / (agenda.pace if is_hurried else 1)
             self._pacer.wait()
-        for notice in tally.notices[self._notices_told :]:
+        for notice in summary.notices[self._notices_told :]:
             self._notices_told += 1
             agenda.say(notice)
         agenda.take_messages()
         if agenda.activity.is_recording:
-            self.track.follow_explorer(tally)
-            tally.paused = agenda.activity == Activity.PAUSED
-            tally.outcome = tally.outcome or "finished early" * agenda.has_explored_enough
+            self.track.follow_explorer(summary)
+            summary.paused = agenda.activity == Activity.PAUSED
+            summary.outcome = summary.outcome or "finished early" * agenda.has_explored_enough
         elif agenda.chores or agenda.wanted() != self._doing:
             raise _CalledOff
         return ""
@@ -221,9 +221,9 @@ class Station:
         agenda, usual_pace = self.agenda, self.agenda.pace
         self.track, agenda.pace, agenda.has_explored_enough = Track(), usual_pace and messages.FASTEST, False
         try:
-            tally = collect(self._watched_line(), log, settings=self._settings)
-            saved = f"{log.name} is saved, with {tally.steps:,} steps. Now train."
-            agenda.say(tally.reason or saved, "poor" if tally.reason else "good")
+            summary = collect(self._watched_line(), log, settings=self._settings)
+            saved = f"{log.name} is saved, with {summary.steps:,} steps. Now train."
+            agenda.say(summary.reason or saved, "poor" if summary.reason else "good")
         except KheperaError as error:
             agenda.say(str(error), "poor")
         self._folder.recorded += (log.name,)

@@ -9,8 +9,8 @@ import numpy as np
 from khepera.api.navigating import Navigator
 from khepera.navigation.map import ArenaMap
 from khepera.perception.observation import Start, in_radians
-from khepera.perception.reckoning import Reckoning
-from khepera.runtime.tally import Tally
+from khepera.perception.odometry import DeadReckoning
+from khepera.runtime.summary import Summary
 
 _TRAIL, _CRUMB = 500, 0.25  # points, and the wheel bases between them
 _MOST_POINTS = 1000  # of each kind
@@ -23,7 +23,7 @@ class Track:
         self.located: dict[str, Any] = {}
         self.trail: tuple[tuple[int, int], ...] = ()
         self.grown_map: ArenaMap | None = None  # the explorer's
-        self._reckoning: Reckoning | None = None
+        self._reckoning: DeadReckoning | None = None
         self._steps, self._noted_at = 0, -math.inf
 
     @property
@@ -37,7 +37,7 @@ class Track:
             return
         self._noted_at, pose = time.perf_counter(), robot.pose
         if not has_map:
-            self._go_by_wheels(in_radians(pose[:3]), robot.tally)
+            self._go_by_wheels(in_radians(pose[:3]), robot.summary)
             return
         parts = {"belief": robot.belief, "path": robot.path, **robot.changes._asdict()}
         located: dict[str, Any] = {name: _thinned(points) for name, points in parts.items()}
@@ -47,22 +47,25 @@ class Track:
         else:
             self.located = located | {"words": "It does not know where it is yet"}
 
-    def follow_explorer(self, tally: Tally) -> None:
-        if tally.steps == self._steps:
+    def follow_explorer(self, summary: Summary) -> None:
+        if summary.steps == self._steps:
             return
-        self._steps, self._reckoning = tally.steps, self._reckoning or Reckoning(tally.dialect, tally.period, (0, 0, 0))
-        self._reckoning.step(tally.observation)
-        grown_map, pose = getattr(tally.controller, "arena_map", None), getattr(tally.controller, "pose", None)
+        self._steps, self._reckoning = (
+            summary.steps,
+            self._reckoning or DeadReckoning(summary.dialect, summary.period, (0, 0, 0)),
+        )
+        self._reckoning.step(summary.observation)
+        grown_map, pose = getattr(summary.controller, "arena_map", None), getattr(summary.controller, "pose", None)
         if grown_map is not self.grown_map:  # Each has its own frame.
             self.grown_map, self.trail, self.located = grown_map, (), {"words": _SKETCH}
         if not grown_map:
-            self._go_by_wheels(in_radians(self._reckoning.pose[:3]), tally)
+            self._go_by_wheels(in_radians(self._reckoning.pose[:3]), summary)
         elif pose:
-            self._go_by_wheels(pose, tally)
+            self._go_by_wheels(pose, summary)
 
-    def _go_by_wheels(self, pose: Start, tally: Tally) -> None:
+    def _go_by_wheels(self, pose: Start, summary: Summary) -> None:
         self.located = {"pose": pose, "words": _SKETCH if self.grown_map else "So far, only the wheels' trail"}
-        if not self.trail or math.dist(self.trail[-1], pose[:2]) > _CRUMB * tally.dialect.wheel_base:
+        if not self.trail or math.dist(self.trail[-1], pose[:2]) > _CRUMB * summary.dialect.wheel_base:
             self.trail = (*self.trail[-_TRAIL:], (round(pose[0]), round(pose[1])))
 
 

@@ -15,8 +15,8 @@ from khepera.evaluation.judges import VISIT_GAP
 from khepera.logs.reader import Log, read_records
 from khepera.logs.records import Values
 from khepera.perception.calibration import Calibration, calibrate, light_falls, nominal_calibration
-from khepera.perception.encounters import Beginnings, encounters_in
 from khepera.perception.health import Examination, examine
+from khepera.perception.monitor import Events, events_in
 from khepera.perception.senses import Cues, Senses
 from khepera.reports.following import EstimatedPath, Reasoning, path_of, reasoning_of
 from khepera.runtime.edges import sees_edges
@@ -174,8 +174,8 @@ class Review:
         return bool(last and not last.arrived)
 
     @cached_property
-    def encounters(self) -> Beginnings:
-        return encounters_in(self.exam.log, self.settings)
+    def encounters(self) -> Events:
+        return events_in(self.exam.log, self.settings)
 
     @property
     def counts_visits(self) -> bool:

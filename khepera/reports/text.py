@@ -8,34 +8,36 @@ from khepera.tables import WIDTH, percent, printable, wrapped
 
 if TYPE_CHECKING:
     from khepera.agents.policy import TrainingReport
-    from khepera.runtime.tally import Tally
+    from khepera.runtime.summary import Summary
 
 
-def run_status(tally: "Tally") -> str:
-    parts = [f"step {tally.steps}" + (f"/{tally.limit}" if tally.limit else "")]
-    if tally.paused:
+def run_status(summary: "Summary") -> str:
+    parts = [f"step {summary.steps}" + (f"/{summary.limit}" if summary.limit else "")]
+    if summary.paused:
         parts.append("PAUSED: space goes on")
-    elif tally.blind:
+    elif summary.blind:
         parts.append("NO ANSWER: sending stops; lift the robot if it moves")
-    elif tally.limit and tally.steps > 1:
-        parts.append(f"{timedelta(seconds=round((tally.limit - tally.steps) * tally.timing.mean_period))} left")
-    parts.append(tally.controller.status())
-    if tally.rewards or tally.punishments:
-        parts.append(f"marks +{tally.rewards} -{tally.punishments}")
+    elif summary.limit and summary.steps > 1:
+        parts.append(f"{timedelta(seconds=round((summary.limit - summary.steps) * summary.timing.mean_period))} left")
+    parts.append(summary.controller.status())
+    if summary.rewards or summary.punishments:
+        parts.append(f"marks +{summary.rewards} -{summary.punishments}")
     return ", ".join(filter(None, parts))
 
 
-def run_summary(tally: "Tally") -> str:
-    opening = tally.outcome.capitalize() or "Stopped early"
-    if tally.outcome == "arrived" and tally.controller.destination:
-        opening += f" at {tally.controller.destination}"
-    counts = [tally.controller.status(), f"gaps {tally.gaps}"]
+def run_summary(summary: "Summary") -> str:
+    opening = summary.outcome.capitalize() or "Stopped early"
+    if summary.outcome == "arrived" and summary.controller.destination:
+        opening += f" at {summary.controller.destination}"
+    counts = [summary.controller.status(), f"gaps {summary.gaps}"]
     counts += [
-        f"{name} {count}" for name, count in (("line faults", tally.line_faults), ("escapes", tally.escapes)) if count
+        f"{name} {count}"
+        for name, count in (("line faults", summary.line_faults), ("escapes", summary.escapes))
+        if count
     ]
-    if tally.rewards or tally.punishments:
-        counts.append(f"marks +{tally.rewards} -{tally.punishments}")
-    return _fitted([f"{opening} after {tally.steps} steps ({', '.join(filter(None, counts))}).", _timing(tally)])
+    if summary.rewards or summary.punishments:
+        counts.append(f"marks +{summary.rewards} -{summary.punishments}")
+    return _fitted([f"{opening} after {summary.steps} steps ({', '.join(filter(None, counts))}).", _timing(summary)])
 
 
 def _fitted(lines: list[str]) -> str:
@@ -52,14 +54,14 @@ def _fitted(lines: list[str]) -> str:
     return "\n".join(fitted)
 
 
-def run_facts(tally: "Tally") -> dict[str, Any]:
+def run_facts(summary: "Summary") -> dict[str, Any]:
     counts = ("outcome", "steps", "period", "gaps", "line_faults", "escapes", "rewards", "punishments", "faults")
-    timing = {"mean_period": tally.timing.mean_period, "missed_ticks": tally.timing.missed_ticks}
-    return {name: getattr(tally, name) for name in counts} | {"reason": tally.reason} | timing
+    timing = {"mean_period": summary.timing.mean_period, "missed_ticks": summary.timing.missed_ticks}
+    return {name: getattr(summary, name) for name in counts} | {"reason": summary.reason} | timing
 
 
-def _timing(tally: "Tally") -> str:
-    timing = tally.timing
+def _timing(summary: "Summary") -> str:
+    timing = summary.timing
     if not timing.intervals:
         return f"Timing: too few steps to measure, missed ticks {timing.missed_ticks}."
     if timing.period is None:

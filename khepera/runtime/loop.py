@@ -10,11 +10,11 @@ from khepera.errors import EndOfReplay, StopRequested
 from khepera.logs.records import DROVE_ON, Step
 from khepera.logs.writer import LogWriter
 from khepera.runtime.controller import STOP, Observation, Speeds, speeds_from
-from khepera.runtime.feed import Feed, Readings
 from khepera.runtime.keyboard import KeySource, no_keys
 from khepera.runtime.naming import QUICKEST_CARRY, PlaceNames
+from khepera.runtime.robot_io import Readings, RobotIO
+from khepera.runtime.summary import FINISHED, Summary
 from khepera.runtime.supervisor import Expectations, Supervisor
-from khepera.runtime.tally import FINISHED, Tally
 from khepera.runtime.timing import Pacer
 
 KEY_HELP = "+ reward, - punish, 1-9 name this place, space pause, q finish"
@@ -33,17 +33,17 @@ class Loop:
 
     def __init__(
         self,
-        feed: Feed,
-        tally: Tally,
+        io: RobotIO,
+        summary: Summary,
         *,
         supervisor: Supervisor | None = None,
         log: LogWriter | None = None,
         keys: KeySource = no_keys,
     ) -> None:
-        self.feed = feed
-        self._robot, self._tally, self._supervisor, self._log, self._keys = feed.robot, tally, supervisor, log, keys
-        self._pacer = Pacer(tally.timing.period, sleep=feed.robot.sleep) if tally.timing.period else None
-        self._naming = PlaceNames(tally.dialect, self._write, tally.notices.append)
+        self.io = io
+        self._robot, self._summary, self._supervisor, self._log, self._keys = io.robot, summary, supervisor, log, keys
+        self._pacer = Pacer(summary.timing.period, sleep=io.robot.sleep) if summary.timing.period else None
+        self._naming = PlaceNames(summary.dialect, self._write, summary.notices.append)
         self._other_keys, self._mark = "", 0
         self._gap = ""  # for the next step
         self._started = self._last_time = self._stood_at = 0.0
@@ -56,33 +56,35 @@ class Loop:
 
     def __exit__(self, *_: object) -> None:
         self.rest()  # Before any other clean-up. Closing the robot insists, and reports failure.
-        self._tally.line_faults = self._robot.line.faults
+        self._summary.line_faults = self._robot.line.faults
         self._naming.settle(None)
 
     def run(self, until: Callable[[], bool] | None = None) -> None:
         """To the end of the run. If `until` is given, that is asked after each step, in place of the controller."""
         try:
             while observation := self.observe():
-                self.command(speeds_from(self._tally.controller, observation), may_end=not until)
+                self.command(speeds_from(self._summary.controller, observation), may_end=not until)
                 if until and until():
                     self._wait_for_tick()  # The last command has its period too.
                     return
         except EndOfReplay:
-            self._tally.outcome = "end of the log"
+            self._summary.outcome = "end of the log"
         except StopRequested:
-            self._tally.outcome = "stopped by `khepera stop`"
+            self._summary.outcome = "stopped by `khepera stop`"
 
     def observe(self) -> Observation | None:
         """Wait for the next tick that has sound readings. None when the run is over."""
-        tally = self._tally
-        while not tally.outcome:
+        summary = self._summary
+        while not summary.outcome:
             self._wait_for_tick()
             self._take_keys()
-            if tally.limit is not None and tally.steps >= tally.limit:  # Only now has the last command had its period.
-                tally.outcome = FINISHED
-            elif tally.paused:
+            if (
+                summary.limit is not None and summary.steps >= summary.limit
+            ):  # Only now has the last command had its period.
+                summary.outcome = FINISHED
+            elif summary.paused:
                 self._pause()
-            elif not tally.outcome and (observation := self._read()):
+            elif not summary.outcome and (observation := self._read()):
                 return observation
         if self._naming.names:
             self._naming.stop(self._look(), is_telling=False)
@@ -90,28 +92,28 @@ class Loop:
 
     def command(self, speeds: Speeds, may_end: bool = True) -> None:
         """Answer the last observation. The safety rules may send other speeds; the log then says so."""
-        tally, controller = self._tally, self._tally.controller
+        summary, controller = self._summary, self._summary.controller
         if controller.notice:
-            tally.notices.append(controller.notice)
+            summary.notices.append(controller.notice)
             controller.notice = ""
         override = ""
         if self._supervisor and controller.outcome and speeds == STOP:
             self._supervisor.confirm_arrival()
         elif self._supervisor:
             speeds, override = self._supervisor.permit(speeds)
-        tally.blind = not self.feed.send(speeds)
-        if tally.blind:
+        summary.blind = not self.io.send(speeds)
+        if summary.blind:
             speeds, override = STOP, "dropped"
         self._answer(speeds, override)
         if not controller.outcome:
             if self._supervisor:
                 self._supervisor.check_progress()
-        elif may_end and not tally.outcome:
-            tally.outcome, tally.reason = controller.outcome, controller.reason
+        elif may_end and not summary.outcome:
+            summary.outcome, summary.reason = controller.outcome, controller.reason
 
     def rest(self) -> None:
         """Stop the wheels. The next step, whenever it comes, is marked as following a pause."""
-        self.feed.try_to_stop()
+        self.io.try_to_stop()
         self._gap = "pause"
         if self._supervisor:
             self._supervisor.forget_place()
@@ -121,10 +123,10 @@ class Loop:
     def stand(self) -> None:
         """Stop the wheels, and let the program take its time until `go_on`. The robot is taken to stay where it is."""
         self._robot.end_supervision()
-        self._gap = "stood" if self._tally.steps and self._gap != "pause" else self._gap
+        self._gap = "stood" if self._summary.steps and self._gap != "pause" else self._gap
         self._stood_at = time.perf_counter()
         try:
-            self.feed.try_to_stop() if self._tally.blind else self._robot.stop()
+            self.io.try_to_stop() if self._summary.blind else self._robot.stop()
         finally:
             if self._unanswered:  # An error came between. The controller has seen the step, so a replay must too.
                 self._answer(STOP, "dropped")
@@ -140,12 +142,12 @@ class Loop:
 
     def start_afresh(self) -> None:
         """Go on as in a new run. Only a simulated robot can, since a real one keeps its faults and its wound tether."""
-        self._tally.speeds = STOP
+        self._summary.speeds = STOP
         self._supervisor = self._supervisor and self._supervisor.renewed()
 
     def _wait_for_tick(self) -> None:
         if self._pacer and (missed := self._pacer.wait()):
-            self._tally.timing.missed_ticks += missed
+            self._summary.timing.missed_ticks += missed
             self._gap = self._gap or "late"
 
     def _take_keys(self) -> None:
@@ -153,12 +155,12 @@ class Loop:
             if key in _PLACES and self._log:  # In a pause too, since a person may put the robot on the place.
                 self._naming.names.append(key)
             if key == " ":
-                self._tally.paused = not self._tally.paused
+                self._summary.paused = not self._summary.paused
             elif key in "qQ":
-                self._tally.outcome = "stopped by key"
-            elif self._tally.paused:
+                self._summary.outcome = "stopped by key"
+            elif self._summary.paused:
                 if key in _MARKS:
-                    self._tally.notices.append("A mark does not count in a pause. Press space to go on.")
+                    self._summary.notices.append("A mark does not count in a pause. Press space to go on.")
             elif key in _MARKS:
                 self._mark = _MARKS[key]
             else:
@@ -166,7 +168,7 @@ class Loop:
 
     def _pause(self) -> None:
         self._naming.stop(self._look(), bool(self._supervisor and self._supervisor.sees_something))
-        while self._tally.paused and not self._tally.outcome:
+        while self._summary.paused and not self._summary.outcome:
             self.rest()
             self._robot.sleep(_PAUSE_POLL)
             self._take_keys()
@@ -176,7 +178,7 @@ class Loop:
     def _look(self) -> Step | None:
         """Stop, and take readings that are for the log alone."""
         self.rest()
-        readings = self.feed.read() if self._log else None
+        readings = self.io.read() if self._log else None
         step = readings and self._step_of(readings, time.perf_counter() - self._started)
         return step and replace(step, override="pause", raw=dict(step.raw))
 
@@ -195,46 +197,46 @@ class Loop:
         )
 
     def _read(self) -> Observation | None:
-        feed, tally, seconds = self.feed, self._tally, time.perf_counter() - self._started
+        io, summary, seconds = self.io, self._summary, time.perf_counter() - self._started
         keys, self._other_keys = self._other_keys, ""
-        if (readings := feed.read()) is None:
-            tally.blind = True
+        if (readings := io.read()) is None:
+            summary.blind = True
             return None
         step = self._step_of(readings, seconds)
-        if gap := feed.trouble or self._gap:
+        if gap := io.trouble or self._gap:
             self._naming.settle(step)
-            step.gap, self._gap, feed.trouble = gap, "", ""
-        elif tally.steps > 1:
-            tally.timing.add(seconds - self._last_time)
-        step.mark, self._mark, self._last_time, tally.volts = self._mark, 0, seconds, feed.volts
+            step.gap, self._gap, io.trouble = gap, "", ""
+        elif summary.steps > 1:
+            summary.timing.add(seconds - self._last_time)
+        step.mark, self._mark, self._last_time, summary.volts = self._mark, 0, seconds, io.volts
         moved = bool(gap) and gap not in DROVE_ON
-        tally.observation = Observation(
-            step.prox, step.light, tally.speeds, step.counters, step.mark, bool(gap), keys, moved
+        summary.observation = Observation(
+            step.prox, step.light, summary.speeds, step.counters, step.mark, bool(gap), keys, moved
         )
-        observation = self._supervisor.check(tally.observation) if self._supervisor else tally.observation
+        observation = self._supervisor.check(summary.observation) if self._supervisor else summary.observation
         self._unanswered = step
         return observation
 
     def _answer(self, speeds: Speeds, override: str) -> None:
         """Log the step under way."""
-        tally, controller, step, self._unanswered = self._tally, self._tally.controller, self._unanswered, None
+        summary, controller, step, self._unanswered = self._summary, self._summary.controller, self._unanswered, None
         assert step
-        tally.speeds = step.left, step.right = int(speeds[0]), int(speeds[1])
-        tally.override = step.override = override
+        summary.speeds = step.left, step.right = int(speeds[0]), int(speeds[1])
+        summary.override = step.override = override
         step.episode, step.orders, controller.orders = controller.episode, controller.orders, ()
         step.place = self._naming.names.popleft() if self._naming.names else ""
         self._write(step)
         if step.gap or step.mark:
-            tally.gaps += bool(step.gap)
-            tally.rewards += step.mark > 0
-            tally.punishments += step.mark < 0
+            summary.gaps += bool(step.gap)
+            summary.rewards += step.mark > 0
+            summary.punishments += step.mark < 0
 
     def _write(self, step: Step) -> None:
-        step.step = self._tally.steps
+        step.step = self._summary.steps
         if self._log:
             self._log.write(step)
         if self.kept is not None:
             self.kept.append(step)
         if step.place:
-            self._tally.notices.append(f"The place {step.place} is recorded.")
-        self._tally.steps += 1
+            self._summary.notices.append(f"The place {step.place} is recorded.")
+        self._summary.steps += 1

@@ -16,15 +16,15 @@ from khepera.logs.writer import LogWriter
 from khepera.robot.driver import Khepera
 from khepera.runtime.controller import Controller
 from khepera.runtime.edges import fastest_by_an_edge, sees_edges
-from khepera.runtime.feed import Feed, check_battery
 from khepera.runtime.keyboard import KeySource, no_keys
 from khepera.runtime.loop import Loop
+from khepera.runtime.robot_io import RobotIO, check_battery
+from khepera.runtime.summary import Summary
 from khepera.runtime.supervisor import Expectations, Supervisor
-from khepera.runtime.tally import Tally
 from khepera.runtime.timing import ClockedPort, Timing, measure
 from khepera.settings import Settings
 
-Watcher = Callable[[Tally], contextlib.AbstractContextManager[Any]]
+Watcher = Callable[[Summary], contextlib.AbstractContextManager[Any]]
 
 
 @dataclass(frozen=True)
@@ -86,19 +86,19 @@ class Session:
                 "so that is its top speed. If it has walls all round, set `edges = false`."
             )
 
-    def run(self, controller: Controller, steps: int | None, **header: Any) -> Tally:
-        with self.loop(controller, steps, **header) as (loop, tally):
+    def run(self, controller: Controller, steps: int | None, **header: Any) -> Summary:
+        with self.loop(controller, steps, **header) as (loop, summary):
             loop.run()
-        return tally
+        return summary
 
     @contextlib.contextmanager
-    def loop(self, controller: Controller, steps: int | None, **header: Any) -> Iterator[tuple[Loop, Tally]]:
+    def loop(self, controller: Controller, steps: int | None, **header: Any) -> Iterator[tuple[Loop, Summary]]:
         if steps is not None and steps < 0:
             raise ValueError(f"steps cannot be negative, and is {steps}")
         connection, period = self._connection, self.settings.period
         check_battery(self.robot)
         self._slow_down_for_edges()
-        tally = Tally(
+        summary = Summary(
             controller,
             self.dialect,
             period,
@@ -106,15 +106,18 @@ class Session:
             Timing(None if connection.unpaced else period),
             notices=self._notices,
         )
-        read_counters = self.budget.has_room_for_counters(tally.timing.period)
-        feed = Feed(self.robot, period, connection.timeout or self.budget.timeout, read_counters)
-        supervisor = Supervisor(feed, tally, self.settings, self.top_speed, self.expectations, self.repairs)
+        read_counters = self.budget.has_room_for_counters(summary.timing.period)
+        io = RobotIO(self.robot, period, connection.timeout or self.budget.timeout, read_counters)
+        supervisor = Supervisor(io, summary, self.settings, self.top_speed, self.expectations, self.repairs)
         with contextlib.ExitStack() as cleanup:
             self.header = self._header(header)
             cleanup.push(self._discard_false_log)
             log = None if self._log is None else cleanup.enter_context(LogWriter(self._log, self.header))
-            cleanup.enter_context(connection.watcher(tally))
-            yield cleanup.enter_context(Loop(feed, tally, supervisor=supervisor, log=log, keys=connection.keys)), tally
+            cleanup.enter_context(connection.watcher(summary))
+            yield (
+                cleanup.enter_context(Loop(io, summary, supervisor=supervisor, log=log, keys=connection.keys)),
+                summary,
+            )
 
     def _discard_false_log(self, _: object, error: BaseException | None, __: object) -> None:
         """Its few steps claim a period that they did not have."""

@@ -12,9 +12,9 @@ from khepera.perception.monitor import Monitor
 from khepera.perception.observation import Observation, Speeds
 from khepera.robot.dialects import Dialect
 from khepera.runtime.edges import Edges, sees_edges
-from khepera.runtime.feed import Feed
+from khepera.runtime.robot_io import RobotIO
 from khepera.runtime.rules import Rule, SwappedMotors, TopSpeed, Unsticking, Unwinding
-from khepera.runtime.tally import Tally
+from khepera.runtime.summary import Summary
 from khepera.runtime.timing import SteppingCheck
 from khepera.settings import Settings
 
@@ -51,23 +51,29 @@ def first_look(dialect: Dialect, period: float) -> int:
 
 class Supervisor:
     def __init__(
-        self, feed: Feed, tally: Tally, settings: Settings, top_speed: int, expected: Expectations, repairs: bool = True
+        self,
+        io: RobotIO,
+        summary: Summary,
+        settings: Settings,
+        top_speed: int,
+        expected: Expectations,
+        repairs: bool = True,
     ) -> None:
-        dialect, period, trained = tally.dialect, tally.period, expected.calibration
-        self._tally, self._repairs, self._seen = tally, repairs, tally.observation
-        self.renewed = functools.partial(Supervisor, feed, tally, settings, top_speed, expected, repairs)
+        dialect, period, trained = summary.dialect, summary.period, expected.calibration
+        self._summary, self._repairs, self._seen = summary, repairs, summary.observation
+        self.renewed = functools.partial(Supervisor, io, summary, settings, top_speed, expected, repairs)
         self._monitor = monitor = Monitor(
             dialect, period, settings.light_polarity, top_speed=top_speed, checks_health=True, trained=trained
         )
         self._faults: list[Fault] = []  # those of the latest step
         self._stride, self._first_look = dialect.turn(0, top_speed, period), first_look(dialect, period)
-        self._stepping = None if tally.timing.period else SteppingCheck(feed.robot, period, monitor.motion)
+        self._stepping = None if summary.timing.period else SteppingCheck(io.robot, period, monitor.motion)
         self._swap = SwappedMotors(monitor, trained.handedness if trained and trained.saw_light else 0)
         self.expect(expected)
 
         def on_escape() -> None:
-            tally.escapes += 1
-            feed.attempt(feed.robot.reset_motors)
+            summary.escapes += 1
+            io.attempt(io.robot.reset_motors)
 
         # A later rule overrules an earlier one.
         self.rules: list[Rule] = [
@@ -86,16 +92,16 @@ class Supervisor:
     def check(self, seen: Observation) -> Observation:
         """What the controller is to see. Raises `RobotError` if the run cannot go on."""
         monitor = self._monitor
-        if (drift := self._tally.controller.drift) is not None:
+        if (drift := self._summary.controller.drift) is not None:
             monitor.winding.known_drift = drift
         self._seen = sound = monitor.update(seen)
         if self._stepping and self._stepping.has_passed():
             self._stepping = None
         if monitor.health.news:
-            self._faults = list(faults_in(monitor.health, self._tally.dialect, self._expected.needs_light))
+            self._faults = list(faults_in(monitor.health, self._summary.dialect, self._expected.needs_light))
         for fault in self._faults:
-            if fault.message not in self._tally.faults:
-                self._tally.faults.append(fault.message)
+            if fault.message not in self._summary.faults:
+                self._summary.faults.append(fault.message)
                 self._tell("" if fault.fatal else fault.message)
             if fault.fatal:
                 raise RobotError(f"{fault.message} The run has ended.")
@@ -116,7 +122,7 @@ class Supervisor:
 
     def check_progress(self) -> None:
         """After a step. Raises `GotNowhere`."""
-        expected, period = self._expected, self._tally.period
+        expected, period = self._expected, self._summary.period
         if not (expected.goals or expected.needs_light):
             return
         motion, now, lit_until = self._monitor.motion, self._monitor.state.steps, self._monitor.light.seen_at + 1
@@ -158,5 +164,5 @@ class Supervisor:
                 raise RobotError(f"{fault.message} The run has ended.")
 
     def _tell(self, notice: str) -> None:
-        if notice and notice not in self._tally.notices:
-            self._tally.notices.append(notice)
+        if notice and notice not in self._summary.notices:
+            self._summary.notices.append(notice)

@@ -8,7 +8,7 @@ from helpers import WINDOWS, command, in_memory, on_either, on_pty, on_tcp, posi
 
 import khepera
 from khepera.errors import MismatchError, ReplyError, RobotError
-from khepera.runtime import feed
+from khepera.runtime import robot_io
 
 FAULTS = ["drop", "cut", "double", "late", "garble", "noise", "backlog"]
 
@@ -30,13 +30,20 @@ def virtual_time(monkeypatch):
     """For a line in memory. Time passes only while the driver waits, so a busy computer changes nothing."""
     naps = [0.0]
     clock = SimpleNamespace(perf_counter=lambda: naps[-1], sleep=lambda seconds: naps.append(naps[-1] + seconds))
-    for module in ("robot.link", "robot.conversation", "robot.handshake", "runtime.feed", "ports.memory", "sim.wire"):
+    for module in (
+        "robot.link",
+        "robot.conversation",
+        "robot.handshake",
+        "runtime.robot_io",
+        "ports.memory",
+        "sim.wire",
+    ):
         monkeypatch.setattr(f"khepera.{module}.time", clock)
 
 
 def witness(port, wire, timeout, log):
-    tally = khepera.drive(Witness(wire.emulator.world), unpaced(port, timeout=timeout), steps=150, log=log)
-    assert tally.steps == khepera.replay(log).steps == 150
+    summary = khepera.drive(Witness(wire.emulator.world), unpaced(port, timeout=timeout), steps=150, log=log)
+    assert summary.steps == khepera.replay(log).steps == 150
     return khepera.load_log(log).gaps.sum()
 
 
@@ -100,7 +107,7 @@ def test_a_blind_robot_stands_still_and_gives_up_with_its_log(tmp_path, virtual_
 
 
 def test_a_robot_that_never_confirms_its_speeds_is_given_up(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(feed, "BLIND_SECONDS", 0.3)
+    monkeypatch.setattr(robot_io, "BLIND_SECONDS", 0.3)
     server.emulator.tamper = lambda line, reply: b"z\r\n" if line[:1] == b"D" and line != b"D,0,0" else reply
     with pytest.raises(ReplyError, match="Gave up"):
         khepera.collect(unpaced(server.port), tmp_path / "log", steps=10**6, seed=0)

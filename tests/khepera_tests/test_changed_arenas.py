@@ -35,13 +35,15 @@ class Learned(NamedTuple):
 
 @pytest.fixture(scope="module")
 def flat(tmp_path_factory):
-    wire, log, path, tallies = wired(arena=FLAT, model="khepera2"), tmp_path_factory.mktemp("flat") / "log", [], []
+    wire, log, path, summaries = wired(arena=FLAT, model="khepera2"), tmp_path_factory.mktemp("flat") / "log", [], []
 
     def note_pose():
-        path[tallies[0].steps :] = [complex(*wire.emulator.world.positions[0])]
+        path[summaries[0].steps :] = [complex(*wire.emulator.world.positions[0])]
         return ""
 
-    port = unpaced(in_memory(wire), keys=note_pose, watcher=lambda tally: contextlib.nullcontext(tallies.append(tally)))
+    port = unpaced(
+        in_memory(wire), keys=note_pose, watcher=lambda summary: contextlib.nullcontext(summaries.append(summary))
+    )
     khepera.collect(port, log, steps=3000, seed=0)
     policy = khepera.train(log)
     poses = khepera.load_agent(policy).poses_of(khepera.load_log(log))
@@ -54,11 +56,11 @@ def robot_in(arena, start):
 
 
 def trip(learned, wire, to=None, person=lambda world: ""):
-    """The tally, and where the robot really ended."""
+    """The summary, and where the robot really ended."""
     world = wire.emulator.world
     port = unpaced(in_memory(wire), keys=lambda: person(world) or "")
-    tally = khepera.run(learned.policy, port, to=() if to is None else learned.on_map(to), steps=2400)
-    return tally, complex(*world.positions[0])
+    summary = khepera.run(learned.policy, port, to=() if to is None else learned.on_map(to), steps=2400)
+    return summary, complex(*world.positions[0])
 
 
 @pytest.mark.parametrize("start", STARTS)
@@ -74,15 +76,15 @@ def trip(learned, wire, to=None, person=lambda world: ""):
     ids=["door moved", "lamp moved", "lamp off", "daylight", "new post"],
 )
 def test_it_reaches_a_point_in_an_arena_that_has_changed(flat, arena, start):
-    tally, end = trip(flat, robot_in(arena, start), EAST)
-    assert tally.outcome == "arrived" and abs(end - EAST) < 50
+    summary, end = trip(flat, robot_in(arena, start), EAST)
+    assert summary.outcome == "arrived" and abs(end - EAST) < 50
 
 
 @pytest.mark.parametrize("lamp", [FLAT["lamp"], None])
 def test_behind_a_shut_door_it_is_blocked_and_says_where(flat, lamp):
-    tally, end = trip(flat, robot_in(SHUT | {"lamp": lamp}, STARTS[0]), EAST)
-    assert tally.outcome == "blocked" and end.real < 460
-    found = complex(*map(float, tally.reason.split("something new at ")[1].split()[0].strip(".,").split(",")))
+    summary, end = trip(flat, robot_in(SHUT | {"lamp": lamp}, STARTS[0]), EAST)
+    assert summary.outcome == "blocked" and end.real < 460
+    found = complex(*map(float, summary.reason.split("something new at ")[1].split()[0].strip(".,").split(",")))
     assert abs(found - complex(*flat.on_map(460 + 80j))) < 70
 
 
@@ -101,8 +103,8 @@ def test_a_new_wall_is_remembered_for_the_session(flat):
 def test_a_patch_of_sun_is_not_the_lamp(flat):
     sunlit = FLAT | {"sun_patches": [{"x": 330, "y": 130, "size": [220, 240], "counts": 450, "direction": 20}]}
     for start in STARTS:
-        tally, end = trip(flat, robot_in(sunlit, start))
-        assert tally.outcome == "arrived" and abs(end - (710 + 470j)) < 200
+        summary, end = trip(flat, robot_in(sunlit, start))
+        assert summary.outcome == "arrived" and abs(end - (710 + 470j)) < 200
 
 
 def test_a_sensor_that_is_stuck_at_bright_is_not_the_lamp(flat):
@@ -115,8 +117,8 @@ def test_a_sensor_that_is_stuck_at_bright_is_not_the_lamp(flat):
         return reply
 
     wire.emulator.tamper = stick
-    tally, end = trip(flat, wire)
-    assert tally.outcome == "arrived" and abs(end - (710 + 470j)) < 200
+    summary, end = trip(flat, wire)
+    assert summary.outcome == "arrived" and abs(end - (710 + 470j)) < 200
 
 
 def near_the_goal(action):
@@ -133,8 +135,8 @@ def near_the_goal(action):
 
 def test_a_robot_that_is_held_in_the_light_does_not_arrive_meanwhile(flat):
     wire = robot_in(FLAT, (80, 440, 0))
-    tally, end = trip(flat, wire, EAST, near_the_goal(lambda world: world.hold(4)))
-    assert tally.outcome == "arrived" and abs(end - EAST) < 50
+    summary, end = trip(flat, wire, EAST, near_the_goal(lambda world: world.hold(4)))
+    assert summary.outcome == "arrived" and abs(end - EAST) < 50
 
 
 def test_a_carry_in_a_pause_is_not_ignored_in_the_dark(flat):
@@ -147,8 +149,8 @@ def test_a_carry_in_a_pause_is_not_ignored_in_the_dark(flat):
 
     once = near_the_goal(carry)
     wire = robot_in(FLAT | {"lamp": None}, STARTS[0])
-    tally, end = trip(flat, wire, EAST, lambda world: keys.pop() if keys else once(world))
-    assert tally.gaps and tally.outcome == "arrived" and abs(end - EAST) < 50
+    summary, end = trip(flat, wire, EAST, lambda world: keys.pop() if keys else once(world))
+    assert summary.gaps and summary.outcome == "arrived" and abs(end - EAST) < 50
 
 
 def test_it_keeps_out_of_a_zone_and_is_blocked_by_one_across_the_door(flat):
@@ -159,14 +161,14 @@ def test_it_keeps_out_of_a_zone_and_is_blocked_by_one_across_the_door(flat):
     def path_of(policy, goal):
         wire, (x, y) = robot_in(FLAT, (90, 90, 0)), flat.on_map(90 + 90j)
         start = x, y, np.angle(flat.turn, deg=True)
-        tally = khepera.run(policy, unpaced(in_memory(wire)), to=flat.on_map(goal), start=start, steps=2400)
-        return tally, np.array(wire.emulator.poses)[:, :2]
+        summary = khepera.run(policy, unpaced(in_memory(wire)), to=flat.on_map(goal), start=start, steps=2400)
+        return summary, np.array(wire.emulator.poses)[:, :2]
 
     def trespasses(path):
         return ((path > [190, 0]) & (path < [300, 170])).all(axis=1).any()
 
     assert trespasses(path_of(flat.policy, EAST)[1])
-    tally, path = path_of(zoned(190 + 0j, 300 + 170j), EAST)
-    assert tally.outcome == "arrived" and not trespasses(path)
-    tally, path = path_of(zoned(400 + 0j, 520 + 520j), EAST)
-    assert tally.outcome == "blocked" and "keep-out" in tally.reason and path[:, 0].max() < 400
+    summary, path = path_of(zoned(190 + 0j, 300 + 170j), EAST)
+    assert summary.outcome == "arrived" and not trespasses(path)
+    summary, path = path_of(zoned(400 + 0j, 520 + 520j), EAST)
+    assert summary.outcome == "blocked" and "keep-out" in summary.reason and path[:, 0].max() < 400

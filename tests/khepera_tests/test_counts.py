@@ -39,10 +39,10 @@ def approaches(gaps, near, far):
 @pytest.mark.parametrize(("arena", "model"), [("rooms", "khepera1"), ("pentagon", "khepera2"), ("posts", "khepera3")])
 def test_collect_and_the_report_count_the_true_visits_and_bumps(arena, model, tmp_path):
     robot, settings = Watched(arena, model, seed=12), khepera.load_settings(model=model)
-    tally = khepera.collect(robot.port, tmp_path / "log", steps=3000, seed=12, settings=settings)
+    summary = khepera.collect(robot.port, tmp_path / "log", steps=3000, seed=12, settings=settings)
     events = Review(khepera.load_log(tmp_path / "log")).events
     visits, bumps = events["arrival"], events["bump"]
-    assert f"lamp visits {visits.sum()}, bumps {bumps.sum()}" in tally.controller.status()
+    assert f"lamp visits {visits.sum()}, bumps {bumps.sum()}" in summary.controller.status()
     lamp, wall = robot.gaps(3000) / robot.base
     assert 2 <= approaches(lamp, 1, 5) <= visits.sum() <= approaches(lamp, 2.5, 3.2)
     assert lamp[visits].max() < 2.5 and wall[bumps].max() < 0.7 and bumps.sum() >= 5
@@ -102,7 +102,7 @@ def test_no_episode_begins_at_the_lamp_and_the_log_holds_them_all(tmp_path):
     episodes, review = learned.policy.metadata.report.episodes, Review(khepera.load_log(tmp_path / "log"))
     assert [(row, one.steps, one.arrived) for row, one in review.log.episodes.items()] == list(episodes)
     ends, lengths = np.transpose([(last, length) for last, length, arrived in episodes if arrived])
-    assert learned.tally.controller.status() == f"arrivals {review.arrivals.sum()}" == f"arrivals {len(ends)}"
+    assert learned.summary.controller.status() == f"arrivals {review.arrivals.sum()}" == f"arrivals {len(ends)}"
     lamp = robot.gaps(6000)[0]
     assert len(ends) > 15 and lengths.min() > 10 and lamp[ends].max() < 200
     assert min(lamp[end + 1 - length : end].max() for end, length in zip(ends, lengths, strict=True)) > 80

@@ -52,9 +52,9 @@ class Table:
 @pytest.mark.parametrize("arena", [{}, {"reflectance": 0.08}, {"outline": L_SHAPE}], ids=["pale", "dark", "L"])
 def test_the_explorer_stays_on_the_table_and_keeps_moving(arena, tmp_path):
     table = Table(**arena)
-    tally = khepera.collect(table.port, tmp_path / "log", steps=1000, seed=1, settings=table.settings)
+    summary = khepera.collect(table.port, tmp_path / "log", steps=1000, seed=1, settings=table.settings)
     assert not table.fallen and table.way > 3000
-    assert '"override":"edge"' in (tmp_path / "log").read_text() and "met an edge" in " ".join(tally.notices)
+    assert '"override":"edge"' in (tmp_path / "log").read_text() and "met an edge" in " ".join(summary.notices)
 
 
 @pytest.mark.parametrize("speed", [FAST, -FAST])
@@ -70,18 +70,18 @@ def test_a_controller_cannot_drive_it_off_forwards_at_any_angle(period, top_spee
         table = Table(
             (538 - 40 * math.cos(math.radians(degrees)), 100, degrees), {"period": period, "top_speed": top_speed}
         )
-        tally = table.drive(round(2 / min(period, 0.1)), (FAST, FAST))
-        assert not table.fallen and "met an edge" in " ".join(tally.notices)
+        summary = table.drive(round(2 / min(period, 0.1)), (FAST, FAST))
+        assert not table.fallen and "met an edge" in " ".join(summary.notices)
 
 
 @pytest.mark.parametrize("delayed", [False, True])
 def test_only_wheels_that_obey_late_are_slowed_and_they_stop_in_time(delayed):
     for x in range(440, 448):  # The edge comes at each part of a step.
         table = Table((x, 250, 0), {"robot": {"wheels": {"delayed": delayed}}})
-        tally = table.drive(30, (FAST, FAST))
+        summary = table.drive(30, (FAST, FAST))
         longest = np.diff([pose[0] for pose in table.emulator.poses]).max()
-        assert not table.fallen and "met an edge" in " ".join(tally.notices)
-        assert ("obey late" in " ".join(tally.notices)) == (longest < 7) == delayed
+        assert not table.fallen and "met an edge" in " ".join(summary.notices)
+        assert ("obey late" in " ".join(summary.notices)) == (longest < 7) == delayed
 
 
 @pytest.mark.parametrize(
@@ -158,8 +158,8 @@ def test_the_doctor_judges_the_floor_sensors(table, finding):
 def test_the_doctor_says_what_to_watch_for_before_the_wheels_move():
     table, told = Table((300, 250, 0)), []
 
-    def watcher(tally):
-        table.emulator.tamper = lambda line, reply: told.append((table.emulator.moving, [*tally.notices])) or reply
+    def watcher(summary):
+        table.emulator.tamper = lambda line, reply: told.append((table.emulator.moving, [*summary.notices])) or reply
         return contextlib.nullcontext()
 
     checkup = khepera.doctor(unpaced(table.port.port, watcher=watcher), seconds=0.1, wheels=True)

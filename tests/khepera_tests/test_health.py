@@ -59,8 +59,8 @@ def run(policy, wire, **options):
     return khepera.run(policy, unpaced(in_memory(wire)), steps=1200, **options)
 
 
-def assert_arrived(tally, wire):
-    assert tally.outcome == "arrived" and wire.emulator.world.lamp_gaps()[0] < 200
+def assert_arrived(summary, wire):
+    assert summary.outcome == "arrived" and wire.emulator.world.lamp_gaps()[0] < 200
 
 
 @pytest.fixture(scope="module")
@@ -71,9 +71,9 @@ def second_model(tmp_path_factory):
 @pytest.mark.parametrize("sensor", [0, 2, 4, 7])
 def test_a_light_sensor_stuck_at_bright_is_no_lamp(second_model, tmp_path, sensor):
     wire = stick(wired(model="khepera2", seed=4), b"O", [sensor], 53, 55, 54)
-    tally = run(second_model, wire, log=tmp_path / "log")
-    assert_arrived(tally, wire)
-    assert f"Light sensor {sensor} is stuck" in tally.faults[0]
+    summary = run(second_model, wire, log=tmp_path / "log")
+    assert_arrived(summary, wire)
+    assert f"Light sensor {sensor} is stuck" in summary.faults[0]
     assert not khepera.replay(tmp_path / "log", second_model).failed
 
 
@@ -82,8 +82,8 @@ def test_a_proximity_sensor_stuck_high_is_worked_round(policy, sensor):
     wire = stick(wired(), b"N", [sensor], 1019)
     assert_arrived(run(policy, wire), wire)
     # A side sensor looks like a wall alongside until the robot turns on the spot.
-    tally = khepera.run(policy, unpaced(in_memory(wire)), steps=300, keep_going=True)
-    assert f"Proximity sensor {sensor} is stuck" in tally.faults[0]
+    summary = khepera.run(policy, unpaced(in_memory(wire)), steps=300, keep_going=True)
+    assert f"Proximity sensor {sensor} is stuck" in summary.faults[0]
 
 
 def test_too_many_stuck_sensors_end_the_run(policy):
@@ -98,16 +98,16 @@ def test_floors_that_have_risen_are_named_and_allowed_for(second_model):
         values[:] = [min(value + 200, 1020) for value in values]
 
     wire = tampered(wired(model="khepera2", seed=4), b"N", rise)
-    tally = run(second_model, wire)
-    assert_arrived(tally, wire)
-    assert "drifted" in tally.faults[0]
+    summary = run(second_model, wire)
+    assert_arrived(summary, wire)
+    assert "drifted" in summary.faults[0]
 
 
 def test_motors_swapped_since_training_are_named_and_exchanged(policy):
     wire = wired({"robot": {"wheels": {"swapped": True}}})
-    tally = run(policy, wire)
-    assert_arrived(tally, wire)
-    assert "motors are swapped" in " ".join(tally.notices)
+    summary = run(policy, wire)
+    assert_arrived(summary, wire)
+    assert "motors are swapped" in " ".join(summary.notices)
 
 
 @pytest.mark.parametrize("power", [1.0, 0.0])
@@ -134,8 +134,8 @@ def test_sunlight_is_named_as_such(policy, tmp_path):
     sunlit = {"size": [550, 550], "lamp": {"x": 520, "y": 520}, "room_light": 390.0}
     with pytest.raises(RobotError, match="sunlight"):
         run(policy, wired(arena=sunlit))
-    tally = khepera.collect(unpaced(in_memory(wired(arena=sunlit))), tmp_path / "log", steps=600, seed=0)
-    assert "sunlight" in tally.faults[0]
+    summary = khepera.collect(unpaced(in_memory(wired(arena=sunlit))), tmp_path / "log", steps=600, seed=0)
+    assert "sunlight" in summary.faults[0]
     with pytest.raises(TrainingError, match="sunlight"):
         khepera.train(tmp_path / "log")
 
@@ -214,9 +214,9 @@ def test_a_dead_sensor_that_is_found_out_late_costs_no_steps(tmp_path):
 @pytest.mark.parametrize("lamp", [None, {"x": 80, "y": 110, "power": 25}])
 def test_a_long_corridor_is_no_sign_of_being_lifted(tmp_path, lamp):
     wire = wired(arena={"size": [3000, 220], "lamp": lamp}, model="khepera2")
-    tally = khepera.collect(unpaced(in_memory(wire)), tmp_path / "log", steps=1500, seed=0)
+    summary = khepera.collect(unpaced(in_memory(wire)), tmp_path / "log", steps=1500, seed=0)
     assert np.ptp(np.array(wire.emulator.poses)[:, 0]) > 2700
-    assert not tally.faults and not examine(khepera.load_log(tmp_path / "log")).findings
+    assert not summary.faults and not examine(khepera.load_log(tmp_path / "log")).findings
 
 
 def test_a_sensor_is_called_dead_only_on_evidence_and_its_log_is_named(log):

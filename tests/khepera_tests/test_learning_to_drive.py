@@ -11,7 +11,7 @@ import khepera
 from khepera.errors import TrainingError
 from khepera.evaluation.results import score_of
 from khepera.evaluation.trials import Trials
-from khepera.runtime.progress import GotNowhere
+from khepera.runtime.supervisor import GotNowhere
 from khepera.sim import physics
 
 

@@ -11,8 +11,8 @@ from helpers import in_memory, unpaced, wired
 import khepera
 from khepera.api.connecting import connect
 from khepera.errors import MismatchError
-from khepera.runtime.progress import Expectations, GotNowhere
 from khepera.runtime.rules import held_to
+from khepera.runtime.supervisor import Expectations, GotNowhere
 
 OPEN_FLOOR = {"size": [1000, 1000], "lamp": {"x": 500, "y": 500, "power": 3.0}}
 DARK = {"size": [500, 450], "lamp": {"x": 480, "y": 430, "power": 0.0}}
@@ -44,10 +44,10 @@ def overrides(log):
 
 def test_a_controller_is_held_to_the_top_speed_and_keeps_its_curve(tmp_path):
     wire, settings = wired(), khepera.load_settings({"top_speed": 48})
-    tally = khepera.drive(Always(45, 90), unpaced(in_memory(wire)), steps=5, log=tmp_path / "log", settings=settings)
+    summary = khepera.drive(Always(45, 90), unpaced(in_memory(wire)), steps=5, log=tmp_path / "log", settings=settings)
     assert wire.emulator.heard.count(b"D,3,6") == 5
     assert overrides(tmp_path / "log") == ["speed"] * 5
-    assert len(tally.notices) == 1 and "48 mm/s" in tally.notices[0]
+    assert len(summary.notices) == 1 and "48 mm/s" in summary.notices[0]
     assert held_to((-3000, 0), 10) == (-10, 0) and held_to((7, -10), 10) == (7, -10)
 
 

@@ -5,7 +5,7 @@ import pytest
 from helpers import in_memory, unpaced, wired
 
 import khepera
-from khepera.runtime.pacer import Pacer
+from khepera.runtime.timing import Pacer
 
 
 class Steady(khepera.Controller):
@@ -65,11 +65,11 @@ def test_keys_mark_pause_and_finish(server, tmp_path):
         yield from ["+", " ", "", "", "q"]
 
     connection = unpaced(server.port, keys=presses().__next__)
-    tally = khepera.drive(Steady(), connection, log=tmp_path / "log")
+    summary = khepera.drive(Steady(), connection, log=tmp_path / "log")
     log = khepera.load_log(tmp_path / "log")
     assert log.marks.tolist() == [0, 1, 0, -1, 0, 0]
     assert log.gaps.tolist() == [False] * 4 + [True, False]
-    assert moving_in_pause == [False] and tally.outcome == "stopped by key"
+    assert moving_in_pause == [False] and summary.outcome == "stopped by key"
 
 
 HIGH_FLOORS = {"robot": {"proximity": {"floor": [200, 350]}}}

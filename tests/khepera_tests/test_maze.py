@@ -48,8 +48,8 @@ def test_nothing_at_the_junction_tells_which_arm_pays():
 
 def test_the_policy_runs_through_a_pty_replays_and_is_reported(learned):
     with on_tcp(arena="t-maze") as server:
-        tally = khepera.run(learned / "policy", unpaced(server.port), steps=400, log=learned / "run")
-    assert tally.outcome == "arrived" and not any(server.emulator.touches) and not server.emulator.moving
+        summary = khepera.run(learned / "policy", unpaced(server.port), steps=400, log=learned / "run")
+    assert summary.outcome == "arrived" and not any(server.emulator.touches) and not server.emulator.moving
     replayed = khepera.replay(learned / "run", learned / "policy")
     assert replayed.own_policy and not replayed.failed
     khepera.report(learned / "policy", learned / "page.html")

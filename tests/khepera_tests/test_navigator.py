@@ -247,7 +247,7 @@ def test_a_trial_that_is_given_up_is_judged_like_any_other(tmp_path):
             return 0, 0
 
     reasons = []
-    operator = SimpleNamespace(place=lambda *_: True, judge=lambda tally: reasons.append(tally.reason) or "arrived")
+    operator = SimpleNamespace(place=lambda *_: True, judge=lambda summary: reasons.append(summary.reason) or "arrived")
     (standing,) = khepera.trials([Lost], unpaced("sim://corner"), tmp_path, operator, starts=1, rounds=2)
     assert reasons == ["It is dark."] * 2 and (standing.trials, standing.seconds) == (2, None)
 

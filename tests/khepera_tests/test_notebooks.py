@@ -20,7 +20,7 @@ class Willing:
     def place(self, *_):
         return True
 
-    def judge(self, tally):
+    def judge(self, summary):
         return "arrived"
 
 

@@ -20,7 +20,7 @@ class Willing:
     def place(self, start, trial, trials):
         return True
 
-    def judge(self, tally):
+    def judge(self, summary):
         return "arrived"
 
 

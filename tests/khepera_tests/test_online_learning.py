@@ -87,7 +87,7 @@ def test_a_passive_phase_gives_a_head_start(log, policy):
 
     assert success() < 0.3 and success(start=[log]) > 0.7
     taught = khepera.learn("q-net", unpaced("sim://corner"), steps=1000, start=[policy])
-    assert taught.tally.controller.arrivals >= 4
+    assert taught.summary.controller.arrivals >= 4
     assert taught.policy.metadata.calibration == khepera.load_policy(policy).metadata.calibration
 
 
@@ -185,7 +185,7 @@ def test_an_episode_does_not_start_at_the_lamp_and_the_report_finds_its_arrivals
     )
     lengths = [length for _, length, arrived in learned.policy.metadata.report.episodes if arrived]
     assert len(lengths) > 5 and min(lengths) > 10
-    assert not any("No light" in notice for notice in learned.tally.notices)
+    assert not any("No light" in notice for notice in learned.summary.notices)
     khepera.report(learned, tmp_path / "page.html", arena=khepera.load_arena("posts"))
     page = (tmp_path / "page.html").read_text()
     assert f"{len(lengths)} arrivals" in page and "was learned in this log" in page

@@ -40,8 +40,8 @@ class Waiting:
     def place(self, start, trial, trials):
         return True
 
-    def judge(self, tally):
-        return "arrived" if tally.outcome == "arrived" else "timed out"
+    def judge(self, summary):
+        return "arrived" if summary.outcome == "arrived" else "timed out"
 
 
 @pytest.fixture

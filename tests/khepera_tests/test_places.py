@@ -41,7 +41,7 @@ def recorded(folder, person, arena, model, wheels):
         path[step:] = [complex(*world.positions[0])]
         return pressed
 
-    port = unpaced(in_memory(wire), keys=keys, watcher=lambda tally: contextlib.nullcontext(watched.append(tally)))
+    port = unpaced(in_memory(wire), keys=keys, watcher=lambda summary: contextlib.nullcontext(watched.append(summary)))
     khepera.collect(port, folder / "log", steps=4500, seed=0)
     log, names = khepera.load_log(folder / "log"), khepera.load_settings({"places": {"names": ["Kitchen"]}})
     policy = khepera.train(log, folder / "policy", settings=names)
@@ -242,7 +242,7 @@ def test_the_live_view_shows_the_plan_and_the_belief(lit, reflexes):
         port = unpaced(
             "sim://rooms",
             keys=lambda: shown.append("\n".join(watched[0].controller.picture())) or "",
-            watcher=lambda tally: contextlib.nullcontext(watched.append(tally)),
+            watcher=lambda summary: contextlib.nullcontext(watched.append(summary)),
         )
         khepera.run(policy, port, steps=steps)
         return shown
@@ -317,8 +317,8 @@ def keys():  # The loop asks for these before its first step.
     return ""
 
 before, (policy, port, *to) = [], sys.argv[1:]
-tally = khepera.run(policy, khepera.Connection(port, unpaced=True, keys=keys), to=to, steps=2400)
-print(json.dumps([tally.outcome, before, ready()]))
+summary = khepera.run(policy, khepera.Connection(port, unpaced=True, keys=keys), to=to, steps=2400)
+print(json.dumps([summary.outcome, before, ready()]))
 """
 
 

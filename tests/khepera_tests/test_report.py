@@ -356,7 +356,7 @@ def test_each_trial_of_a_maze_starts_at_its_start(tmp_path):
     learned = khepera.learn("rl-lstm", unpaced("sim://t-maze"), steps=5000, log=tmp_path / "log")
     review = Review(khepera.load_log(tmp_path / "log"))
     assert np.ptp(path_of(review.log).poses[:, :2], axis=0).max() < 750 and review.rewards is None
-    driven, paid = map(int, re.findall(r"\d+", learned.tally.controller.status()))
+    driven, paid = map(int, re.findall(r"\d+", learned.summary.controller.status()))
     assert sum(list(review.trials.values())[:driven]) == paid and len(review.trials) - driven in (0, 1)
     unmarked = Review(replace(review.log, episodes={}))  # as earlier versions recorded it
     assert abs(len(unmarked.trials) - driven) <= 2 and abs(sum(unmarked.trials.values()) - paid) <= 1
@@ -484,7 +484,7 @@ def test_a_learn_run_shows_its_episodes_and_the_values_of_what_it_learned(chromi
     khepera.report([learned.log, other, learned.policy], tmp_path / "page.html")
     chromium.open(tmp_path / "page.html")
     assert chromium.all("#file1 .figures h4")[0] == "Seconds per episode"
-    assert f"arrivals {chromium.all('[data-kind=arrival] small')[0]}" == learned.tally.controller.status()
+    assert f"arrivals {chromium.all('[data-kind=arrival] small')[0]}" == learned.summary.controller.status()
     assert (
         "q-table policy, which was learned in this log" in chromium.all(".panels")[0]
         and len(chromium.all(".choices .best")) == 1

@@ -105,7 +105,7 @@ def test_a_run_goes_round_a_shut_door_and_gives_up_when_both_are_shut(learned, t
 
 def test_a_robot_that_keeps_getting_lost_starts_a_new_map_and_keeps_the_old_one_meanwhile(learned):
     again = khepera.learn("cq-l", unpaced("sim://pentagon"), steps=2000, start=[learned], arena=ARENA)
-    assert any("maps it again" in notice for notice in again.tally.notices)
+    assert any("maps it again" in notice for notice in again.summary.notices)
     assert "no longer fits its map" in " ".join(again.policy.metadata.report.shortcomings)
     assert np.array_equal(again.policy.arrays["labels"], khepera.load_policy(learned).arrays["labels"])
 

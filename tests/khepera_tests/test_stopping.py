@@ -219,8 +219,8 @@ class Ram(khepera.Controller):
 @pytest.mark.parametrize("model", ["khepera1", "khepera2"])
 def test_a_robot_that_pushes_backs_off_and_the_log_says_so(tmp_path, model):
     wire = wired(model=model)
-    tally = khepera.drive(Ram(), unpaced(in_memory(wire)), steps=1000, log=tmp_path / "log")
-    assert tally.outcome == "finished" and tally.escapes >= 5
+    summary = khepera.drive(Ram(), unpaced(in_memory(wire)), steps=1000, log=tmp_path / "log")
+    assert summary.outcome == "finished" and summary.escapes >= 5
     assert "1" * 30 not in "".join(str(int(touched)) for touched in wire.emulator.touches)
     assert '"override":"stuck"' in (tmp_path / "log").read_text()
 
@@ -241,9 +241,9 @@ def test_one_sensor_stuck_high_is_no_wall(server, tmp_path, seed, most_escapes):
         return b",".join([*reply.split(b",")[:3], b"1023", *reply.split(b",")[4:]]) if line == b"N" else reply
 
     server.emulator.tamper = stuck
-    tally = khepera.collect(unpaced(server.port), tmp_path / "log", steps=500, seed=seed)
-    assert tally.escapes <= most_escapes and not khepera.load_log(tmp_path / "log").overrides[60:].any()
-    assert "sensor 2" in tally.faults[0]
+    summary = khepera.collect(unpaced(server.port), tmp_path / "log", steps=500, seed=seed)
+    assert summary.escapes <= most_escapes and not khepera.load_log(tmp_path / "log").overrides[60:].any()
+    assert "sensor 2" in summary.faults[0]
 
 
 def test_stop_ends_a_paused_run(server):

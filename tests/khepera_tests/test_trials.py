@@ -42,7 +42,7 @@ class Generous:
     def place(self, start, trial, trials):
         return True
 
-    def judge(self, tally):
+    def judge(self, summary):
         return "arrived"
 
 

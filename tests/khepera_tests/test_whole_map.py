@@ -24,20 +24,22 @@ HALL = {
 
 
 class Collected(NamedTuple):
-    tally: object
+    summary: object
     log: khepera.Log
     views: list  # the controller's map, pose and picture, now and then
 
 
-def collected(path, arena=HALL, person=lambda world, tally: ""):
-    wire, tallies, views = wired(arena=arena, seed=1), [], []
+def collected(path, arena=HALL, person=lambda world, summary: ""):
+    wire, summaries, views = wired(arena=arena, seed=1), [], []
 
     def keys():
-        if (tally := tallies[0]).steps % 50 == 25:
-            views.append((tally.controller.arena_map, tally.controller.pose, tally.controller.picture()))
-        return person(wire.emulator.world, tally)
+        if (summary := summaries[0]).steps % 50 == 25:
+            views.append((summary.controller.arena_map, summary.controller.pose, summary.controller.picture()))
+        return person(wire.emulator.world, summary)
 
-    port = unpaced(in_memory(wire), keys=keys, watcher=lambda tally: contextlib.nullcontext(tallies.append(tally)))
+    port = unpaced(
+        in_memory(wire), keys=keys, watcher=lambda summary: contextlib.nullcontext(summaries.append(summary))
+    )
     return Collected(khepera.collect(port, path, seed=1), khepera.load_log(path), views)
 
 
@@ -47,11 +49,11 @@ def hall(tmp_path_factory):
 
 
 def test_it_ends_soon_with_the_map_that_train_makes(hall):
-    assert (hall.tally.outcome, hall.tally.reason) == ("finished", "") and len(hall.log) < 2500
+    assert (hall.summary.outcome, hall.summary.reason) == ("finished", "") and len(hall.log) < 2500
     policy = khepera.train(hall.log)
     arena_map = khepera.load_agent(policy).arena_map
     assert policy.metadata.report.shortcomings == ()
-    assert np.array_equal(arena_map.grid.ground, hall.tally.controller.arena_map.grid.ground)
+    assert np.array_equal(arena_map.grid.ground, hall.summary.controller.arena_map.grid.ground)
     assert arena_map.grid.area == pytest.approx(820 * 620, rel=0.07)
     assert len(arena_map.plan().blocks) == 1
     assert khepera.evaluate(policy, khepera.load_arena(HALL), trials=20).success >= 0.95
@@ -73,14 +75,14 @@ def test_a_seed_gives_the_same_log(hall, tmp_path):
 def test_a_carry_in_a_pause_does_not_spoil_the_map(tmp_path):
     presses = [" ", " "]
 
-    def carry(world, tally):
-        if tally.steps != 950 or not presses:
+    def carry(world, summary):
+        if summary.steps != 950 or not presses:
             return ""
         world.scatter()
         return presses.pop()
 
-    tally, log, _ = collected(tmp_path / "log", person=carry)
-    assert tally.outcome == "finished" and log.pauses.sum() == 1
+    summary, log, _ = collected(tmp_path / "log", person=carry)
+    assert summary.outcome == "finished" and log.pauses.sum() == 1
     assert khepera.load_agent(khepera.train(log)).arena_map.grid.area == pytest.approx(820 * 620, rel=0.07)
 
 
@@ -96,8 +98,8 @@ def test_it_says_why_it_gives_up_among_black_walls(tmp_path, monkeypatch):
 
 def test_it_goes_on_no_longer_than_can_be_mapped(tmp_path, monkeypatch):
     monkeypatch.setattr(mapping_explorer, "MAX_STEPS", 450)
-    tally = collected(tmp_path / "log").tally
-    assert (tally.outcome, tally.steps) == ("gave up", 450) and "no wall was seen along" in tally.reason
+    summary = collected(tmp_path / "log").summary
+    assert (summary.outcome, summary.steps) == ("gave up", 450) and "no wall was seen along" in summary.reason
 
 
 def test_a_method_that_needs_more_says_how_many_steps(hall):

@@ -14,7 +14,7 @@ from helpers import COMMAND, WINDOWS, command, on_either, on_pty, on_tcp, python
 import khepera
 from khepera.errors import PortBusy, PortError
 from khepera.robot.stopping import guard_process
-from khepera.runtime import budget
+from khepera.runtime import timing
 
 pytestmark = pytest.mark.skipif(not WINDOWS, reason="needs Windows")
 
@@ -140,7 +140,7 @@ def test_a_port_that_cannot_be_configured_gets_advice():
 def test_a_line_is_measured_more_finely_than_the_system_clock_ticks(monkeypatch):
     monkeypatch.setattr(time, "monotonic", lambda: 0.0)
     with on_tcp({"line": {"latency": 0.002}}) as server, khepera.Khepera(server.port) as robot:
-        assert budget.measure(robot).exchange >= 0.002
+        assert timing.measure(robot).exchange >= 0.002
 
 
 def test_emulate_serves_on_tcp_unasked():
@@ -174,7 +174,7 @@ class Generous:
     def place(self, start, trial, trials):
         return True
 
-    def judge(self, tally):
+    def judge(self, summary):
         return "arrived"
 
 

@@ -18,10 +18,10 @@ from khepera.navigation.mapping import AMBIGUOUS
 from khepera.navigation.text_plan import TextPlan
 from khepera.navigation.trip import ARRIVED, LIKELY, Trip
 from khepera.perception.observation import Pose, Start, in_radians
-from khepera.perception.reckoning import Reckoning
+from khepera.perception.odometry import DeadReckoning
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import STOP, Controller, Observation, Speeds, speeds_from
-from khepera.runtime.tally import FINISHED
+from khepera.runtime.summary import FINISHED
 
 _DEVIATIONS = 3.0
 _MAP_ERROR = 0.8  # radii of the body. The filter takes the map for true, so its deviation leaves this out.
@@ -35,7 +35,7 @@ class Pilot(Controller):
     is_driven = False
 
     def __init__(self, dialect: Dialect, period: float, start: Start | None) -> None:
-        self._reckoning = Reckoning(dialect, period, start or (0, 0, 0))
+        self._reckoning = DeadReckoning(dialect, period, start or (0, 0, 0))
 
     @property
     def pose(self) -> Pose:

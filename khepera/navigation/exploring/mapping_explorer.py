@@ -19,7 +19,7 @@ from khepera.navigation.recordings import MAX_STEPS
 from khepera.navigation.verdict import USUAL_STEPS
 from khepera.perception.observation import Observation, Speeds
 from khepera.robot.dialects import Dialect
-from khepera.runtime.tally import FINISHED
+from khepera.runtime.summary import FINISHED
 from khepera.settings import Settings
 from khepera.tasks.adequacy import AMPLE_VISITS
 from khepera.tasks.dataset import dataset_of

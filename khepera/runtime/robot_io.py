@@ -27,7 +27,7 @@ def check_battery(robot: Khepera) -> float | None:
     raise RobotError(f"The robot's battery is low ({volts:.2f} V), so it has been stopped. Charge it.")
 
 
-class Feed:
+class RobotIO:
     def __init__(self, robot: Khepera, period: float, timeout: float, read_counters: bool) -> None:
         self.robot, self._period, self._timeout, self._read_counters = robot, period, timeout, read_counters
         self.trouble = ""  # the latest, until the loop takes it to mark a gap

@@ -11,7 +11,7 @@ _NOTHING_YET = Observation((), ())
 
 
 @dataclass
-class Tally:
+class Summary:
     controller: Controller
     dialect: Dialect
     period: float
@@ -35,4 +35,4 @@ class Tally:
     reason: str = ""  # in a sentence, if it failed to reach its goal
 
     def __repr__(self) -> str:
-        return f"<Tally: {self.outcome or 'running'} after {self.steps} steps, with {self.gaps} gaps>"
+        return f"<Summary: {self.outcome or 'running'} after {self.steps} steps, with {self.gaps} gaps>"

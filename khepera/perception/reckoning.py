@@ -1,5 +1,0 @@
-"""Dead reckoning."""
-
-from khepera.perception.odometry import DeadReckoning as Reckoning
-
-__all__ = ["Reckoning"]

@@ -1,5 +1,0 @@
-"""Measuring the line."""
-
-from khepera.runtime.timing import measure
-
-__all__ = ["measure"]

@@ -1,5 +1,0 @@
-"""The ticks."""
-
-from khepera.runtime.timing import Pacer
-
-__all__ = ["Pacer"]
