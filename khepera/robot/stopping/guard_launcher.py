@@ -15,8 +15,9 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from ctypes import byref, c_size_t, c_uint32, c_void_p, sizeof
+from typing import TYPE_CHECKING
 
-assert sys.platform == "win32"  # This tells mypy to check the rest only for Windows.
+assert sys.platform == "win32" or not TYPE_CHECKING  # This tells mypy to check the rest only for Windows.
 if sys.platform == "win32":
     import _winapi
     import msvcrt
