@@ -3,7 +3,9 @@
 Names load on first use, so that the driver and `khepera --help` do not wait for Numba.
 """
 
+import ast
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from khepera.errors import KheperaError
@@ -40,45 +42,21 @@ if TYPE_CHECKING:
     from khepera.tasks.dataset import Dataset as Dataset
     from khepera.tasks.experience import Experience as Experience
 
+# The imports above never run. They tell type checkers, and `__getattr__` too, where each public name lives.
 _HOMES = {
-    "runtime.controller": ("Controller", "Observation"),
-    "api.demo": ("demo",),
-    "api.driving": ("collect", "drive", "run", "teleop"),
-    "api.doctor": ("doctor", "list_ports"),
-    "runtime.session": ("Connection",),
-    "robot.stop_command": ("stop",),
-    "api.evaluating": ("evaluate",),
-    "api.simulating": ("emulate", "grade"),
-    "api.inspecting": ("info",),
-    "api.converting": ("export", "import_csv"),
-    "api.field_trials": ("trials",),
-    "experiments.comparing": ("compare",),
-    "api.navigating": ("Navigator",),
-    "api.online_learning": ("learn",),
-    "api.places": ("places",),
-    "api.reporting": ("plot", "report"),
-    "api.replaying": ("replay",),
-    "api.training": ("train",),
-    "live.starting": ("ui",),
-    "logs.reader": ("Log", "load_log"),
-    "agents.base": ("Agent",),
-    "agents.interface": ("Batch", "Decision", "Observations"),
-    "agents.loading": ("load_agent", "load_policy"),
-    "agents.options": ("Options",),
-    "agents.policy": ("Policy",),
-    "robot.driver": ("Khepera",),
-    "settings": ("load_arena", "load_settings"),
-    "tasks.dataset": ("Dataset",),
-    "tasks.experience": ("Experience",),
+    alias.name: str(node.module)
+    for node in ast.walk(ast.parse(Path(__file__).read_bytes()))
+    if isinstance(node, ast.ImportFrom)
+    for alias in node.names
+    if alias.asname == alias.name
 }
-__all__ = ["KheperaError", "__version__", *(name for names in _HOMES.values() for name in names)]
+__all__ = ["KheperaError", "__version__", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"khepera.{home}"), name)
-    raise AttributeError(f"module 'khepera' has no attribute '{name}'")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'khepera' has no attribute '{name}'")
+    return getattr(importlib.import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:
