@@ -12,10 +12,9 @@ from khepera.errors import KheperaError
 from khepera.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from khepera.agents.base import Agent as Agent
+    from khepera.agents.base import Agent as Agent, Options as Options
     from khepera.agents.interface import Batch as Batch, Decision as Decision, Observations as Observations
     from khepera.agents.loading import load_agent as load_agent, load_policy as load_policy
-    from khepera.agents.options import Options as Options
     from khepera.agents.policy import Policy as Policy
     from khepera.api.converting import export as export, import_csv as import_csv
     from khepera.api.demo import demo as demo

@@ -11,9 +11,9 @@ from typing import Any, SupportsFloat, cast
 import numpy as np
 from msgspec.structs import replace
 
-from khepera.agents.adapters import LARGEST_CUE, FunctionAgent, flat_observations
+from khepera.agents.interface import LARGEST_CUE
 from khepera.agents.loading import new_metadata
-from khepera.agents.runner import Runner
+from khepera.agents.runner import FunctionAgent, Runner
 from khepera.api.connecting import connect, open_port, settings_for
 from khepera.api.driving import wanderer
 from khepera.errors import KheperaError, MissingExtra
@@ -183,7 +183,7 @@ class KheperaEnv(gymnasium.Env):
     def _read(self, seen: Observation) -> np.ndarray:
         observations = self._runner.perceive_one(seen)
         self._seen, self._cues = seen, observations.cues
-        return flat_observations(observations)[0]
+        return observations.flat()[0]
 
     def _info(self) -> dict[str, Any]:
         return {"proximity": self._seen.proximity, "light": self._seen.light, "gap": self._seen.gap}

@@ -62,7 +62,7 @@ def checked_samples(samples: ArrayLike) -> np.ndarray:
 
 
 def stored_array(
-    arrays: dict[str, np.ndarray], name: str, dtype: type, *shape: int | None, finite: bool | np.bool_ = True
+    arrays: dict[str, np.ndarray], name: str, dtype: type, *shape: int | None, finite: bool = True
 ) -> np.ndarray:
     """One of the arrays from a file, fit for a kernel. None allows any length but 0."""
     if (array := arrays.get(name)) is None:

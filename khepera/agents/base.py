@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-import functools
+import inspect
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
@@ -11,15 +11,17 @@ import numpy as np
 from msgspec.structs import replace
 
 from khepera.agents.interface import Batch, Decision, Observations, State
-from khepera.agents.options import Options, options_of, recording
 from khepera.agents.policy import Metadata, Policy, TrainingReport
 from khepera.agents.variations import VARIABLE_TERMS, varied
 from khepera.perception.features import SHARP_TURN, sectors_of, states_of
 from khepera.perception.senses import Cues
-from khepera.tasks.base import ArenaTask
+from khepera.robot.dialects import dialect_named
+from khepera.settings import Settings
+from khepera.settings.loading import convert
+from khepera.settings.values import Table
 from khepera.tasks.dataset import Dataset, without_wall_following
 from khepera.tasks.experience import Experience, joined
-from khepera.tasks.goals import TASKS
+from khepera.tasks.goals import TASKS, ArenaTask
 from khepera.tasks.rewards import RewardFunction
 from khepera.tasks.skills import Skill
 from learning.arrays import stored_array
@@ -27,8 +29,10 @@ from learning.online.replay import ReplayBuffer
 
 DEFINED: "dict[str, type[Agent]]" = {}  # every subclass so far, by name; of two with one name, the later
 REVERSAL = "reversal"  # the name of the cost for reversing a turn, among the terms of the reward
-_COLUMNS = [field.name for field in dataclasses.fields(Experience)]
 _SAME_ACTION = 0.5  # shares of the top speed, summed over the wheels; backing away is further from every action
+_BUILT_IN_TABLES = {field.type: field.name for field in msgspec.structs.fields(Settings) if inspect.isclass(field.type)}
+
+Options = Table  # Subclass it, and give each field a type and a default.
 
 
 class Agent(ABC):
@@ -57,16 +61,36 @@ class Agent(ABC):
 
     def __init__(self, metadata: Metadata, reward: RewardFunction | None = None) -> None:
         self.settings = metadata.restored_settings()
-        self.options: Any = options_of(self.name, self.Options, self.settings)
-        self.metadata = replace(metadata, settings=recording(self.name, self.options, metadata.settings))
-        self.dialect = Policy(metadata, {}).dialect
+        self.metadata, self.dialect = metadata, dialect_named(metadata.dialect)
+        self.options: Any = self._options()
         self.task = TASKS[metadata.goal](self.settings, self.dialect, metadata.plan, reward)
         self.top_speed = metadata.top_speed
         self.actions = self.task.actions  # (left, right) for each, in the robot's units
         self.random = np.random.default_rng(metadata.seed)
         self.facts = dict(metadata.facts)  # small JSON values, saved beside the arrays
         self.arrays = self.initial_arrays()
+        self._sectors, self._replay_buffer = sectors_of(self.dialect), ReplayBuffer(self.settings.learn.buffer_size)
         self._unlearned: list[Experience] = []
+        # As many as `q-table` gets, unless an option says. An old next action is not what SARSA needs.
+        usual_replays = 0 if self.needs_next_actions else self.settings.q_table.replays
+        self._replays = getattr(self.options, "replays", usual_replays)
+
+    @classmethod
+    def options_table(cls) -> str:
+        """The dotted key of its settings. A built-in method's are part of the schema."""
+        return _BUILT_IN_TABLES.get(cls.Options, f"agents.{cls.name.lower()}")
+
+    def _options(self) -> Table:
+        """A user's are written out in the policy. Unknown keys are dropped, since the class may have changed since."""
+        if self.Options in _BUILT_IN_TABLES:
+            return getattr(self.settings, self.options_table())
+        given = self.settings.agents.get(self.name.lower(), {})
+        known = {key: value for key, value in given.items() if key in self.Options.__struct_fields__}
+        options = convert(known, self.Options, f"[agents.{self.name}]")
+        if table := msgspec.to_builtins(options):
+            settings = self.metadata.settings | {"agents": {self.name.lower(): table}}
+            self.metadata = replace(self.metadata, settings=settings)
+        return options
 
     # Acting
 
@@ -106,7 +130,7 @@ class Agent(ABC):
         for _ in range(passes):
             batch = self._batch(self.recalled(steps))
             self.update(batch.take(self.random.permutation(len(batch.actions))))
-        self._keep_for_replay(steps)
+        self._replay_buffer.add(*vars(steps).values())
         return TrainingReport(iterations=passes)
 
     def recalled(self, steps: Experience) -> Experience:
@@ -155,7 +179,7 @@ class Agent(ABC):
         if is_due or self._observed == 1 or not self.learns_in_batches:  # A rehearsal has just one step.
             new, self._unlearned = joined(self._unlearned), []
             self._learn_from(new, on_policy and not self.learns_in_batches)
-            self._keep_for_replay(new)
+            self._replay_buffer.add(*vars(new).values())
         if is_due and self._replays:
             old = Experience(*self._replay_buffer.sample(self._replays * self.replay_interval, self.random))
             self._learn_from(self.recalled(old))
@@ -178,13 +202,12 @@ class Agent(ABC):
             if np.abs(self.actions).max() > self.top_speed:
                 raise ValueError("an action is over the top speed")
         for name, initial in self.initial_arrays().items():
-            self.arrays[name] = self.checked(
-                name, initial.dtype.type, *initial.shape, finite=np.isfinite(initial).all()
-            )
+            is_finite = bool(np.isfinite(initial).all())
+            self.arrays[name] = stored_array(self.arrays, name, initial.dtype.type, *initial.shape, finite=is_finite)
 
-    def checked(self, name: str, dtype: type, *shape: int | None, finite: bool | np.bool_ = True) -> np.ndarray:
+    def checked(self, name: str, dtype: type, *shape: int | None) -> np.ndarray:
         """One of the arrays, checked, since kernels check no bounds. None allows any length but 0."""
-        return stored_array(self.arrays, name, dtype, *shape, finite=finite)
+        return stored_array(self.arrays, name, dtype, *shape)
 
     @property
     def policy(self) -> Policy:
@@ -199,6 +222,10 @@ class Agent(ABC):
 
     def describe(self) -> list[str]:
         """What it has learned, in words, for `info` and the report."""
+        return []
+
+    def picture(self, state: State) -> list[str]:
+        """Lines of text that show what the first robot believes, for the live view."""
         return []
 
     def skills(self, steps: Experience) -> list[Skill]:
@@ -247,23 +274,6 @@ class Agent(ABC):
     def _learn_from(self, steps: Experience, on_policy: bool = False) -> None:
         if len((batch := self._batch(steps, on_policy)).actions):
             self.update(batch)
-
-    def _keep_for_replay(self, steps: Experience) -> None:
-        if self._replays:
-            self._replay_buffer.add(*(getattr(steps, name) for name in _COLUMNS))
-
-    @property
-    def _replays(self) -> int:
-        """An option of this name, or else as many as `q-table` gets. An old next action is not what SARSA needs."""
-        return getattr(self.options, "replays", 0 if self.needs_next_actions else self.settings.q_table.replays)
-
-    @functools.cached_property
-    def _replay_buffer(self) -> ReplayBuffer:
-        return ReplayBuffer(self.settings.learn.buffer_size)
-
-    @functools.cached_property
-    def _sectors(self) -> np.ndarray:
-        return sectors_of(self.dialect)
 
 
 def steering_of(speeds: np.ndarray) -> np.ndarray:

@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from khepera.perception.senses import Cues
+from khepera.perception.observation import Observation, Speeds
+from khepera.perception.senses import LEVEL, Cues
 
+LARGEST_CUE = 3.0  # A closeness passes 1 only against a very bright wall.
 State = Any  # whatever `Agent.initial_state` returns
 
 
@@ -23,6 +25,18 @@ class Observations(NamedTuple):
     keys: str = ""  # pressed since the last step
     moved: bool = False  # whether the gap was a pause, in which the robot may have been carried
 
+    def each(self) -> list[Observation]:
+        """As a `Controller` gets them."""
+        readings = (map(tuple, rows.tolist()) for rows in (self.proximity, self.light, self.speeds))
+        counters = [None] * len(self.gaps) if self.counters is None else map(tuple, self.counters.tolist())
+        rows = zip(*readings, counters, self.marks.tolist(), self.gaps.tolist(), strict=True)
+        return [Observation._make([*row, self.keys, self.moved, None]) for row in rows]
+
+    def flat(self) -> np.ndarray:
+        """As Gymnasium has them: each closeness, the light's cosine, sine and brightness, and the last speeds."""
+        values = np.hstack([self.cues.rows[:, :LEVEL], self.last_speeds])
+        return values.clip(-LARGEST_CUE, LARGEST_CUE).astype(np.float32)
+
 
 class Decision(NamedTuple):
     """What `Agent.act` returns when it has more to say than the speeds. The words are about the first robot."""
@@ -34,6 +48,14 @@ class Decision(NamedTuple):
     status: str = ""  # a few words for the progress bar
     notice: str = ""  # to tell the person once
     outcomes: np.ndarray | None = None  # `outcome` for each robot, where they may differ
+
+    @property
+    def is_done(self) -> bool:
+        return self.done is not None and bool(self.done[0])
+
+    @property
+    def first_speeds(self) -> Speeds:
+        return tuple(self.speeds[0].tolist())
 
 
 class Batch(NamedTuple):
@@ -47,10 +69,5 @@ class Batch(NamedTuple):
     on_policy: bool = False  # the agent itself has just chosen this step
     next_actions: np.ndarray | None = None  # those taken in `next_states`, if the agent `needs_next_actions`
 
-    @property
-    def columns(self) -> tuple[np.ndarray, ...]:
-        return self.states, self.actions, self.rewards, self.next_states, self.speeds
-
     def take(self, rows: np.ndarray) -> "Batch":
-        next_actions = None if self.next_actions is None else self.next_actions[rows]
-        return Batch._make([*(column[rows] for column in self.columns), self.on_policy, next_actions])
+        return Batch._make(column[rows] if isinstance(column, np.ndarray) else column for column in self)

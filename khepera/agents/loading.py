@@ -10,11 +10,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from khepera.agents import registry
-from khepera.agents.adapters import ControllerAgent, FunctionAgent, is_training_function
 from khepera.agents.base import Agent
 from khepera.agents.migrations import VERSION as FORMAT_VERSION
-from khepera.agents.options import options_of, table_of
 from khepera.agents.policy import Metadata, Policy, TrainingReport, damaged, read_policy
+from khepera.agents.runner import ControllerAgent, FunctionAgent
 from khepera.agents.views import HasMaps
 from khepera.errors import FileError, SettingsError
 from khepera.files import POLICY_FORMAT, FilePath
@@ -22,7 +21,7 @@ from khepera.perception.calibration import nominal_calibration
 from khepera.robot.dialects import Dialect, dialect_named
 from khepera.runtime.controller import Controller
 from khepera.settings import DEFAULT_TASK, Arena, Settings, Source, load_settings
-from khepera.settings.loading import given_values, values_of
+from khepera.settings.loading import convert, given_values, values_of
 from khepera.tasks.rewards import RewardFunction
 from khepera.version import VERSION
 
@@ -41,12 +40,9 @@ def resolve(source: Driver) -> Any:
         return held if isinstance(held, Policy) else registry.find(source)
     if os.path.isfile(source) and os.fspath(source).lower().endswith(".py"):
         raise FileError(f"{source} is Python, not a policy. Name the class or function in it: {source}:NAME.")
-    is_name = registry.is_in_file(source) or source in registry.BASELINES
-    if not os.path.isfile(source) and (
-        is_name or (source not in registry.BUILT_IN and source in registry.method_names())
-    ):
-        return registry.find(source)
-    return _checked(read_policy(source), source)
+    if os.path.isfile(source) or not registry.names_a_driver(source):
+        return _checked(read_policy(source), source)
+    return registry.find(source)
 
 
 def trained_policy(resolved: object) -> Policy | None:
@@ -65,9 +61,7 @@ def load_agent(source: Driver, settings: Settings | None = None, dialect: Dialec
     source, settings = resolve(source), settings or load_settings()
     if policy := trained_policy(source):
         kind = type(source) if isinstance(source, Agent) else _class_of(policy, "The policy")
-        refuse_changes(
-            policy, settings, "period", "light_polarity", "task", "places", table_of(kind.name, kind.Options)
-        )
+        refuse_changes(policy, settings, "period", "light_polarity", "task", "places", kind.options_table())
         policy = obeying(policy, settings)
         if isinstance(source, Agent):
             return source.with_policy(policy)
@@ -80,7 +74,7 @@ def load_agent(source: Driver, settings: Settings | None = None, dialect: Dialec
     metadata = new_metadata(registry.name_of(source), settings, dialect)
     if isinstance(source, Controller) or (inspect.isclass(source) and issubclass(source, Controller)):
         return ControllerAgent(metadata, source)
-    if is_training_function(source):
+    if registry.is_training_function(source):
         raise SettingsError(f"{metadata.method} trains in Gymnasium. Give it to `compare`, or give what it returns.")
     if callable(source) and not inspect.isclass(source):
         return FunctionAgent(metadata, source)
@@ -100,7 +94,13 @@ def new_agent(
     seed: int = 0,
 ) -> Agent:
     """Untrained, with the nominal calibration. `arena` sets the task of a method that has one of its own."""
-    options_of(kind.name, kind.Options, settings, strict=True)
+    if kind.options_table().startswith("agents."):
+        if settings.agents and kind.name.lower() not in settings.agents and kind.Options.__struct_fields__:
+            raise SettingsError(
+                f"The settings have [agents.{next(iter(settings.agents))}], but the agent is {kind.name}. "
+                f"Name its table [agents.{kind.name}], or add an empty one to use its defaults."
+            )
+        convert(settings.agents.get(kind.name.lower(), {}), kind.Options, f"[agents.{kind.name}]")
     metadata = replace(new_metadata(kind.name, settings, dialect), seed=seed)
     if task := kind.own_task:
         usual = load_settings(DEFAULT_TASK).task

@@ -1,6 +1,5 @@
 """Agents by name: built in, installed by an entry point, or in a user's file. Each is imported on first use."""
 
-import importlib.util
 import inspect
 import os
 import re
@@ -8,6 +7,7 @@ import sys
 import zlib
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from khepera.agents.base import DEFINED, Agent
@@ -38,6 +38,11 @@ _IN_FILE = re.compile(r"(.+\.py):([\w.]+)", re.IGNORECASE)
 
 def method_names() -> list[str]:
     return list(dict.fromkeys([*BUILT_IN, *sorted(entry_points(group=GROUP).names)]))
+
+
+def names_a_driver(name: object) -> bool:
+    """Whether it may stand in place of a policy. A built-in learner's name may not."""
+    return is_in_file(name) or name in BASELINES or name in entry_points(group=GROUP).names
 
 
 def is_in_file(name: object) -> bool:
@@ -88,6 +93,14 @@ def is_agent_class(thing: object) -> bool:
     return inspect.isclass(thing) and issubclass(thing, Agent)
 
 
+def is_training_function(thing: object) -> bool:
+    """Whether it is a `function(env, steps, seed)`, which trains in Gymnasium and returns a function that drives."""
+    try:
+        return callable(thing) and {"env", "steps", "seed"} <= inspect.signature(thing).parameters.keys()
+    except ValueError:  # Some built-in functions have no signature.
+        return False
+
+
 def name_of(thing: Any) -> str:
     return thing.name if is_agent_class(thing) else getattr(thing, "__name__", type(thing).__name__)
 
@@ -98,9 +111,7 @@ def _from_file(file: str, name: str) -> Any:
     path = Path(file).resolve()
     module_name = f"khepera_user_{zlib.crc32(os.fsencode(path) + path.read_bytes()):08x}"
     if module_name not in sys.modules:
-        spec = importlib.util.spec_from_loader(module_name, None, origin=str(path))
-        assert spec
-        module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
+        module = sys.modules[module_name] = ModuleType(module_name)
         module.__file__ = str(path)
         sys.path.append(str(path.parent))
         try:

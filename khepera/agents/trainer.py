@@ -126,22 +126,20 @@ class Trainer(Controller):
     def _episode_step(self, observations: Observations, taught: Speeds | None) -> Speeds | None:
         """None once the episode is over."""
         epsilon = self.agent.settings.learn.randomness
-        decision = self._runner.explore(observations, 1.0 if taught else epsilon)
+        decision = self._runner.act(observations, 1.0 if taught else epsilon)
         self._status, self.notice = decision.status, self.notice or decision.notice
         here = complex(self._explorer.motion.x, self._explorer.motion.y)
         if not self._episode_steps:
             self._start, self._farthest = here, 0.0
         self._episode_steps, self._farthest = self._episode_steps + 1, max(self._farthest, abs(here - self._start))
-        done = decision.done is not None and bool(decision.done[0])
-        if done or self._task.is_truncated(self._episode_steps, observations.marks[0]):
-            self._outcome = decision.outcome if done else ""
+        if decision.is_done or self._task.is_truncated(self._episode_steps, observations.marks[0]):
+            self._outcome = decision.outcome if decision.is_done else ""
             self._count_episode(self._outcome == "arrived")
             self._moves.extend(self._task.reset_moves(self.agent.random))
             return None
         if taught and self.agent.random.random() > epsilon:
             return taught
-        left, right = decision.speeds[0].tolist()
-        self._chosen = left, right
+        self._chosen = decision.first_speeds
         return self._chosen
 
     def _count_episode(self, arrived: bool) -> None:
@@ -165,7 +163,7 @@ class Trainer(Controller):
         spare, still = rehearsal(self.agent)
         observations = spare.perceive_one(still)
         for epsilon in (0.0, 1.0):
-            spare.explore(observations, epsilon)
+            spare.act(observations, epsilon)
         moved = still._replace(speeds=tuple(self.agent.actions[0].tolist()))
         step = experience_between(still, observations.cues, moved, observations.cues, self.agent.top_speed)
         spare.agent.observe(step, on_policy=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -85,9 +85,3 @@ class HasFlows(Protocol):
 class Locates(Protocol):
     def poses_of(self, log: Log) -> np.ndarray:
         """(steps, 3): x, y and heading on the agent's floor plan; NaN where it is lost."""
-
-
-@runtime_checkable
-class HasPicture(Protocol):
-    def picture(self, state: Any) -> list[str]:
-        """Lines of text that show what the first robot believes, for the live view."""

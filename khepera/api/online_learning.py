@@ -14,7 +14,6 @@ from msgspec.structs import replace
 
 from khepera.agents.base import Agent
 from khepera.agents.loading import Driver, load_agent, new_agent, obeying, refuse_changes, resolve, trained_policy
-from khepera.agents.options import table_of
 from khepera.agents.policy import Policy, TrainingReport, read_policy
 from khepera.agents.runner import AgentController
 from khepera.agents.seeding import follows_seed
@@ -227,7 +226,7 @@ class _Prior:
 
     def _inherited(self, own: Policy, given: Settings) -> Settings:
         """A task that is named replaces the policy's whole; single keys are laid over it."""
-        tables = ["learn", table_of(self.kind.name, self.kind.Options), *["task"] * ("task.name" not in given.given)]
+        tables = ["learn", self.kind.options_table(), *["task"] * ("task.name" not in given.given)]
         inherited = {
             key: value
             for key, value in values_of(own.metadata.restored_settings()).items()

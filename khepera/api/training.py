@@ -25,6 +25,7 @@ from khepera.navigation.revising import CHANGES, revised
 from khepera.perception.senses import Cues
 from khepera.ports.addresses import is_simulated, parse_sim_url
 from khepera.settings import Arena, Settings, Source, load_arena, load_settings
+from khepera.tasks import adequacy
 from khepera.tasks.dataset import dataset_of
 from khepera.tasks.rewards import RewardFunction
 from khepera.tasks.skills import unlearned
@@ -82,7 +83,7 @@ def _trained(
     agent.metadata = replace(agent.metadata, command="train", calibration=dataset.calibration)
     note_arena(agent, recorded)
     report = agent.fit(dataset) or TrainingReport()
-    lacks = agent.task.shortcomings(dataset.transitions, dataset.calibrations, dataset.logs)
+    lacks = adequacy.shortcomings(agent.task, dataset.transitions, dataset.calibrations, dataset.logs)
     if (steps := sum(map(len, loaded))) < (wanted := kind.wanted_steps):
         lacks.append(f"{steps:,} steps are few for {kind.name}; record with `khepera collect --steps {wanted}`")
     failings = unlearned(agent.skills(dataset.transitions))

@@ -11,11 +11,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from khepera.agents import registry
-from khepera.agents.adapters import is_training_function
 from khepera.agents.base import Agent
 from khepera.agents.loading import Driver, load_agent, new_agent, resolve, trained_policy
-from khepera.agents.options import table_of
 from khepera.agents.policy import Policy
+from khepera.agents.registry import is_training_function
 from khepera.agents.seeding import seeded
 from khepera.api.training import settings_from
 from khepera.errors import SettingsError
@@ -80,7 +79,7 @@ class Setup:
             dialect = logs[0].dialect if logs else dialect_named(self.settings.robot.dialect)
             new_agent(method, settings_from(logs, self.settings) if logs else self.settings, dialect)
             usual = "learn.steps" if self.learns_online else "collect.steps"
-            steps = self._length(logs, f"{table_of(method.name, method.Options)}.steps", usual)
+            steps = self._length(logs, f"{method.options_table()}.steps", usual)
         else:
             about = load_agent(method, self.settings).metadata
             self.task = about.task
@@ -215,7 +214,7 @@ def _reads(found: Any, key: str, from_logs: bool) -> bool:
         return _is_in(key, *_WORLD, *_RULES, "task.actions")
     if _is_in(key, *_METHOD_TABLES):
         is_kohonen = issubclass(found, registry.agent_class("kohonen"))
-        return _is_in(key, table_of(found.name, found.Options)) or (is_kohonen and _is_in(key, "places"))
+        return _is_in(key, found.options_table()) or (is_kohonen and _is_in(key, "places"))
     if found.own_task and (key == "arena" or _is_in(key, "task")):
         return False
     if _is_in(key, "learn"):

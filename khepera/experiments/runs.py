@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from khepera.agents import registry
-from khepera.agents.adapters import is_training_function
 from khepera.agents.base import Agent
 from khepera.agents.loading import hand_written_beside, load_agent, trained_policy
 from khepera.agents.policy import Policy
+from khepera.agents.registry import is_training_function
 from khepera.agents.seeding import seeded
 from khepera.api.connecting import connect
 from khepera.api.driving import explorer_for

@@ -269,10 +269,11 @@ class Review:
         try:
             adequacy.check_length(len(self.log), len(self.usable), self.exam.findings)
             steps = self.transitions.take(np.arange(0, len(self.usable), -(-len(self.usable) // MAX_TRANSITIONS)))
-            self.task.check_teachable(steps, [self.calibration])
+            adequacy.check_teachable(self.task, steps)
         except TrainingError as error:
             return Verdict("poor", "Not enough to train on", (str(error),))
-        if lacks := (*findings, *map(sentence, self.task.shortcomings(steps, [self.calibration], [self.exam.log]))):
+        shortcomings = adequacy.shortcomings(self.task, steps, [self.calibration], [self.exam.log])
+        if lacks := (*findings, *map(sentence, shortcomings)):
             return Verdict("fair", f"Usable for {self.settings.task.name}, with shortcomings", lacks)
         return Verdict("good", f"Enough to train {self.settings.task.name}")
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from khepera.errors import TrainingError
+from khepera.logs.reader import Log
 from khepera.perception.calibration import Calibration
-from khepera.robot.dialects import Dialect
-from khepera.settings import TaskSettings
+from khepera.perception.monitor import events_in
+from khepera.tasks.base import Task
 from khepera.tasks.experience import Experience
 
 FEWEST_TRANSITIONS = 200
@@ -40,10 +41,6 @@ def check_length(steps: int, transitions: int, findings: Sequence[str] = ()) -> 
         )
 
 
-def _needs_light(task: TaskSettings) -> bool:
-    return task.goal in ("lamp", "dark")
-
-
 def check_light(calibrations: list[Calibration], why_no_map: str = "") -> None:
     if not any(calibration.saw_light for calibration in calibrations):
         if why_no_map:  # The room may well be dark on purpose.
@@ -55,7 +52,9 @@ def check_light(calibrations: list[Calibration], why_no_map: str = "") -> None:
         )
 
 
-def check_teachable(steps: Experience, calibrations: list[Calibration], task: TaskSettings) -> None:
+def check_teachable(task: Task, steps: Experience) -> None:
+    if task.carried_back:  # Only whole trials count, and the agent finds those.
+        return
     if np.ptp(steps.speeds[:, 1] - steps.speeds[:, 0]) == 0 or np.ptp(steps.forward) == 0:
         raise TrainingError(
             "The log does not show both driving and turning, so it cannot teach when to do which. "
@@ -66,44 +65,44 @@ def check_teachable(steps: Experience, calibrations: list[Calibration], task: Ta
             "The robot never saw a wall in this log, so a policy from it would drive into them. "
             "Record for longer, in a smaller arena, or with walls of a lighter colour."
         )
-    if task.reward_from == "marks" and np.abs(steps.marks).sum() < _FEWEST_MARKS:
+    if task.settings.reward_from == "marks" and np.abs(steps.marks).sum() < _FEWEST_MARKS:
         raise TrainingError(
             f"Rewards are set to come from marks, and the log has fewer than {_FEWEST_MARKS}. "
             "Press + and - during `khepera collect`, or take rewards from the sensors."
         )
 
 
-def shortcomings(
-    steps: Experience, calibrations: list[Calibration], visits: int, task: TaskSettings, dialect: Dialect
-) -> list[str]:
-    """What the logs lack, in words. An empty list means that they are enough."""
-    lacks = []
+def shortcomings(task: Task, steps: Experience, calibrations: list[Calibration], logs: Sequence[Log]) -> list[str]:
+    """What the logs lack, in words. `steps` are their transitions. The agent of a maze or a route says so itself."""
+    if task.plan:
+        return []
+    lacks, layout, reward_from = [], task.dialect.layout, task.settings.reward_from
     if len(steps) < _AMPLE_TRANSITIONS:
         lacks.append(f"only {len(steps)} usable steps; record 1,500 at least, and 4,500 for the best result")
-    sides = {"on the left": dialect.layout.left, "ahead": dialect.layout.front, "on the right": dialect.layout.right}
-    for side, sensors in sides.items():
+    for side, sensors in {"on the left": layout.left, "ahead": layout.front, "on the right": layout.right}.items():
         count = int((steps.before.closeness[:, sensors].max(axis=1) > _NEAR).sum())
         if count < _AMPLE_STEPS:
             lacks.append(f"{_seldom(count)} near a wall {side}; record for longer or in a smaller arena")
     lit = any(calibration.saw_light for calibration in calibrations)
-    if _needs_light(task) and not lit:
+    if task.needs_light and not lit:
         lacks.append("no light seen, so the policy cannot find a lamp (LEDs give no infrared); `run --to` needs none")
-    elif _needs_light(task):
+    elif task.needs_light:
         ahead, aside = steps.before.light_ahead, steps.before.light_aside
         for side, cosine in {"ahead": ahead, "behind": -ahead, "on the left": aside, "on the right": -aside}.items():
             if (count := int((cosine > 0.7).sum())) < _AMPLE_STEPS:
                 lacks.append(f"{_seldom(count)} with the light {side}; record for longer or use a stronger lamp")
-    if lit and task.goal == "lamp" and visits < AMPLE_VISITS:
+    visits = sum(int(events_in(log, task.all_settings).visits.sum()) for log in logs)
+    if lit and task.seeks_lamp and visits < AMPLE_VISITS:
         lacks.append(
             f"lamp reached {('never', 'once', 'twice')[visits]}; steering needs only its glow, but if `run` "
             "does not announce arrival, lower the lamp or `task.arrival`"
         )
     marks = round(float(np.abs(steps.marks).sum()))
-    if task.reward_from == "marks" and marks < _AMPLE_MARKS:
+    if reward_from == "marks" and marks < _AMPLE_MARKS:
         lacks.append(f"only {marks} marks; teaching by marks alone takes several hundred")
-    if task.reward_from == "marks" and steps.marks.min() >= 0:
+    if reward_from == "marks" and steps.marks.min() >= 0:
         lacks.append("no punishments, so nothing teaches it to avoid walls; press - whenever it runs up to one")
-    if task.reward_from == "sensors" and marks >= _FEWEST_MARKS:
+    if reward_from == "sensors" and marks >= _FEWEST_MARKS:
         lacks.append(f"{marks} marks were not used; add `--reward-from both` if they should count")
     return lacks + [
         f"{sensor} {_SILENT}" for sensor, logs in _dead(calibrations).items() if len(logs) == len(calibrations)

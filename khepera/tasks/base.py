@@ -1,21 +1,16 @@
 """What is wanted of the robot. Training, driving, scoring and Gymnasium all ask the same task."""
 
-import os
 from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 from msgspec.structs import asdict
 
-from khepera.errors import SettingsError
 from khepera.logs.reader import Log
-from khepera.perception.calibration import Calibration
-from khepera.perception.monitor import events_in
 from khepera.perception.senses import Cues
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import Speeds
-from khepera.settings import Arena, Settings, Source, load_arena
-from khepera.tasks import adequacy
+from khepera.settings import Arena, Settings
 from khepera.tasks.experience import Experience
 from khepera.tasks.rewards import TERMS, RewardFunction, checked_rewards, terms_of
 
@@ -117,7 +112,7 @@ class Task:
         """What takes the robot to the start of the next episode."""
         return [None] * int(random.integers(*_WANDER_STEPS))
 
-    # Calibration, and what the logs must show
+    # Calibration
 
     def calibration_moves(self) -> Moves:
         return [None] * _CALIBRATION_STEPS
@@ -125,32 +120,3 @@ class Task:
     def calibration_log(self, logs: Sequence[Log], main: Log) -> Log:
         """The steps that a policy takes its calibration from."""
         return main
-
-    def check_teachable(self, steps: Experience, calibrations: list[Calibration]) -> None:
-        adequacy.check_teachable(steps, calibrations, self.settings)
-
-    def shortcomings(self, steps: Experience, calibrations: list[Calibration], logs: Sequence[Log]) -> list[str]:
-        """What the logs lack, in words. `steps` are their transitions."""
-        visits = sum(int(events_in(log, self.all_settings).visits.sum()) for log in logs)
-        return adequacy.shortcomings(steps, calibrations, visits, self.settings, self.dialect)
-
-
-class ArenaTask(Task):
-    """A task that a table in an arena's file sets. That arena is its `plan`, and it has a reward of its own."""
-
-    table: ClassVar[str]
-    preset: ClassVar[str]  # an arena that has the table
-
-    @classmethod
-    def plan_from(cls, source: Source | Arena | None, method: str) -> Arena:
-        plan = load_arena(source or cls.preset)
-        if plan.goal != cls.table:
-            named = f"'{source}'" if isinstance(source, str | os.PathLike) else "this one"
-            raise SettingsError(
-                f"{method} needs an arena with a [{cls.table}] table, and {named} has none. "
-                f"Use the arena {cls.preset}, or a copy of it."
-            )
-        return plan
-
-    def shortcomings(self, steps: Experience, calibrations: list[Calibration], logs: Sequence[Log]) -> list[str]:
-        return []

@@ -68,7 +68,7 @@ def dataset_of(logs: Sequence[Log], task: Task, settings: Settings, seed: int, m
     )
     if task.needs_light and not may_be_dark:
         adequacy.check_light(calibrations)
-    task.check_teachable(transitions, calibrations)
+    adequacy.check_teachable(task, transitions)
     return Dataset(transitions, logs, calibrations, calibration, top_speed, findings)
 
 

@@ -106,20 +106,10 @@ def experience_between(
     before: Observation, cues: Cues, after: Observation, next_cues: Cues, top_speed: int
 ) -> Experience:
     """One transition, as it happens. A mark goes to this step, since the earlier ones have been learned already."""
-    raw = np.array((before.proximity, before.light, after.proximity, after.light))
-    rest = np.array([(*after.speeds, *before.speeds, after.mark * top_speed, np.nan, np.nan)]) / top_speed
-    return Experience(
-        cues.rows,
-        next_cues.rows,
-        raw[:1],
-        raw[1:2],
-        raw[2:3],
-        raw[3:],
-        rest[:, :2],
-        rest[:, 2:4],
-        rest[:, 4],
-        rest[:, 5:],
-    )
+    raw = np.array((before.proximity, before.light, after.proximity, after.light))[:, None]
+    speeds, last_speeds, unknown = np.array((after.speeds, before.speeds, (np.nan, np.nan)))[:, None] / top_speed
+    columns = [cues.rows, next_cues.rows, *raw, speeds, last_speeds, np.array([after.mark], float), unknown]
+    return Experience(*columns)
 
 
 def _credited_marks(log: Log) -> np.ndarray:

@@ -1,17 +1,18 @@
 """The tasks, by the goal that the settings or the arena name."""
 
+import os
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
-from khepera.errors import TrainingError
+from khepera.errors import SettingsError, TrainingError
 from khepera.logs.reader import Log
-from khepera.perception.calibration import Calibration
 from khepera.perception.senses import Cues
 from khepera.runtime.controller import STOP
+from khepera.settings import Arena, Source, load_arena
 from khepera.settings.arena import plain_name
-from khepera.tasks.base import ArenaTask, Moves, Task
-from khepera.tasks.experience import Experience
+from khepera.tasks.base import Moves, Task
 
 _LONGEST_TRIAL = 60.0  # seconds in a maze: several times the way to either end
 _CALIBRATION_TURN = 0.09  # radians a step: slow, so that each sensor has a long look down the corridor
@@ -36,10 +37,6 @@ class FleeLight(Task):
     attraction = -1.0
 
 
-class Roam(Task):
-    pass
-
-
 class FollowWall(Task):
     follows_walls = True
 
@@ -58,6 +55,24 @@ class GoTo(Task):
     @property
     def stops(self) -> int:
         return len(self.points)
+
+
+class ArenaTask(Task):
+    """A task that a table in an arena's file sets. That arena is its `plan`, and it has a reward of its own."""
+
+    table: ClassVar[str]
+    preset: ClassVar[str]  # an arena that has the table
+
+    @classmethod
+    def plan_from(cls, source: Source | Arena | None, method: str) -> Arena:
+        plan = load_arena(source or cls.preset)
+        if plan.goal != cls.table:
+            named = f"'{source}'" if isinstance(source, str | os.PathLike) else "this one"
+            raise SettingsError(
+                f"{method} needs an arena with a [{cls.table}] table, and {named} has none. "
+                f"Use the arena {cls.preset}, or a copy of it."
+            )
+        return plan
 
 
 class Maze(ArenaTask):
@@ -96,9 +111,6 @@ class Maze(ArenaTask):
             "Record one with `khepera learn --method rl-lstm`."
         )
 
-    def check_teachable(self, steps: Experience, calibrations: list[Calibration]) -> None:
-        """Only whole trials count, and the agent finds those."""
-
 
 class Route(ArenaTask):
     """The robot goes round and round by itself, so learning is one endless episode."""
@@ -119,11 +131,4 @@ class Route(ArenaTask):
         return False
 
 
-TASKS: dict[str, type[Task]] = {
-    "lamp": SeekLamp,
-    "dark": FleeLight,
-    "roam": Roam,
-    "wall": FollowWall,
-    "maze": Maze,
-    "route": Route,
-}
+TASKS = {"lamp": SeekLamp, "dark": FleeLight, "roam": Task, "wall": FollowWall, "maze": Maze, "route": Route}

@@ -14,7 +14,6 @@ from msgspec.structs import replace
 
 import khepera
 from khepera.agents.loading import new_agent
-from khepera.agents.options import table_of
 from khepera.agents.registry import agent_class, method_names
 from khepera.agents.runner import Runner
 from khepera.agents.trainer import Trainer
@@ -99,7 +98,7 @@ def test_it_drives_without_counters_and_obeys_a_lower_top_speed(method, log):
 def test_its_settings_are_recorded_in_its_policy(method):
     agent = khepera.load_agent(policy_of(method))
     table = functools.reduce(
-        lambda table, key: table.get(key, {}), table_of(method, agent.Options).split("."), agent.metadata.settings
+        lambda table, key: table.get(key, {}), agent.options_table().split("."), agent.metadata.settings
     )
     assert table == msgspec.to_builtins(agent.options)
 

@@ -28,7 +28,7 @@ from khepera.settings import Arena
 from khepera.tasks.adequacy import check_light
 from khepera.tasks.dataset import Dataset
 from khepera.tasks.experience import Experience
-from khepera.tasks.going import GoTo
+from khepera.tasks.goals import GoTo
 from khepera.tasks.skills import Skill
 from learning.localisation.tracking import track_path
 from learning.slam.readings import Readings, dead_reckoning

@@ -1,5 +1,0 @@
-"""The task of `run --to`."""
-
-from khepera.tasks.goals import GoTo
-
-__all__ = ["GoTo"]
