@@ -1,22 +1,21 @@
 """Finds our columns among a table's own, and the units that their names state."""
 
 import functools
-import itertools
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from khepera.errors import FileError
 from khepera.files import FilePath
-from khepera.logs.spreadsheet import Sheet, is_value
+from khepera.logs.spreadsheet import Column, Sheet, is_value
 from khepera.robot.dialects import all_dialects
 
 _OPTIONAL = ("mark", "gap", "droveon", "override")  # A blank cell in these is 0.
 _NAMES = ("step", "left", "right", "leftcounter", "rightcounter", "period", *_OPTIONAL, "time", "dialect", "place")
 _SERIES = ("prox", "light")
 _NUMBERED = re.compile(r"(\D+)(\d{1,2})")
+_SENSOR = re.compile(r"(?:prox|light)(\d{1,2})")
 _BRACKETED = re.compile(r"[(\[](?!\d+[)\]])([^()\[\]]*)[)\]]")  # but not an index, as in prox[0]
 _LONGEST_NAME = 100  # characters; a longer one is no name of ours, and is not searched
 
@@ -68,29 +67,53 @@ def _name_and_unit(header: str) -> tuple[str, str]:
     return name, unit
 
 
-class Columns:
+class Columns(dict[str, Column]):
     """A sheet's columns under our names. `renames` maps ours to the file's, or to nothing to ignore a column."""
 
     def __init__(self, path: FilePath, renames: Mapping[str, str]) -> None:
-        self._renames = {_plain(ours): theirs.strip() for ours, theirs in renames.items()}
-        for ours in self._renames:
-            if ours not in (*_NAMES, *_SERIES) and not _is_sensor(ours):
-                raise FileError(
-                    f"There is no column '{ours}' to map. Choose from: prox, light, prox0..., {', '.join(_NAMES)}."
-                )
-        self.sheet = Sheet(path, functools.cache(lambda header: bool(self._our_name(header))))
-        self.positions = self._positions()
-        self.sensors = self._sensor_names()
-        self.sheet.read(optional=[self.positions.get(name) for name in _OPTIONAL])
-        for name in itertools.chain(*self.sensors.values()):
-            if self.unit(name) in _PHYSICAL:
-                raise self.fault(name, "a reading must be in the robot's own counts. Give the raw values.")
+        self.path, self._renames = path, {_plain(ours): theirs.strip() for ours, theirs in renames.items()}
+        if unknown := [ours for ours in self._renames if ours not in _SERIES and not _is_ours(ours)]:
+            raise FileError(
+                f"There is no column '{unknown[0]}' to map. Choose from: prox, light, prox0..., {', '.join(_NAMES)}."
+            )
+        sheet = Sheet(path, functools.cache(lambda header: bool(self._our_name(header))))
+        for column in sorted(sheet.columns, key=_rank_as_clock):
+            if name := self._our_name(column.header):
+                first = self.setdefault(name, column)
+                if first is not column and (name != "time" or _plain(column.header) == _plain(first.header)):
+                    numbers = " and ".join(str(sheet.columns.index(one) + 1) for one in (first, column))
+                    raise FileError(f"{path}: columns {numbers} are both '{name}'. Rename one.")
+        self._others = [column for column in sheet.columns if column not in self.values()]
+        self.proximity, self.light = self._sensors(sheet.header)
+        self.after_left_out = sheet.read(optional=[self.get(name) for name in _OPTIONAL])
+        self.rows = len(self.after_left_out)
+        for column in sheet.columns:
+            column.unit = _name_and_unit(column.header)[1] or _plain(column.unit)
+        for name in (*self.proximity, *self.light):
+            if self[name].unit in _PHYSICAL:
+                raise self[name].fault("a reading must be in the robot's own counts. Give the raw values.")
 
-    def __len__(self) -> int:
-        return len(self.sheet.line_numbers)
+    def whole(self, name: str, low: int, high: int, units: Mapping[str, float] | None = None) -> np.ndarray:
+        """In the robot's own units. A value in one of the other `units` is converted to the nearest."""
+        if (column := self.get(name)) is None:
+            return np.zeros(self.rows, np.int32)
+        values = column.numbers(optional=name in _OPTIONAL)
+        if units and not _RAW.fullmatch(column.unit):
+            if column.unit not in units:
+                raise column.fault("its unit is unknown. Give the robot's own units, or mm and seconds.")
+            values = np.round(values * units[column.unit])
+            column.check((values >= low) & (values <= high), "is more than this robot can do. Check the unit.")
+        sound = (values >= low) & (values <= high) & (values == np.round(values))
+        column.check(sound, f"is not a whole number from {low} to {high}. Give values in the robot's own units.")
+        return values.astype(np.int32)
 
-    def __contains__(self, name: str) -> bool:
-        return name in self.positions
+    def refuse_unmapped_times(self) -> None:
+        """Before a period is assumed, make sure that no column seems to tell it."""
+        for column in self._others if "time" not in self._renames else ():
+            is_clock = all(":" in cell and is_value(cell) for cell in column.cells)
+            if _TIME_WORDS.search(_name_and_unit(column.header)[0]) or column.unit in SECONDS or is_clock:
+                advice = f"Give `--column 'time={column.header[:40]}'` if so, or else --period."
+                raise column.fault(f"this may hold the times. {advice}")
 
     def _our_name(self, header: str) -> str:
         name = _name_and_unit(header)[0]
@@ -102,103 +125,37 @@ class Columns:
             elif theirs and ours not in _SERIES and _plain(theirs) in (name, _plain(header[:_LONGEST_NAME])):
                 return ours
         name = f"{stem}{int(name.removeprefix(stem))}" if stem else "time" if name in _CLOCKS else name
-        return name if (name in _NAMES or _is_sensor(name)) and not {name, stem} & self._renames.keys() else ""
+        return name if _is_ours(name) and not {name, stem} & self._renames.keys() else ""
 
-    def _positions(self) -> dict[str, int]:
-        positions: dict[str, int] = {}
-        header = self.sheet.header
-        clocks = [_name_and_unit(name)[0] for name in header]
-        for at in sorted(range(len(header)), key=lambda at: _CLOCKS.index(clocks[at]) if clocks[at] in _CLOCKS else 0):
-            if (name := self._our_name(header[at])) and name not in positions:
-                positions[name] = at
-            elif name and (name != "time" or _plain(header[at]) == _plain(header[positions[name]])):
-                raise FileError(
-                    f"{self.sheet.path}: columns {positions[name] + 1} and {at + 1} are both '{name}'. Rename one."
-                )
-        return positions
-
-    def _sensor_names(self) -> dict[str, list[str]]:
-        """They may be numbered from 0 or from 1. There may be no light sensors at all."""
-        numbers = {int(re.sub(r"\D", "", name)) for name in self.positions if _is_sensor(name)}
+    def _sensors(self, header: list[str]) -> tuple[list[str], list[str]]:
+        """The names of both kinds. They may be numbered from 0 or from 1, and there may be no light sensors at all."""
+        numbers = {int(sensor[1]) for sensor in map(_SENSOR.fullmatch, self) if sensor}
         first = 0 if 0 in numbers or not numbers else 1
         sizes = sorted({dialect.sensors for dialect in all_dialects()})
         count = next((size for size in sizes if first + size > max(numbers, default=0)), None)
         if count is None:
+            raise FileError(f"{self.path} has more sensor columns than any Khepera. Map the right ones with --column.")
+        proximity, light = ([f"{kind}{first + sensor}" for sensor in range(count)] for kind in _SERIES)
+        light = light if self._renames.get("light") or self.keys() & light else []
+        wanted = dict.fromkeys([*proximity, *light, "left", "right", *filter(self._renames.get, _NAMES)])
+        if missing := [name for name in wanted if name not in self]:
+            found = ", ".join(name[:20] for name in header[:30])
             raise FileError(
-                f"{self.sheet.path} has more sensor columns than any Khepera. Map the right ones with --column."
+                f"{self.path} has no column for {', '.join(missing)}. Its columns are: {found}. Add a header row if "
+                "there is none, or map yours with --column, as in `--column prox=IR --column left=speed_l`."
             )
-        names = {kind: [f"{kind}{first + sensor}" for sensor in range(count)] for kind in _SERIES}
-        if not self._renames.get("light") and not self.positions.keys() & names["light"]:
-            names["light"] = []
-        mapped = (name for name in _NAMES if self._renames.get(name))
-        wanted = [*names["prox"], *names["light"], "left", "right", *mapped]
-        if missing := [name for name in wanted if name not in self.positions]:
-            found = ", ".join(name[:20] for name in self.sheet.header[:30])
-            raise FileError(
-                f"{self.sheet.path} has no column for {', '.join(dict.fromkeys(missing))}. Its columns are: {found}. "
-                "Add a header row if there is none, or map yours with --column, as in "
-                "`--column prox=IR --column left=speed_l`."
-            )
-        if not names["light"] and "light" not in self._renames:
-            self._refuse_unmapped_series(count)
-        return names
-
-    def _unknown(self) -> dict[int, str]:
-        return {at: name for at, name in enumerate(self.sheet.header) if at not in self.positions.values()}
-
-    def _refuse_unmapped_series(self, count: int) -> None:
-        stems = {
-            at: match[1]
-            for at, name in self._unknown().items()
-            if (match := _NUMBERED.fullmatch(_name_and_unit(name)[0]))
-        }
-        for at, stem in stems.items():
-            if list(stems.values()).count(stem) >= count:
+        stems = {one: match[1] for one in self._others if (match := _NUMBERED.fullmatch(_name_and_unit(one.header)[0]))}
+        for column, stem in stems.items():
+            if not light and "light" not in self._renames and list(stems.values()).count(stem) >= count:
                 advice = f"Give `--column light={stem}` if so, or else `--column light=`."
-                raise self.sheet.fault(at, f"these may be the light sensors. {advice}")
-
-    def refuse_unmapped_times(self) -> None:
-        """Before a period is assumed, make sure that no column seems to tell it."""
-        for at, header in self._unknown().items() if "time" not in self._renames else ():
-            (name, unit), cells = _name_and_unit(header), self.sheet.cells(at)
-            is_clock = all(":" in cell and is_value(cell) for cell in cells)
-            if _TIME_WORDS.search(name) or (unit or _plain(self.sheet.units[at])) in SECONDS or is_clock:
-                advice = f"Give `--column 'time={header[:40]}'` if so, or else --period."
-                raise self.sheet.fault(at, f"this may hold the times. {advice}")
-
-    def texts(self, name: str) -> list[str]:
-        return self.sheet.texts(self.positions[name]) if name in self else []
-
-    def unit(self, name: str) -> str:
-        at = self.positions[name]
-        return _name_and_unit(self.sheet.header[at])[1] or _plain(self.sheet.units[at])
-
-    def fault(self, name: str, problem: str, row: int | None = None) -> FileError:
-        return self.sheet.fault(self.positions[name], problem, None if row is None else self.sheet.line_numbers[row])
-
-    def check(self, name: str, sound: np.ndarray, problem: str) -> None:
-        if not sound.all():
-            cell = self.texts(name)[row := int(sound.argmin())][:40]
-            raise self.fault(name, f"{cell if is_value(cell) or cell.isalnum() else repr(cell)} {problem}", row)
-
-    def whole(self, name: str, low: int, high: int, units: Mapping[str, float] | None = None) -> np.ndarray:
-        """In the robot's own units. A value in one of the other `units` is converted to the nearest."""
-        if name not in self:
-            return np.zeros(len(self), np.int32)
-        values = self.sheet.numbers(self.positions[name], optional=name in _OPTIONAL)
-        if units and not _RAW.fullmatch(unit := self.unit(name)):
-            if unit not in units:
-                raise self.fault(name, "its unit is unknown. Give the robot's own units, or mm and seconds.")
-            values = np.round(values * units[unit])
-            self.check(name, (values >= low) & (values <= high), "is more than this robot can do. Check the unit.")
-        sound = (values >= low) & (values <= high) & (values == np.round(values))
-        self.check(name, sound, f"is not a whole number from {low} to {high}. Give values in the robot's own units.")
-        return values.astype(np.int32)
-
-    def constant(self, name: str, values: np.ndarray) -> Any:
-        self.check(name, values == values[0], "differs from the first row. Split the file where it changes.")
-        return values[0]
+                raise column.fault(f"these may be the light sensors. {advice}")
+        return proximity, light
 
 
-def _is_sensor(name: str) -> bool:
-    return bool((numbered := _NUMBERED.fullmatch(name)) and numbered[1] in _SERIES)
+def _is_ours(name: str) -> bool:
+    return name in _NAMES or bool(_SENSOR.fullmatch(name))
+
+
+def _rank_as_clock(column: Column) -> int:
+    name, _ = _name_and_unit(column.header)
+    return _CLOCKS.index(name) if name in _CLOCKS else 0

@@ -35,7 +35,7 @@ def write_csv(log: Log, path: FilePath, poses: np.ndarray | None = None) -> None
     with replacing(path, "w", kind=CSV, newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(columns)
-        writer.writerows(rows_of(columns))
+        writer.writerows(rows_of(columns.values()))
 
 
 def write_mcap(log: Log, path: FilePath) -> None:
@@ -48,7 +48,7 @@ def write_mcap(log: Log, path: FilePath) -> None:
         channel = writer.register_channel(
             "/khepera/step", "json", writer.register_schema("khepera.Step", "jsonschema", schema)
         )
-        for stamp, row in zip(mcap_stamps(log).tolist(), rows_of(columns), strict=True):
+        for stamp, row in zip(mcap_stamps(log).tolist(), rows_of(columns.values()), strict=True):
             writer.add_message(channel, stamp, msgspec.json.encode(dict(zip(columns, row, strict=True))), stamp)
 
 

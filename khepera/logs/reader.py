@@ -3,11 +3,10 @@
 import codecs
 import functools
 import hashlib
-import itertools
 import os
-from collections.abc import Callable, Generator, Iterator
+import struct
+from collections.abc import Callable, Collection, Generator, Iterator
 from dataclasses import dataclass, field, replace
-from operator import attrgetter
 from typing import Annotated, Any, BinaryIO, TypeVar
 
 import msgspec
@@ -52,7 +51,7 @@ class Log:
 
     def __iter__(self) -> Iterator[dict[str, object]]:
         columns = self.columns()
-        return (dict(zip(columns, row, strict=True)) for row in rows_of(columns))
+        return (dict(zip(columns, row, strict=True)) for row in rows_of(columns.values()))
 
     def __repr__(self) -> str:
         return f"<Log {self.path!r}: {len(self)} steps, {self.minutes:.1f} robot minutes>"
@@ -62,7 +61,7 @@ class Log:
         title = (
             f"{self.path}: {len(self)} steps of a {self.dialect.title}, {self.minutes:.1f} robot minutes. It begins:"
         )
-        return Table(title, list(rows_of(columns)), list(columns)).html()
+        return Table(title, list(rows_of(columns.values())), list(columns)).html()
 
     def columns(self) -> dict[str, np.ndarray]:
         """By name, with a value for each step."""
@@ -131,17 +130,16 @@ class Log:
         return replace(self, **arrays)
 
     def sha256(self) -> str:
-        return self.digest or _digest_of(self.path)
+        if self.digest:
+            return self.digest
+        with open_to_read(self.path) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def rows_of(columns: dict[str, np.ndarray]) -> Iterator[tuple[object, ...]]:
-    for start in range(0, len(columns["step"]), _BATCH):
-        yield from zip(*(values[start : start + _BATCH].tolist() for values in columns.values()), strict=True)
-
-
-def _digest_of(path: FilePath) -> str:
-    with open_to_read(path) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def rows_of(columns: Collection[np.ndarray]) -> Iterator[tuple[Any, ...]]:
+    """As Python's own values, of which only a few are made at a time."""
+    for start in range(0, max(map(len, columns)), _BATCH):
+        yield from zip(*(values[start : start + _BATCH].tolist() for values in columns), strict=True)
 
 
 def load_log(path: FilePath | Log) -> Log:
@@ -150,51 +148,41 @@ def load_log(path: FilePath | Log) -> Log:
         return path
     if not isinstance(path, str | os.PathLike):
         raise wrong_kind(path, "a log or its file. `import_csv` makes a log of a table that is saved as CSV")
-    return replace(log_of(str(path), read_header(path), read_records(path, Values)), digest=_digest_of(path))
+    log = log_of(str(path), read_header(path), read_records(path, Values))
+    return replace(log, digest=log.sha256())
 
 
 def log_of(path: str, header: Header, records: Iterator[Values]) -> Log:
-    sensors = dialect_named(header.robot.dialect).sensors
-    batches = [_columns([], sensors)]
-    places: dict[int, str] = {}
-    episodes: dict[int, Episode] = {}
-    while batch := list(itertools.islice(records, _BATCH)):
-        first = (len(batches) - 1) * _BATCH
-        places |= {row: step.place for row, step in enumerate(batch, first) if step.place}
-        episodes |= {row: step.episode for row, step in enumerate(batch, first) if step.episode}
-        batches.append(_columns(batch, sensors))
-    columns = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
-    removed = np.flatnonzero(np.diff(columns["step"]) != 1) + 1  # Somebody has removed lines.
-    columns["gaps"][removed], columns["drove_on"][removed] = True, False
-    counters = columns.pop("counters")
-    complete = len(counters) == len(columns["step"]) > 0
-    counted = counters if complete else None
-    return Log(path, header, counters=counted, places=places, episodes=episodes, digest="", **columns)
-
-
-def _columns(steps: list[Values], sensors: int) -> dict[str, np.ndarray]:
-    def column(name: str, dtype: type) -> np.ndarray:
-        return np.fromiter(map(attrgetter(name), steps), dtype, len(steps))
-
-    def rows(width: int, *names: str) -> np.ndarray:
-        values = itertools.chain.from_iterable(filter(None, map(attrgetter(*names), steps)))
-        return np.fromiter(values, np.int32).reshape(-1, width)
-
-    gaps = column("gap", np.bool_)
-    drove_on = gaps.copy()
-    drove_on[gaps] = [steps[row].gap in DROVE_ON for row in np.flatnonzero(gaps)]
-    return {
-        "step": column("step", np.int64),
-        "time": column("time", np.float64),
-        "proximity": rows(sensors, "prox"),
-        "light": rows(sensors, "light"),
-        "speeds": rows(2, "left", "right"),
-        "counters": rows(2, "counters"),
-        "marks": column("mark", np.int8),
-        "gaps": gaps,
-        "drove_on": drove_on,
-        "overrides": column("override", np.bool_),
-    }
+    width = 10 + 2 * dialect_named(header.robot.dialect).sensors
+    pack, packed = struct.Struct(f"{width}d").pack, bytearray()  # Far smaller than the records, and quick to fill.
+    places, episodes = {}, {}
+    for row, one in enumerate(records):
+        flags = one.gap != "", one.gap in DROVE_ON, one.override != ""
+        counts = one.counters or (np.nan, np.nan)
+        packed += pack(one.step, one.time, one.mark, *flags, one.left, one.right, *counts, *one.prox, *one.light)
+        if one.place:
+            places[row] = one.place
+        if one.episode:
+            episodes[row] = one.episode
+    singles, speeds, counters, readings = np.hsplit(np.frombuffer(packed).reshape(-1, width), [6, 8, 10])
+    (step, time, marks, gaps, drove_on, overrides), (proximity, light) = singles.T, np.hsplit(readings, 2)
+    after_removed = np.diff(step, prepend=step[:1] - 1) != 1  # Somebody has removed lines.
+    return Log(
+        path,
+        header,
+        step=step.astype(np.int64),
+        time=time.copy(),
+        proximity=proximity.astype(np.int32),
+        light=light.astype(np.int32),
+        speeds=speeds.astype(np.int32),
+        counters=counters.astype(np.int32) if len(step) and np.isfinite(counters).all() else None,
+        marks=marks.astype(np.int8),
+        gaps=(gaps > 0) | after_removed,
+        overrides=overrides > 0,
+        places=places,
+        drove_on=(drove_on > 0) & ~after_removed,
+        episodes=episodes,
+    )
 
 
 def read_header(path: FilePath) -> Header:

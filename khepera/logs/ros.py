@@ -101,7 +101,7 @@ class _Messages:
 
     def all(self, grid: Grid) -> Iterator[tuple[int, str, Any]]:
         stamps = mcap_stamps(self._log).tolist()
-        for row, (stamp, values) in enumerate(zip(stamps, rows_of(self._columns), strict=True)):
+        for row, (stamp, values) in enumerate(zip(stamps, rows_of(self._columns.values()), strict=True)):
             self._time = self._new("builtin_interfaces/Time", *divmod(stamp, 10**9))
             topics = {} if row else self._lasting(grid)
             topics |= {"/khepera/step": self.types.types[_STEP](*values)} | self._sensed(row) | self._placed(row)

@@ -6,6 +6,7 @@ import io
 import itertools
 import re
 from collections.abc import Callable, Collection, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,7 @@ _GROUPING_SPACE = re.compile(r"(?<=\d)[' \xa0\u202f](?=\d{3})")
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.' \xa0\u202f]\d{3})+")
 
 Row = tuple[int, tuple[str, ...]]  # its line, and its cells
+_SECOND_HEADER = "a second header starts another recording. Split the file there, and import each part."
 
 
 def as_text_cell(text: str) -> str:
@@ -62,60 +64,38 @@ def _names(line: str, separator: str) -> list[str]:
     return [name.strip() for name in names]
 
 
-class Sheet:
-    """The header is the line, among the first hundred, that has the most of the `known` names."""
-
-    def __init__(self, path: FilePath, known: Callable[[str], bool]) -> None:
-        self.path = path
-        lines = _lines(path)
-        opening = list(itertools.islice(lines, HEADER_SEARCH))
-        guesses = [(at, mark, _names(line, mark)) for at, line in enumerate(opening) for mark in _SEPARATORS]
-        if not any(names for *_, names in guesses):
-            raise FileError(f"{path} is empty. Give a CSV file with a header and one row for each step.")
-        # With no known name anywhere, the widest line makes the best message.
-        at, self._separator, self.header = max(
-            guesses, key=lambda guess: sum(map(known, guess[2])) or -1 / (len(guess[2]) + 1)
-        )
-        self._used = [place for place, name in enumerate(self.header) if known(name)]
-        self._quoted_header = opening[at].startswith('"')
-        self._body = enumerate(itertools.chain(opening[at + 1 :], lines), at + 2)
-        self._line_number, self._line, self._left_out = at + 1, "", list[int]()
-        self.units = [""] * len(self.header)  # from a row of them under the header
-        self.line_numbers: list[int] = []  # of the rows
-        self._batches: list[list[str]] = []  # Each has a string for each column, with a NUL between its cells.
-
-    def fault(self, column: int, problem: str, line: int | None = None) -> FileError:
-        return FileError(
-            f"{self.path}{f', row {line}' if line else ''}, column '{self.header[column][:40]}': {problem}"
-        )
+class Column:
+    def __init__(self, path: FilePath, header: str, lines: list[int]) -> None:
+        self.path, self.header, self.lines = path, header, lines  # the file's line for each row
+        self.unit = ""
+        self.batches: list[str] = []  # of cells, with a NUL between them
 
     @property
-    def after_left_out(self) -> np.ndarray:
-        """True at each row that follows a row of data that was commented out."""
-        return np.diff(np.searchsorted(self._left_out, self.line_numbers), prepend=0) > 0
+    def cells(self) -> list[str]:
+        return "\0".join(self.batches).split("\0")
 
-    def read(self, optional: Collection[int | None]) -> None:
-        """Take in the rows. The `optional` columns may be blank."""
-        rows = self._rows(optional)
-        while batch := list(itertools.islice(rows, _BATCH)):
-            lines, cells = zip(*batch, strict=True)
-            self.line_numbers += lines
-            self._batches.append(list(map("\0".join, zip(*cells, strict=False))))
-        if not self._batches:
-            raise FileError(f"{self.path} has a header but no rows. Give a file with one row for each step.")
+    @property
+    def texts(self) -> list[str]:
+        return [cell.strip().removeprefix("'") for cell in self.cells]
 
-    def cells(self, column: int) -> list[str]:
-        return "\0".join(batch[column] for batch in self._batches).split("\0")
+    def fault(self, problem: str, line: int | None = None) -> FileError:
+        return FileError(f"{self.path}{f', row {line}' if line else ''}, column '{self.header[:40]}': {problem}")
 
-    def texts(self, column: int) -> list[str]:
-        return [cell.strip().removeprefix("'") for cell in self.cells(column)]
+    def check(self, sound: np.ndarray, problem: str) -> None:
+        """Name the first cell that is not sound."""
+        if not sound.all():
+            cell = self.texts[row := int(sound.argmin())][:40]
+            raise self.fault(f"{cell if is_value(cell) or cell.isalnum() else repr(cell)} {problem}", self.lines[row])
 
-    def numbers(self, column: int, whole: bool = True, optional: bool = False, advice: str = "") -> np.ndarray:
+    def constant(self, values: np.ndarray) -> Any:
+        self.check(values == values[0], "differs from the first row. Split the file where it changes.")
+        return values[0]
+
+    def numbers(self, whole: bool = True, optional: bool = False, advice: str = "") -> np.ndarray:
         """Where they should be `whole`, a mark before three digits may group the thousands."""
-        texts = self.cells(column)
         with contextlib.suppress(ValueError, OverflowError):
-            return np.fromiter(map(int if whole else float, texts), float, len(texts))
-        texts = [text.replace("\u2212", "-") for text in self.texts(column)]
+            return np.fromiter(map(int if whole else float, self.cells), float)
+        texts = [text.replace("\u2212", "-") for text in self.texts]
         texts = [_WORDS.get(text.casefold(), text) for text in texts] if optional else texts
         # "1,023" beside "512" can only be a thousands separator. "1,000" beside "512,000" is a decimal one.
         with_marks = [text for text in texts if text and not text.lstrip("+-").isdecimal()]
@@ -126,83 +106,108 @@ class Sheet:
                 values[row] = int(re.sub(r"[^\d-]", "", text)) if grouped else _number(text)
             except (ValueError, OverflowError):
                 problem = f"{text[:40]!r} is not a number" if text else "the cell is empty"
-                raise self.fault(column, f"{problem}. Correct it{advice}.", self.line_numbers[row]) from None
+                raise self.fault(f"{problem}. Correct it{advice}.", self.lines[row]) from None
         return values
 
-    def _rows(self, optional: Collection[int | None]) -> Iterator[Row]:
+
+class Sheet:
+    """The header is the line, among the first hundred, that has the most of the `known` names."""
+
+    def __init__(self, path: FilePath, known: Callable[[str], bool]) -> None:
+        self.path, self._rest = path, _lines(path)
+        self._opening = list(itertools.islice(self._rest, 2 * HEADER_SEARCH))  # with the first row, too
+        opening = enumerate(self._opening[:HEADER_SEARCH], 1)
+        guesses = [(number, mark, _names(line, mark)) for number, line in opening for mark in _SEPARATORS]
+        if not any(names for *_, names in guesses):
+            raise FileError(f"{path} is empty. Give a CSV file with a header and one row for each step.")
+        # With no known name anywhere, the widest line makes the best message.
+        self._header_line, self._separator, self.header = max(
+            guesses, key=lambda guess: sum(map(known, guess[2])) or -1 / (len(guess[2]) + 1)
+        )
+        self._used = [place for place, name in enumerate(self.header) if known(name)]
+        self._lines: list[int] = []  # of the rows
+        self._left_out: list[int] = []  # the lines of data that are commented out
+        self.columns = [Column(path, name, self._lines) for name in self.header]
+
+    def read(self, optional: Collection[Column | None]) -> np.ndarray:
+        """Fill the columns, of which the `optional` may be blank. Says which rows follow one that is commented out."""
+        rows = self._rows(optional)
+        while batch := list(itertools.islice(rows, _BATCH)):
+            lines, cells = zip(*batch, strict=True)
+            self._lines += lines
+            for column, its_cells in zip(self.columns, zip(*cells, strict=False), strict=False):
+                column.batches.append("\0".join(its_cells))
+        if not self._lines:
+            raise FileError(f"{self.path} has a header but no rows. Give a file with one row for each step.")
+        return np.diff(np.searchsorted(self._left_out, self._lines), prepend=0) > 0
+
+    def _rows(self, optional: Collection[Column | None]) -> Iterator[Row]:
         """The rows of data, each at least as wide as the header."""
         width, last, records = len(self.header), self._used[-1], self._records()
-        first = next(records, None)
-        if first and not any(map(is_value, first[1])) and len(first[1]) <= width + 1:
-            self.units, first = [*first[1], *self.units], next(records, None)
-        if first is None:
+        line, first = next(records, (0, ()))
+        if not any(map(is_value, first)) and len(first) <= width + 1:
+            for column, unit in zip(self.columns, first, strict=False):
+                column.unit = unit
+            line, first = next(records, (0, ()))
+        if not first:
             return
         # R's write.table starts each row with its name, in quotes, and gives that column none.
-        quoted = self._quoted_header and self._line.startswith('"') and self._line.count('"') < 2 * len(first[1])
-        named = quoted and len(first[1]) == width + 1 and bool(first[1][-1])
+        header_text, first_text = self._opening[self._header_line - 1], "".join(self._opening[line - 1 : line])
+        quoted = header_text[0] == first_text[:1] == '"' and first_text.count('"') < 2 * len(first)
+        named = quoted and len(first) == width + 1 and bool(first[-1])
         # Notes may be left off the end of a row. Where a number is missing, any of the cells may have moved up.
-        numeric = [at for at, cell in enumerate(first[1][named:]) if is_value(cell) and at not in optional]
-        fewest = min(max(numeric, default=0) + 1, width)
-        if self._separator == " " and len(first[1]) < width:  # A name with a space in it looks just like this.
+        pairs = enumerate(zip(self.columns, first[named:], strict=False), 1)
+        fewest = max((count for count, (column, cell) in pairs if is_value(cell) and column not in optional), default=1)
+        if self._separator == " " and len(first) < width:  # A name with a space in it looks just like this.
             fewest = width
-        for line, cells in itertools.chain([first], records):
+        for number, cells in itertools.chain([(line, first)], records):
             cells = cells[named:]
             if len(cells) > width and "".join(cells[width:]).strip():
                 problem = (
                     f"the row goes on past this last column, with {len(cells)} cells for {width} names. Give every "
                     "column a name, row numbers too; if numbers have decimal commas, save the file with semicolons."
                 )
-                raise self.fault(width - 1, problem, line)
+                raise self.columns[-1].fault(problem, number)
             if len(cells) < fewest:
                 problem = f"the row ends before this column, with {len(cells)} cells for {width} names. Complete it."
-                raise self.fault(len(cells), problem, line)
+                raise self.columns[len(cells)].fault(problem, number)
             cells += ("",) * (width - len(cells))
             if cells[last].strip() == self.header[last] and self.header[self._used[0]] in cells[self._used[0]]:
-                raise self._second_header(line)
-            yield line, cells
+                raise FileError(f"{self.path}, row {number}: {_SECOND_HEADER}")
+            yield number, cells
 
     def _records(self) -> Iterator[Row]:
-        reader = csv.reader(self._uncommented(), delimiter=self._separator, skipinitialspace=True, strict=True)
-        start = self._line_number + 1
+        start = self._header_line + 1
+        body = enumerate(itertools.chain(self._opening[self._header_line :], self._rest), start)
+        lines = ("\n" if line.startswith(_COMMENT) and self._is_comment(line, at) else line for at, line in body)
+        reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=True)
         try:
             for cells in reader:
+                end = self._header_line + reader.line_num
                 # A note may run over several lines, but one that holds a whole row has swallowed it.
-                if self._line_number > start and any(
-                    self._is_data(line) for cell in cells for line in cell.splitlines()
-                ):
+                if end > start and any(self._is_data(line) for cell in cells for line in cell.splitlines()):
                     raise csv.Error("a quoted cell runs on over the next rows")
                 if "".join(cells).strip():
                     yield start, tuple(cells)  # The garbage collector soon ignores a tuple.
-                start = self._line_number + 1
+                start = end + 1
         except csv.Error as error:
             raise FileError(
                 f"{self.path}, row {start}: {error}. Look for a quotation mark that is not closed, or text after one."
             ) from error
 
-    def _uncommented(self) -> Iterator[str]:
-        for number, line in self._body:
-            self._line_number, self._line = number, line
-            yield "\n" if line.startswith(_COMMENT) and self._skips(line) else line
-
-    def _skips(self, line: str) -> bool:
-        """Whether a line that starts like a comment is one."""
-        cells = line.split(self._separator)
-        if _names(line, self._separator) == self.header:
-            raise self._second_header(self._line_number)
+    def _is_comment(self, line: str, number: int) -> bool:
+        """For a line that starts like one."""
+        cells, names = line.split(self._separator), _names(line, self._separator)
+        if names == self.header:
+            raise FileError(f"{self.path}, row {number}: {_SECOND_HEADER}")
         if len(cells) > self._used[-1] and _ERROR_CELL.fullmatch(cells[0]):
             return False
         if self._is_data(line):
-            if self._used[0] > 0 or not is_value(_names(line, self._separator)[0]):
+            if self._used[0] > 0 or not is_value(names[0]):
                 problem = f"this may be a comment or a row of data. Remove its {line[0]}, or the whole row."
-                raise self.fault(0, problem, self._line_number)
-            self._left_out.append(self._line_number)
+                raise self.columns[0].fault(problem, number)
+            self._left_out.append(number)
         return True
 
     def _is_data(self, line: str) -> bool:
         return 2 * sum(map(is_value, line.split(self._separator))) > len(self._used)
-
-    def _second_header(self, line: int) -> FileError:
-        return FileError(
-            f"{self.path}, row {line}: a second header starts another recording, perhaps with another period. "
-            "Split the file there, and import each part."
-        )

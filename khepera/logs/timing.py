@@ -10,7 +10,7 @@ import numpy as np
 from khepera.errors import FileError
 from khepera.logs.columns import DAY, SECONDS, Columns
 from khepera.logs.records import MAX_TIME
-from khepera.logs.spreadsheet import GROUPED
+from khepera.logs.spreadsheet import GROUPED, Column
 from khepera.settings.schema import LONGEST_PERIOD, SHORTEST_PERIOD
 
 DEFAULT_PERIOD = 0.1  # the product's own
@@ -35,25 +35,24 @@ class Timing(NamedTuple):
 
 def timing_of(table: Columns, period: float | None) -> Timing:
     """`period` is the one that the user gave, if any."""
-    period = _stated_period(table) if period is None else period
-    no_gaps = np.zeros(len(table), bool)
-    if "time" not in table or len(table) == 1:
+    if period is None and "period" in table:
+        period = _stated_period(table["period"])
+    no_gaps = np.zeros(table.rows, bool)
+    if (clock := table.get("time")) is None or table.rows == 1:
         if period is None:
             table.refuse_unmapped_times()
         period = period or DEFAULT_PERIOD
-        return Timing(np.round(np.arange(len(table)) * period, 6), period, True, no_gaps)
-    time, unit = _times(table)
-    intervals = advances(table, "time", time)
-    if coarse := np.mean(intervals == 0) > _FEWEST_TIES and (intervals == 0).sum() > 1:
-        spacing = _spacing_within_ticks(intervals)
-    else:
-        spacing = _spacing(intervals)
+        return Timing(np.round(np.arange(table.rows) * period, 6), period, True, no_gaps)
+    time, unit = (_clock_seconds(clock), 1.0) if ":" in clock.texts[0] else (_numbers(clock), SECONDS.get(clock.unit))
+    intervals = advances(clock, time)
+    coarse = np.mean(intervals == 0) > _FEWEST_TIES and (intervals == 0).sum() > 1
+    spacing = _spacing_within_ticks(intervals) if coarse else _spacing(intervals)
     if period is None and not coarse:
-        _check_even(table, intervals, spacing)
+        _check_even(clock, intervals, spacing)
     unit = unit or _unit_that_fits(time[0], spacing, period)
-    period = period or _measured_period(table, spacing * unit, unit)
+    period = period or _measured_period(clock, spacing * unit)
     time, paced = (time - time[0]) * unit, bool(abs(spacing * unit / period - 1) < _PACE)
-    table.check("time", np.abs(time) < MAX_TIME, "is no time. Correct it.")
+    clock.check(np.abs(time) < MAX_TIME, "is no time. Correct it.")
     if coarse and paced:
         gaps = _gaps_between_ticks(np.diff(time), period)
         time = np.append(0, np.cumsum(np.where(gaps[1:], np.maximum(np.diff(time), period), period)))
@@ -62,48 +61,42 @@ def timing_of(table: Columns, period: float | None) -> Timing:
     return Timing(np.round(time, 6), period, paced, gaps)
 
 
-def advances(table: Columns, name: str, values: np.ndarray) -> np.ndarray:
+def advances(column: Column, values: np.ndarray) -> np.ndarray:
     """From each row to the next. A clock or a counter may start again now and then, but not run backwards."""
     changes = np.diff(values)
     if (changes < 0).sum() > max(_MOST_GAPS / 2 * len(changes), 1):  # A row out of place makes two gaps.
-        table.check(name, np.append(True, changes >= 0), "is less than in the row before. Sort the rows by time.")
+        column.check(np.append(True, changes >= 0), "is less than in the row before. Sort the rows by time.")
     return changes
 
 
-def _stated_period(table: Columns) -> float | None:
-    if "period" not in table:
-        return None
-    periods = table.sheet.numbers(table.positions["period"], whole=False) * SECONDS.get(table.unit("period"), 1)
+def _stated_period(column: Column) -> float:
+    periods = column.numbers(whole=False) * SECONDS.get(column.unit, 1)
     sound = (periods >= SHORTEST_PERIOD) & (periods <= LONGEST_PERIOD)
-    table.check("period", sound, f"is no period from {SHORTEST_PERIOD} to {LONGEST_PERIOD:g} s. Give --period.")
-    return round(float(table.constant("period", periods)), 6)
+    column.check(sound, f"is no period from {SHORTEST_PERIOD} to {LONGEST_PERIOD:g} s. Give --period.")
+    return round(float(column.constant(periods)), 6)
 
 
-def _times(table: Columns) -> tuple[np.ndarray, float | None]:
-    """The times, and the seconds in their unit if the file says."""
-    texts, column = table.texts("time"), table.positions["time"]
-    if ":" in texts[0]:
-        return _clock_seconds(table, texts), 1.0
+def _numbers(clock: Column) -> np.ndarray:
     time = None
     with contextlib.suppress(FileError):
         # 800 and then 1,000 are thousands, whereas 800 and then 800,125 are decimals. The right reading keeps order.
-        if any(map(GROUPED.fullmatch, texts)) and np.all(np.diff(whole := table.sheet.numbers(column)) >= 0):
+        if any(map(GROUPED.fullmatch, clock.texts)) and np.all(np.diff(whole := clock.numbers()) >= 0):
             time = whole
-    time = table.sheet.numbers(column, whole=False, advice=_OR_IGNORE) if time is None else time
-    table.check("time", np.abs(time) < 2.0**64, "is no time. Correct it.")  # Nanoseconds since 1970 need 61 bits.
-    return time, SECONDS.get(table.unit("time"))
+    time = clock.numbers(whole=False, advice=_OR_IGNORE) if time is None else time
+    clock.check(np.abs(time) < 2.0**64, "is no time. Correct it.")  # Nanoseconds since 1970 need 61 bits.
+    return time
 
 
-def _clock_seconds(table: Columns, texts: list[str]) -> np.ndarray:
+def _clock_seconds(column: Column) -> np.ndarray:
     """Only differences matter, so a date in local form is never read: 01/02 could be either of two days."""
-    seconds, passed, last_date, last = np.zeros(len(texts)), 0, None, 0.0
-    for row, text in enumerate(texts):
+    seconds, passed, last_date, last = np.zeros(len(column.lines)), 0, None, 0.0
+    for row, text in enumerate(column.texts):
         if not (clock := _CLOCK.fullmatch(text)):
             try:
                 moment = datetime.fromisoformat(text)
             except ValueError:
                 problem = f"{text[:40]!r} is not a time like those before it. Correct it{_OR_IGNORE}."
-                raise table.fault("time", problem, row) from None
+                raise column.fault(problem, column.lines[row]) from None
             seconds[row] = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
             continue
         date, first, second, third, fraction, half = clock.groups()
@@ -158,12 +151,12 @@ def _gaps_between_ticks(intervals: np.ndarray, period: float) -> np.ndarray:
     return gaps
 
 
-def _check_even(table: Columns, intervals: np.ndarray, spacing: float) -> None:
+def _check_even(clock: Column, intervals: np.ndarray, spacing: float) -> None:
     advice = "Split the file where the period changes, or give --period in seconds."
     usual = _near(intervals, spacing)
     if (~usual).sum() > max(_MOST_GAPS * len(usual), 1) or not usual.any():
-        row = max(int((usual != usual[0]).argmax()), 0) + 1
-        raise table.fault("time", f"from here on, the rows are not evenly spaced. {advice}", row)
+        row = (usual != usual[0]).argmax() + 1
+        raise clock.fault(f"from here on, the rows are not evenly spaced. {advice}", clock.lines[row])
     rows = np.flatnonzero(usual)
     if length := min(_STRETCH, len(rows) // 4 * 2):
         stretches = rows[: len(rows) // length * length].reshape(-1, length)
@@ -171,7 +164,7 @@ def _check_even(table: Columns, intervals: np.ndarray, spacing: float) -> None:
         short, long = np.quantile(means, [_MOST_GAPS / 2, 1 - _MOST_GAPS / 2])
         if long > _DRIFT * short and length > 2:
             row = stretches[np.abs(np.diff(means)).argmax() + 1, 0] + 1
-            raise table.fault("time", f"the spacing of the rows changes near here. {advice}", row)
+            raise clock.fault(f"the spacing of the rows changes near here. {advice}", clock.lines[row])
 
 
 def is_period(seconds: float) -> bool:
@@ -186,18 +179,12 @@ def _unit_that_fits(start: float, spacing: float, period: float | None) -> float
     return next((unit for unit in units if is_period(spacing * unit)), 1.0 if period else 0.0)
 
 
-def _measured_period(table: Columns, seconds: float, unit: float) -> float:
-    if not unit or not seconds:
-        raise table.fault(
-            "time",
-            f"these times give no period from {SHORTEST_PERIOD} to {LONGEST_PERIOD:g} s. Name their unit, as in "
-            "'time (ms)', or give --period in seconds. If the rows come faster, keep only one for each speed command.",
-        )
+def _measured_period(clock: Column, seconds: float) -> float:
     if not is_period(seconds):
-        raise table.fault(
-            "time",
-            f"the rows are {seconds * 1000:.4g} ms apart, and a step takes from {SHORTEST_PERIOD * 1000:g} to "
-            f"{LONGEST_PERIOD * 1000:g} ms. Check the unit, or keep only one row for each speed command.",
+        found = f"the rows are {seconds * 1000:.4g} ms apart" if seconds else "these times give no period"
+        raise clock.fault(
+            f"{found}, and a step takes from {SHORTEST_PERIOD} to {LONGEST_PERIOD:g} s. Name the right unit, as in "
+            "'time (ms)', or give --period in seconds. If the rows come faster, keep only one for each speed command."
         )
     rounded = round(seconds / _GRAIN) * _GRAIN
     return min(round(rounded if abs(rounded / seconds - 1) <= _SNAP else seconds, 3), LONGEST_PERIOD)
