@@ -12,40 +12,21 @@ import numpy as np
 
 from khepera.errors import SettingsError
 from khepera.evaluation.intervals import Estimate, mean_over_seeds, share_over_seeds
-from khepera.evaluation.judges import CONTACT, SUCCESS
+from khepera.evaluation.judges import CONTACT
+from khepera.evaluation.trials import Trials
 from khepera.tables import Table, Tabular, counted, percent
 
 GOOD_ENOUGH = 0.9  # the success that `minutes_to_90` is named for
 NULLS = ("untrained", "random")
 _NOT_TRAINED = "These were not trained anew for each seed, so their intervals leave out the luck of training:"
-_REMARKS = {"note": "These runs gave no policy, and score 0.", "lacks": "These runs fell short:"}  # by field of `Run`
-
-
-class Outcomes(msgspec.Struct):
-    """Of one policy's trials, in the order of their starts."""
-
-    causes: list[int]
-    time_ratios: list[float]
-
-    @property
-    def successes(self) -> np.ndarray:
-        return np.array(self.causes) == SUCCESS
-
-    @property
-    def scts(self) -> np.ndarray:
-        return np.where(self.successes, 1 / np.clip(self.time_ratios, 1, None), 0)
-
-    @property
-    def time_ratio(self) -> float:
-        return float(np.median(self.time_ratios))
 
 
 class Run(msgspec.Struct):
     """One method, with one choice of settings and one seed."""
 
     minutes: list[float]  # of robot time, at each checkpoint
-    checkpoints: list[Outcomes]
-    beside: dict[str, Outcomes]  # its nulls and the baselines, by name, if this run scored them
+    checkpoints: list[Trials]
+    beside: dict[str, Trials]  # its nulls and the baselines, by name, if this run scored them
     note: str = ""  # why it has no policy at the end
     lacks: str = ""  # why the policy that it has may not work yet
 
@@ -78,11 +59,17 @@ class LearningCurve(Mapping[str, Any]):
         good = successes.mean(axis=2).T >= GOOD_ENOUGH
         first = statistics.median_high(self.minutes[seed.argmax()] if seed.any() else math.inf for seed in good)
         self.minutes_to_90 = None if first == math.inf else first  # the median seed's first checkpoint at 90%
-        self.nulls: dict[str, LearningCurve] = {}
-        self.baselines: dict[str, LearningCurve] = {}
-        for name in (name for name in runs[0].beside if all(name in run.beside for run in runs)):
-            other = LearningCurve(name, {}, arena, task, [Run([0.0], [run.beside[name]], {}) for run in runs])
-            (self.nulls if name in NULLS else self.baselines)[name] = other
+        beside = {
+            name: LearningCurve(name, {}, arena, task, [Run([0.0], [run.beside[name]], {}) for run in runs])
+            for name in runs[0].beside
+            if all(name in run.beside for run in runs)
+        }
+        self.nulls = {name: curve for name, curve in beside.items() if name in NULLS}
+        self.baselines = {name: curve for name, curve in beside.items() if name not in NULLS}
+
+    @property
+    def beside(self) -> dict[str, "LearningCurve"]:
+        return self.nulls | self.baselines
 
     @property
     def name(self) -> str:
@@ -121,7 +108,7 @@ class LearningCurve(Mapping[str, Any]):
             **{name + end: one[at] for name, one in estimates.items() for at, end in enumerate(("", "_low", "_high"))},
             **{name: getattr(self, name) for name in ("worst_success", "minutes_to_90")},
             **{"time_ratio": self.time_ratio[-1], "arena": self.arena, "task": self.task},
-            **{_column(name): other.success[-1] for name, other in (self.nulls | self.baselines).items()},
+            **{_column(name): other.success[-1] for name, other in self.beside.items()},
         }
 
 
@@ -143,12 +130,9 @@ class Comparison(Tabular, list[LearningCurve]):
             {"method": curve.method, "seed": seed, "success": float(last.successes.mean())}
             | {key: cell(value) for key, value in curve.varied.items()}
             | {"sct": float(last.scts.mean()), "time_ratio": None if run.note else last.time_ratio}
-            | {"contacts": last.causes.count(CONTACT), "trials": len(last.causes), "minutes": run.minutes[-1]}
-            | {"arena": curve.arena, "task": curve.task, "note": run.note or run.lacks}
-            | {
-                _column(name): float(one.successes[seed].mean())
-                for name, one in (curve.nulls | curve.baselines).items()
-            }
+            | {"contacts": int(np.sum(last.causes == CONTACT)), "trials": len(last.causes)}
+            | {"minutes": run.minutes[-1], "arena": curve.arena, "task": curve.task, "note": run.note or run.lacks}
+            | {_column(name): float(one.successes[seed].mean()) for name, one in curve.beside.items()}
             for curve in self
             for seed, run in enumerate(curve.runs)
             for last in run.checkpoints[-1:]
@@ -174,7 +158,7 @@ class Comparison(Tabular, list[LearningCurve]):
 
         def facts(curve: LearningCurve) -> dict[str, Any]:
             lists = {name: getattr(curve, name) for name in ("varied", "minutes", "success", "time_ratio")}
-            leads = {name: lead(curve, other) for name, other in (curve.nulls | curve.baselines).items()}
+            leads = {name: lead(curve, other) for name, other in curve.beside.items()}
             return dict(curve) | lists | {"lead_over": leads}
 
         differences = [
@@ -185,40 +169,38 @@ class Comparison(Tabular, list[LearningCurve]):
         return {"methods": list(map(facts, self)), "differences": differences, "runs": self.runs}
 
     def tables(self) -> list[Table]:
-        seeds, trials = self[0].successes.shape
-        counts = f"{seeds} seeds of {trials} trials" if seeds > 1 else f"{trials} trials of one seed"
-        tables = []
-        for group in self.groups():
-            first, *others = group
-            minutes = {curve.minutes[-1] for curve in group} - {0}
-            how_long = f"{max(minutes):.3g} min of " if len(minutes) == 1 else ""
-            learned = f", after {how_long}learning {self.source}" if minutes and first.baselines else ""
-            title = f"The task {first.task} in {first.arena}{f' by a {self.robot}' * bool(self.robot)}{learned}."
-            header = ["method", "success", "SCT", "worst", "time"]
-            header += ["to 90%"] * any(len(curve.minutes) > 1 for curve in group)
-            scores = [_scores(curve)[: len(header)] for curve in group]
-            tables.append(Table(f"{title} {counts}, with 95% intervals.", scores, header))
-            if others:
-                title = f"Each minus {first.name}, paired by start. A * marks an interval without 0."
-                leads = [(curve.name, curve.lead_over(first)) for curve in others]
-                rows = [(name, _signed(lead.success, 100, 0), _signed(lead.sct, 1, 2)) for name, lead in leads]
-                tables.append(Table(title, rows, ("method", "success, in points", "SCT")))
+        tables = [table for group in self.groups() for table in self._tables_of(group)]
         if nulls := [_null_scores(curve) for curve in self if curve.nulls]:
             title = "The nulls' success: untrained, and with the learned part random. Leads are in points, and paired."
             tables.append(Table(title, nulls, ("method", "untrained", "lead over it", "random", "lead over it")))
         if fixed := [(curve.name,) for curve in self if not curve.minutes[-1]]:
             tables.append(Table(_NOT_TRAINED, fixed))
-        for field, opening in _REMARKS.items():
-            seeds_of: dict[str, dict[str, list[str]]] = {}
-            for curve in self:
-                for seed, run in enumerate(curve.runs):
-                    seeds_of.setdefault(getattr(run, field), {}).setdefault(curve.name, []).append(str(seed))
-            tables += (
-                Table(f"{opening} {words}", [(name, f"seeds {', '.join(seeds)}") for name, seeds in named.items()])
-                for words, named in seeds_of.items()
-                if words
-            )
+        seeds_of: dict[str, dict[str, list[str]]] = {}  # by remark, and then by curve
+        for curve in self:
+            for seed, run in enumerate(curve.runs):
+                if run.note or run.lacks:
+                    opening = "gave no policy, and score 0." if run.note else "fell short:"
+                    named = seeds_of.setdefault(f"These runs {opening} {run.note or run.lacks}", {})
+                    named.setdefault(curve.name, []).append(str(seed))
+        for remark, named in seeds_of.items():
+            tables.append(Table(remark, [(name, f"seeds {', '.join(seeds)}") for name, seeds in named.items()]))
         return tables
+
+    def _tables_of(self, group: list[LearningCurve]) -> Iterator[Table]:
+        first, *others = group
+        seeds, trials = first.successes.shape
+        counts = f"{seeds} seeds of {trials} trials" if seeds > 1 else f"{trials} trials of one seed"
+        minutes = {curve.minutes[-1] for curve in group} - {0}
+        how_long = f"{max(minutes):.3g} min of " if len(minutes) == 1 else ""
+        learned = f", after {how_long}learning {self.source}" if minutes and first.baselines else ""
+        title = f"The task {first.task} in {first.arena}{f' by a {self.robot}' * bool(self.robot)}{learned}."
+        header = ["method", "success", "SCT", "worst", "time"]
+        header += ["to 90%"] * any(len(curve.minutes) > 1 for curve in group)
+        yield Table(f"{title} {counts}, with 95% intervals.", [_scores(one)[: len(header)] for one in group], header)
+        if leads := [(curve.name, curve.lead_over(first)) for curve in others]:
+            title = f"Each minus {first.name}, paired by start. A * marks an interval without 0."
+            rows = [(name, _signed(lead.success, 100, 0), _signed(lead.sct, 1, 2)) for name, lead in leads]
+            yield Table(title, rows, ("method", "success, in points", "SCT"))
 
 
 def cell(value: Any) -> Any:
@@ -242,7 +224,7 @@ def _signed(estimate: Estimate, scale: int, digits: int) -> str:
 def _scores(curve: LearningCurve) -> tuple[str, ...]:
     minutes = "-" if len(curve.minutes) == 1 else f"{curve.minutes_to_90:.3g} min" if curve.minutes_to_90 else "never"
     sct, ratio = "{:.2f} ({:.2f} to {:.2f})".format(*curve.sct), curve.time_ratio[-1]
-    time = "-" if math.isnan(ratio) else f"{ratio:.2f}"
+    time = "-" if math.isinf(ratio) else f"{ratio:.2f}"
     return curve.name, _percent(curve.intervals[-1]), sct, percent(curve.worst_success), time, minutes
 
 

@@ -19,7 +19,7 @@ class Score:
     time_ratio: float
     time_ratio_interval: tuple[float, float]  # 95%, from the order statistics
     failures: dict[str, int]
-    sct: float = 0.0  # success weighted by completion time: the mean of shortest over taken, with 0 for a failure
+    sct: float = 0.0  # the mean of `Trials.scts`
     mark: float | None = None  # the mean, from a user's own judge. The time ratio and SCT are then NaN.
 
 
@@ -29,10 +29,10 @@ def score_of(trials: Trials) -> Score:
     return Score(
         success=successes / count,
         success_interval=wilson_interval(successes, count),
-        time_ratio=float(np.median(trials.time_ratios)),
+        time_ratio=trials.time_ratio,
         time_ratio_interval=median_interval(trials.time_ratios.tolist()),
         failures=dict(zip(trials.names[1:], failures, strict=True)),
-        sct=float(np.mean(trials.successes / trials.time_ratios.clip(1))),
+        sct=float(trials.scts.mean()),
         mark=None if trials.marks is None else float(trials.marks.mean()),
     )
 
@@ -65,9 +65,8 @@ class Evaluation(Tabular):
 
     @property
     def baselines(self) -> dict[str, Score]:
-        return {"wandering null" if self.to else HAND_WRITTEN: self.hand_written} | (
-            {BUG: self.bug} if self.bug else {}
-        )
+        scores = {"wandering null" if self.to else HAND_WRITTEN: self.hand_written, BUG: self.bug}
+        return {name: score for name, score in scores.items() if score}
 
     @property
     def subject(self) -> str:

@@ -31,6 +31,15 @@ class Trials:
     def successes(self) -> np.ndarray:
         return self.causes == SUCCESS
 
+    @property
+    def scts(self) -> np.ndarray:
+        """Success weighted by completion time: the shortest over the time taken, with 0 for a failure."""
+        return self.successes / self.time_ratios.clip(1)
+
+    @property
+    def time_ratio(self) -> float:
+        return float(np.median(self.time_ratios))
+
     def __repr__(self) -> str:
         return f"<Trials: {self.successes.sum()} successes in {len(self.causes)}>"
 

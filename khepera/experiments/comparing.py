@@ -1,17 +1,19 @@
 """`compare`: several methods, or several settings of one, on the same simulated trials and over several seeds."""
 
 import contextlib
-import uuid
+import pickle
 from collections import defaultdict, deque
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import loky
 import msgspec
+import numpy as np
 
-from khepera.agents.loading import Driver
+from khepera.agents.loading import Driver, trained_policy
 from khepera.api.training import listed
 from khepera.errors import KheperaError, SettingsError, TrainingError
 from khepera.evaluation.comparison import Comparison, LearningCurve, Run
@@ -62,26 +64,24 @@ def compare(
         raise SettingsError(f"That makes over {MAX_TRIALS:,} trials in all. Ask for fewer settings, seeds or trials.")
 
     # A sweep of a method's own settings changes neither the trials nor the baselines, so those are scored once.
-    trial_kinds = [repr((one.score_in.name, one.task, one.conditions)) for one in setups]
+    kinds = [repr((one.score_in.name, one.task, one.conditions)) for one in setups]
     firsts: dict[object, int] = {}
-    plans = [
-        RunPlan(setup, seed, trials, not vary, nulls, baselines)
-        for at, (setup, kind) in enumerate(zip(setups, trial_kinds, strict=True))
-        for nulls in [firsts.setdefault((kind, id(setup.method)), at) == at]
-        for baselines in [firsts.setdefault(kind, at) == at and not setup.score_in.arena.goal]
-        for seed in range(seeds)
-    ]
-    files = _files(plans, given, resume)
+    plans: list[RunPlan] = []
+    for at, (setup, kind) in enumerate(zip(setups, kinds, strict=True)):
+        nulls = firsts.setdefault((kind, id(setup.method)), at) == at
+        baselines = firsts.setdefault(kind, at) == at and not setup.score_in.arena.goal
+        on_twin = bool(given if setup.learns else trained_policy(setup.method))
+        plans += (RunPlan(setup, seed, trials, not vary, nulls, baselines, on_twin) for seed in range(seeds))
+    files = {} if resume is None else _files(plans, given, resume)
     kept = {at: run for at, file in files.items() if (run := _read(file))}
-    width = _FOREIGN_WORKERS if executor else min(processes or loky.cpu_count(), len(plans) - len(kept))
     tell = on_progress or (lambda done, total: None)
     tell(len(kept), len(plans))
-    with contextlib.nullcontext(executor) if executor else workers.pool(width) as chosen:
-        for at, run in _carried_out(plans, kept.keys(), given, chosen, width):
+    with contextlib.closing(_carried_out(plans, set(kept), given, executor, processes)) as ending:
+        for at, run in ending:
+            kept[at] = run
             if at in files:
                 with replacing(files[at], kind=_RUN) as file:
-                    file.write(msgspec.msgpack.encode(run))
-            kept[at] = run
+                    file.write(msgspec.msgpack.encode(run, enc_hook=np.ndarray.tolist))
             tell(len(kept), len(plans))
     done = [kept[at] for at in range(len(plans))]
     if all(run.note for run in done):
@@ -91,7 +91,7 @@ def compare(
         LearningCurve(one.label, one.varied, one.score_in.name, one.task, done[at * seeds : (at + 1) * seeds])
         for at, one in enumerate(setups)
     ]
-    for curve, setup, kind in zip(curves, setups, trial_kinds, strict=True):
+    for curve, setup, kind in zip(curves, setups, kinds, strict=True):
         curve.baselines = curves[firsts[kind]].baselines
         for baseline in curve.baselines.values():
             baseline.varied = setup.conditions
@@ -111,10 +111,8 @@ def _source(setups: list[Setup], logs: list[Log]) -> str:
     return f"in {places.pop()}" if places else "there"
 
 
-def _files(plans: list[RunPlan], logs: list[Log], resume: FilePath | None) -> dict[int, Path]:
+def _files(plans: list[RunPlan], logs: list[Log], resume: FilePath) -> dict[int, Path]:
     """Where each run is kept, by its number. The name is a digest of all that it depends on."""
-    if resume is None:
-        return {}
     folder, common = make_folder(resume), (product_digest(), digest_of_logs(logs))
     return {
         at: folder / f"{digest_of(common, one.code.digest, one.settings, arenas, one.steps, rest)}.run"
@@ -126,43 +124,43 @@ def _files(plans: list[RunPlan], logs: list[Log], resume: FilePath | None) -> di
 
 def _read(file: Path) -> Run | None:
     with contextlib.suppress(OSError, msgspec.DecodeError):
-        return msgspec.msgpack.decode(file.read_bytes(), type=Run)
+        return msgspec.msgpack.decode(file.read_bytes(), type=Run, dec_hook=lambda _, values: np.array(values))
     return None
 
 
 def _carried_out(
-    plans: list[RunPlan], finished: Container[int], given: list[Log], executor: Executor, width: int
-) -> Iterator[tuple[int, Run]]:
+    plans: list[RunPlan], finished: set[int], given: list[Log], executor: Executor | None, processes: int | None
+) -> Generator[tuple[int, Run], None, None]:
     """Each run as it ends, with its number. A job that makes a log is followed at once by the runs that share it."""
-    sharers: dict[str, list[int]] = defaultdict(list)
-    jobs: deque[tuple[int | str, tuple[Any, ...]]] = deque()  # each after the number of its run, or the key of its log
+    jobs: deque[tuple[int | list[int], workers.Job]] = deque()  # each after its run, or the runs that wait for its log
+    sharers, pickled = defaultdict(list), pickle.dumps(given) if given else b""
     for at, (setup, seed, *_) in enumerate(plans):
-        if setup.learns and (given or not setup.learns_online):
-            sharers["" if given else digest_of(setup.learn_in.arena, setup.exploring_settings, seed)].append(at)
+        if setup.learns and not (given or setup.learns_online):
+            sharers[digest_of(setup.learn_in.arena, setup.exploring_settings, seed)].append(at)
         elif at not in finished:
-            jobs.append((at, (runs.carry_out, plans[at], [], "", not given)))
-    for key, numbers in sharers.items():
-        setup, seed, *_ = plans[numbers[0]]
-        steps = max(plans[at].setup.steps or 0 for at in numbers)  # A shorter log is the start of a longer.
-        numbers[:] = [at for at in numbers if at not in finished]
-        job = (runs.examined, given, setup.settings) if given else (runs.explored, setup, steps, seed)
-        jobs.extendleft([(key, job)] if numbers else [])
+            jobs.append((at, partial(runs.carry_out, plans[at], pickled if setup.learns else b"")))
+    for numbers in sharers.values():
+        if waiting := [at for at in numbers if at not in finished]:
+            steps = max(plans[at].setup.steps or 0 for at in numbers)  # A shorter log is the start of a longer.
+            jobs.appendleft((waiting, partial(runs.explored, plans[numbers[0]].setup, steps, plans[numbers[0]].seed)))
+    width = _FOREIGN_WORKERS if executor else min(processes or loky.cpu_count(), len(plans) - len(finished))
     modules = {path: digest for plan in plans for path, digest in plan.setup.code.files.items()}
-    running: dict[Future[Any], int | str] = {}
-    try:
-        while jobs or running:
-            while jobs and len(running) < width:
-                subject, job = jobs.popleft()
-                running[workers.submit(executor, modules, *job)] = subject
-            for future in wait(running, 0.5, FIRST_COMPLETED).done:  # On Windows, a wait without end is deaf to Ctrl-C.
-                if isinstance(subject := running.pop(future), int):
-                    yield subject, future.result()
-                else:
-                    shared = future.result(), uuid.uuid4().hex, not given
-                    jobs.extendleft((at, (runs.carry_out, plans[at], *shared)) for at in reversed(sharers[subject]))
-    except BrokenExecutor as error:
-        raise KheperaError("A worker died, perhaps for lack of memory. Try again with fewer processes.") from error
-    finally:
-        runs.last_logs.cache_clear()
-        for future in running:
-            future.cancel()
+    running: dict[Future[Any], int | list[int]] = {}
+    with workers.submitting(executor, width, modules) as submit:
+        try:
+            while jobs or running:
+                while jobs and len(running) < width:
+                    subject, job = jobs.popleft()
+                    running[submit(job)] = subject
+                for future in wait(running, 0.5, FIRST_COMPLETED).done:  # On Windows, an endless wait ignores Ctrl-C.
+                    if isinstance(subject := running.pop(future), int):
+                        yield subject, future.result()
+                    else:
+                        pickled = pickle.dumps([future.result()])
+                        jobs.extendleft((at, partial(runs.carry_out, plans[at], pickled)) for at in reversed(subject))
+        except BrokenExecutor as error:
+            raise KheperaError("A worker died, perhaps for lack of memory. Try again with fewer processes.") from error
+        finally:
+            runs.shared_logs.cache_clear()
+            for future in running:
+                future.cancel()

@@ -4,14 +4,16 @@ import contextlib
 import dataclasses
 import functools
 import math
+import pickle
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from khepera.agents import registry
 from khepera.agents.base import Agent
-from khepera.agents.loading import hand_written_beside, load_agent, trained_policy
+from khepera.agents.loading import hand_written_beside, load_agent
 from khepera.agents.policy import Policy
 from khepera.agents.registry import is_training_function
 from khepera.agents.seeding import seeded
@@ -20,21 +22,19 @@ from khepera.api.driving import explorer_for
 from khepera.api.online_learning import learn
 from khepera.api.training import train
 from khepera.errors import MismatchError, RobotError, TrainingError
-from khepera.evaluation.comparison import NULLS, Outcomes, Run
+from khepera.evaluation.comparison import NULLS, Run
 from khepera.evaluation.judges import DITHERING
-from khepera.evaluation.trials import trials_in
+from khepera.evaluation.trials import Trials, trials_in
 from khepera.evaluation.twins import robot_for
 from khepera.experiments.digests import digest_of_logs
 from khepera.experiments.plan import Setup
 from khepera.logs.reader import Log, log_of
-from khepera.perception.health import examine
 from khepera.ports.protocol_sim import Serial
 from khepera.runtime.session import Connection
 from khepera.settings import Settings
 from khepera.sim.emulator import Emulator
 from khepera.sim.wire import Wire
 from khepera.sim.world import build_unit
-from khepera.tasks.goals import TASKS
 from khepera.tasks.skills import NOT_LEARNED
 
 _CALIBRATING_STEPS = 900  # of a random walk
@@ -48,6 +48,7 @@ class RunPlan(NamedTuple):
     curve: bool  # whether it is scored at checkpoints on the way, too
     nulls: bool
     baselines: bool
+    on_twin: bool  # whether it drives a twin of the robot in its policy's logs, and not the seed's own
 
 
 def _port(setup: Setup, settings: Settings, seed: int) -> Connection:
@@ -57,7 +58,7 @@ def _port(setup: Setup, settings: Settings, seed: int) -> Connection:
     return Connection(port, unpaced=True)
 
 
-def explored(setup: Setup, steps: int, seed: int) -> list[Log]:
+def explored(setup: Setup, steps: int, seed: int) -> Log:
     """The log that `collect` records with this seed, on a simulated robot of this seed."""
     settings = setup.exploring_settings
     with connect(_port(setup, settings, seed), settings) as session:
@@ -66,31 +67,22 @@ def explored(setup: Setup, steps: int, seed: int) -> list[Log]:
             loop.kept = []
             loop.run()
     log = log_of("explored.log", session.header, iter(loop.kept))
-    return examined([dataclasses.replace(log, digest=digest_of_logs([log]))], settings)
+    return dataclasses.replace(log, digest=digest_of_logs([log]))
 
 
-def examined(logs: Sequence[Log], settings: Settings) -> list[Log]:
-    """Checking the sensors takes longer than most trainings, so it is done before the logs go to the runs."""
-    shared = [log.shared() for log in logs]
-    for log in shared:
-        needs_light = TASKS[settings.task.goal](settings, log.dialect).needs_light
-        log.once(examine, polarity=settings.light_polarity, needs_light=needs_light)
-    return shared
-
-
-def carry_out(plan: RunPlan, logs: list[Log], key: str, simulated: bool) -> Run:
-    """Without logs, a method learns on the moving robot. Logs that are not `simulated` are scored on their twin."""
+def carry_out(plan: RunPlan, pickled_logs: bytes) -> Run:
+    """Without logs, a method learns on the moving robot."""
     with seeded(plan.seed):
-        return _run(plan, logs and last_logs(key).setdefault(key, logs), simulated)
+        return _run(plan, shared_logs(pickled_logs) if pickled_logs else [])
 
 
 @functools.lru_cache(1)
-def last_logs(key: str) -> dict[str, list[Log]]:
+def shared_logs(pickled: bytes) -> list[Log]:
     """A worker keeps them for its next run, with all that training has worked out from them."""
-    return {}
+    return [log.shared() for log in pickle.loads(pickled)]
 
 
-def _run(plan: RunPlan, logs: list[Log], simulated: bool) -> Run:
+def _run(plan: RunPlan, logs: list[Log]) -> Run:
     setup, seed, settings = plan.setup, plan.seed, plan.setup.settings
     steps = min(setup.steps or math.inf, sum(map(len, logs)) or math.inf) if setup.learns else 0
     has_curve = plan.curve and not is_training_function(setup.method)
@@ -108,14 +100,12 @@ def _run(plan: RunPlan, logs: list[Log], simulated: bool) -> Run:
     except (TrainingError, RobotError) as error:
         note = str(error)
 
-    def score(agent: Agent | None, beside: Agent | None = None) -> Outcomes:
+    def score(agent: Agent | None, beside: Agent | None = None) -> Trials:
         """A null or a baseline drives the robot of the agent that it stands `beside`."""
         if agent is None:  # Without a policy, the robot gets nowhere.
-            return Outcomes([DITHERING] * plan.trials, [math.nan] * plan.trials)
-        is_twin = trained_policy(setup.method) or (setup.learns and not simulated)
-        body = robot_for((beside or agent).policy, settings)[1] if is_twin else build_unit(settings.robot, seed)
-        trials = trials_in(setup.score_in.arena, agent, body, plan.trials, seed)
-        return Outcomes(trials.causes.tolist(), trials.time_ratios.tolist())
+            return Trials(np.full(plan.trials, DITHERING), np.full(plan.trials, np.inf), [])
+        body = robot_for((beside or agent).policy, settings)[1] if plan.on_twin else build_unit(settings.robot, seed)
+        return trials_in(setup.score_in.arena, agent, body, plan.trials, seed)
 
     beside: dict[str, Agent] = {}
     last = agents.get(checkpoints[-1])
@@ -161,7 +151,7 @@ def _trained_in_gymnasium(setup: Setup, seed: int) -> tuple[Agent, int]:
     """Also the steps that it really took. Like the built-in methods, it gets calibrated cues."""
     from khepera.gym import KheperaEnv  # Gymnasium is an extra.
 
-    (walk,) = explored(setup, _CALIBRATING_STEPS, seed)
+    walk = explored(setup, _CALIBRATING_STEPS, seed)
     settings = replace(setup.settings, tether=setup.settings.tether and "tether" in setup.settings.given)
     with KheperaEnv(_port(setup, settings, seed), settings=settings, calibration=walk) as env:
         env.reset(seed=seed)

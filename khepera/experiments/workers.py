@@ -26,24 +26,29 @@ from khepera.agents.seeding import seeded
 from khepera.errors import FileError, SettingsError
 from khepera.experiments.digests import file_digest
 
+Job = Callable[[], Any]
 _first_digest = functools.cache(file_digest)  # A worker keeps the code that it has imported.
 
 
-class _Here(Executor):
-    """Does each job at once, in this process."""
+@contextlib.contextmanager
+def submitting(executor: Executor | None, processes: int, files: dict[str, str]) -> Iterator[Callable[[Job], Future]]:
+    """A function that starts a job. `files` has the digests of the user's modules, which a worker imports itself."""
+    if not executor and processes <= 1:
+        yield _do_here
+        return
+    with contextlib.nullcontext(executor) if executor else _pool(processes) as chosen:
+        yield lambda job: chosen.submit(_unpack_and_do, _packed(job), files, os.getpid())
 
-    def submit(self, job: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
-        future: Future[Any] = Future()
-        future.set_result(job(*arguments, **options))
-        return future
+
+def _do_here(job: Job) -> Future:
+    future: Future = Future()
+    future.set_result(job())
+    return future
 
 
 @contextlib.contextmanager
-def pool(processes: int) -> Iterator[Executor]:
+def _pool(processes: int) -> Iterator[Executor]:
     """Its workers end at once, even in mid-job, if this process fails or dies."""
-    if processes <= 1:
-        yield _Here()
-        return
     watched, lifeline = loky.backend.get_context().Pipe(duplex=False)
     one_thread = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
     executor = loky.ProcessPoolExecutor(processes, initializer=_start_worker, initargs=(watched,), env=one_thread)
@@ -67,21 +72,16 @@ def _start_worker(lifeline: Connection) -> None:
     gc.set_threshold(50_000)
 
 
-def submit(executor: Executor, files: dict[str, str], job: Callable[..., Any], *arguments: Any) -> Future[Any]:
-    """A user's classes and functions go along, even from a notebook, whose code no worker could import.
-
-    `files` has the digests of the user's modules, which a worker imports for itself.
-    """
-    if isinstance(executor, _Here):
-        return executor.submit(job, *arguments)
+def _packed(job: Job) -> bytes:
+    """A user's classes and functions go along, even from a notebook, whose code no worker could import."""
     parcel = io.BytesIO()
     try:
-        _Pickler(parcel).dump((job, arguments))
+        _Pickler(parcel).dump(job)
     except (TypeError, pickle.PicklingError) as error:
         raise SettingsError(
             f"A method cannot be sent to another process ({error}). Give its class or FILE.py:NAME, or use one process."
         ) from error
-    return executor.submit(_unpack_and_do, parcel.getvalue(), files, os.getpid())
+    return parcel.getvalue()
 
 
 def _unpack_and_do(parcel: bytes, files: dict[str, str], sender: int) -> Any:
@@ -89,8 +89,8 @@ def _unpack_and_do(parcel: bytes, files: dict[str, str], sender: int) -> Any:
         if os.getpid() != sender and _first_digest(path) not in ("", digest):
             raise FileError(f"{path} has changed, so a worker would run other code. Start again, with new workers.")
     with seeded(0):  # as when the sender imported the user's files
-        job, arguments = pickle.loads(parcel)
-    return job(*arguments)
+        job = pickle.loads(parcel)
+    return job()
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -102,10 +102,7 @@ class _Pickler(cloudpickle.Pickler):
             if module.startswith("khepera_user_") and "<" not in name:
                 return _from_file, (module, sys.modules[module].__file__, name)
             if inspect.isclass(thing) and issubclass(thing, msgspec.Struct) and (module == "__main__" or "<" in name):
-                fields = [
-                    (one.name, one.type, one.default, one.default_factory) for one in msgspec.structs.fields(thing)
-                ]
-                return _options_class, (thing.__name__, thing.__bases__, fields)
+                return _options_class, (thing.__name__, thing.__bases__, msgspec.structs.fields(thing))
         return super().reducer_override(thing)
 
 
@@ -119,8 +116,8 @@ def _policy_of(kind: Any, *fields: Any) -> Policy:
     return Policy(*fields)
 
 
-def _options_class(name: str, bases: tuple[type, ...], fields: list[Any]) -> type:
+def _options_class(name: str, bases: tuple[type, ...], fields: tuple[Any, ...]) -> type:
     """cloudpickle cannot copy a class of msgspec's, so an agent's `Options` is made anew."""
     field: Any = msgspec.field  # One of the two defaults is always absent.
-    rebuilt = [(key, kind, field(default=value, default_factory=make)) for key, kind, value, make in fields]
+    rebuilt = [(one.name, one.type, field(default=one.default, default_factory=one.default_factory)) for one in fields]
     return msgspec.defstruct(name, rebuilt, bases=bases, kw_only=True)

@@ -16,8 +16,9 @@ from khepera.agents import registry
 from khepera.agents.reactive.q_learners import QTable
 from khepera.cli.options import varied
 from khepera.errors import FileError, SettingsError, TrainingError
-from khepera.evaluation.comparison import LearningCurve, Outcomes, Run
+from khepera.evaluation.comparison import LearningCurve, Run
 from khepera.evaluation.intervals import mean_over_seeds, share_over_seeds, wilson_interval
+from khepera.evaluation.trials import Trials
 from khepera.experiments import runs
 from khepera.experiments.digests import code_of
 from khepera.experiments.plan import setups_of
@@ -37,7 +38,7 @@ def sweep():
 def test_a_shared_log_is_the_one_that_collect_records(model, tmp_path):
     recorded = khepera.load_log(record(tmp_path / "log", 400, model=model, seed=3))
     (setup,) = setups_of(["paper"], {}, khepera.load_settings(model=model), [], None, None, None)
-    (quick,) = runs.explored(setup, 400, 3)
+    quick = runs.explored(setup, 400, 3)
     assert pd.DataFrame(quick).drop(columns="time").equals(pd.DataFrame(recorded).drop(columns="time"))
 
 
@@ -163,7 +164,7 @@ def test_the_command_goes_on_after_ctrl_c(tmp_path):
     ],
 )
 def test_the_label_of_a_sweep_names_its_method_once(method, key, name):
-    assert LearningCurve(method, {key: 2}, "", "", [Run([1.0], [Outcomes([0], [1.0])], {})]).name == name
+    assert LearningCurve(method, {key: 2}, "", "", [Run([1.0], [Trials(np.zeros(1), np.ones(1), [])], {})]).name == name
 
 
 def test_a_learner_that_had_too_few_steps_says_so_and_a_log_is_not_stretched(log):
