@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from khepera.api.converting import export as export, import_csv as import_csv
     from khepera.api.demo import demo as demo
     from khepera.api.doctor import doctor as doctor, list_ports as list_ports
-    from khepera.api.driving import collect as collect, drive as drive, run as run, teleop as teleop
+    from khepera.api.driving import collect as collect, drive as drive, teleop as teleop
+    from khepera.api.running import run as run
     from khepera.api.evaluating import evaluate as evaluate
     from khepera.api.field_trials import trials as trials
     from khepera.api.inspecting import info as info

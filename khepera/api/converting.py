@@ -3,10 +3,11 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
+from khepera.api.inspecting import is_log
 from khepera.errors import FileError, wrong_kind
-from khepera.files import FilePath, kind_of, same_file
+from khepera.files import FilePath
 from khepera.logs.export import write_csv, write_mcap
 from khepera.logs.importing import read_csv, write_imported
 from khepera.logs.reader import Log, load_log
@@ -16,7 +17,10 @@ from khepera.tables import Tabular
 if TYPE_CHECKING:
     from khepera.agents.policy import Policy
 
-_FORMATS = {".csv": "csv", ".mcap": "mcap", ".toml": "arena", ".yaml": "ros-map", ".yml": "ros-map", ".h": "c"}
+_FORMATS = {  # by the output's ending
+    "log": {".csv": "csv", ".mcap": "mcap", "": "csv"},
+    "policy": {".toml": "arena", ".yaml": "ros-map", ".yml": "ros-map", ".h": "c", "": "c"},
+}
 
 
 def export(
@@ -33,32 +37,21 @@ def export(
     """
     if isinstance(file, Tabular):
         raise wrong_kind(file, "a log or a policy. `pandas.DataFrame(result).to_csv` writes other results")
-    is_path = isinstance(file, str | os.PathLike)
-    if isinstance(file, str | os.PathLike) and same_file(file, out):
-        raise FileError(f"{out} is the file to export. Choose another name.")
-    is_policy = kind_of(cast(FilePath, file)) == "policy" if is_path else not isinstance(file, Log)
-    ending = Path(out).suffix.lower()
-    if not format and ending and ending not in _FORMATS:
+    log = load_log(file) if is_log(file) else None
+    kind, ending = "policy" if log is None else "log", Path(out).suffix.lower()
+    if (format := format or _FORMATS[kind].get(ending, ending)) not in _FORMATS[kind].values():
         raise FileError(
-            f"`export` cannot write {ending} files. End the name in one of {', '.join(_FORMATS)}, or give --format. "
-            "For pictures, use `khepera report --figures`."
+            f"A {kind} cannot be exported as {format}. End the name in {' or '.join(filter(None, _FORMATS[kind]))}, "
+            "or give --format. For pictures, use `khepera report --figures`."
         )
-    format = format or _FORMATS.get(ending) or ("c" if is_policy else "csv")
-    if format not in _FORMATS.values():
-        raise FileError(f"Unknown format '{format}'. Choose from: {', '.join(dict.fromkeys(_FORMATS.values()))}.")
-    is_of_policy = format in ("c", "arena", "ros-map")
-    if is_of_policy and (isinstance(file, Log) or policy is not None):
-        raise FileError("That format is for a policy alone. Export a log, with or without --policy, as FILE.csv.")
-    if not (is_of_policy or is_path) and is_policy:
-        raise FileError(f"A policy cannot be written as {format.upper()}. Export it as FILE.toml, FILE.yaml or FILE.h.")
-    if not is_of_policy and policy is None:
-        (write_mcap if format == "mcap" else write_csv)(log := load_log(cast(Log, file)), out)
+    if log is not None and policy is None:
+        (write_mcap if format == "mcap" else write_csv)(log, out)
         return f"{len(log)} steps as {format.upper()}"
     from khepera.api.exporting_maps import export_policy, export_poses  # A plain log can do without Numba.
 
-    if policy is None:
-        return export_policy(cast("Policy", file), out, format)
-    return export_poses(load_log(cast(Log, file)), policy, out, format)
+    if log is None and policy is not None:
+        raise FileError("--policy adds poses to a log. To export a policy, leave it out.")
+    return export_policy(file, out, format) if log is None else export_poses(log, policy, out, format)
 
 
 def import_csv(

@@ -8,10 +8,11 @@ import numba
 
 from khepera.agents.loading import load_agent
 from khepera.agents.views import HasMaps
-from khepera.api.driving import collect, run
+from khepera.api.driving import collect
 from khepera.api.evaluating import evaluate
 from khepera.api.outputs import unused_paths
 from khepera.api.replaying import Replay, replay
+from khepera.api.running import run
 from khepera.api.training import train
 from khepera.evaluation.judges import MAX_STEPS_AMONG_WALLS
 from khepera.evaluation.results import Evaluation

@@ -2,13 +2,13 @@
 
 import contextlib
 import json
+from typing import Any
 
 import numpy as np
 
 from khepera.agents.loading import load_agent, load_policy
 from khepera.agents.maps.c_header import write_header
 from khepera.agents.places.agent import Kohonen, with_map
-from khepera.agents.policy import Policy
 from khepera.errors import FileError, KheperaError
 from khepera.evaluation.trips import some_place
 from khepera.files import ARENA, FilePath, check_output, replacing, sealed
@@ -21,7 +21,7 @@ from khepera.reports.following import reasoning_of, steers_by_map
 from learning.slam.occupancy_grid import GUESSED, WALL
 
 
-def export_policy(policy: FilePath | Policy, out: FilePath, format: str) -> str:
+def export_policy(policy: Any, out: FilePath, format: str) -> str:
     if format == "c":
         write_header(load_policy(policy), out)
         return "the reflexes, without the map, as a C99 header"
@@ -42,7 +42,7 @@ def export_policy(policy: FilePath | Policy, out: FilePath, format: str) -> str:
     return "the learned floor plan as an arena"
 
 
-def export_poses(log: Log, policy: FilePath | Policy, out: FilePath, format: str) -> str:
+def export_poses(log: Log, policy: Any, out: FilePath, format: str) -> str:
     agent = with_map(load_agent(policy), "give poses")
     check_output(out, MCAP if format == "mcap" else CSV)
     if not len(log):

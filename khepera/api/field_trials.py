@@ -1,20 +1,20 @@
 """Compares policies on a real robot, where only a person can say how a trial went."""
 
-import contextlib
 import itertools
 import os
 import statistics
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, get_args
 
 import msgspec
 
 from khepera.agents.loading import Driver, load_agent, resolve, trained_policy
 from khepera.agents.registry import name_of
-from khepera.api.connecting import connection_to, settings_for
-from khepera.api.driving import run
+from khepera.api.connecting import settings_for, telling
+from khepera.api.running import run
 from khepera.errors import FileError
 from khepera.evaluation.intervals import FEWEST_FOR_MEDIAN, median_interval, wilson_interval
 from khepera.evaluation.judges import MAX_STEPS
@@ -108,17 +108,10 @@ def trials(
     settings: Settings | None = None,
 ) -> Standings:
     """Run each policy from each start in turn. The folder `out` holds the progress; the same call goes on from it."""
-    sources = list(map(resolve, policies))
-    names = list(map(_name, policies))
-    settings = settings or settings_for(port)
+    sources, names, settings = list(map(resolve, policies)), list(map(_name, policies)), settings or settings_for(port)
     fingerprints = [_fingerprint(source, settings) for source in sources]
-    folder = make_folder(out)
-    check_output(folder / "trials.json", _RECORD)
-    if not (folder / "trials.json").exists():  # Otherwise the table is ours, though a spreadsheet may hold it.
-        check_output(folder / "results.csv", csv_tables.TRIALS)
     conditions = {key: value for key, value in given_values(settings).items() if key.startswith(_CONDITIONS)}
-    record = _open_record(folder / "trials.json", _Record(fingerprints, starts, [], steps, conditions))
-    standings = _save(record, names, folder) if record.results else _standings(record, names)
+    record = _open_record(folder := make_folder(out), _Record(fingerprints, starts, [], steps, conditions))
     total = rounds * starts * len(policies)
     while (number := len(record.results)) < total:
         group, turn = divmod(number, len(policies))
@@ -134,8 +127,8 @@ def trials(
             is_untimed = summary.reason or summary.outcome in (TIMED_OUT, FINISHED)
             seconds = None if is_untimed else round(summary.steps * summary.period, 3)
             record.results.append(_Result(policy, start + 1, verdict, seconds, log.name))
-            standings = _save(record, names, folder)
-    return _save(record, names, folder) if standings.unsaved else standings
+            _save(record, names, folder)
+    return _save(record, names, folder)
 
 
 def _name(policy: Driver) -> str:
@@ -145,9 +138,48 @@ def _name(policy: Driver) -> str:
     return f"{trained.metadata.method} {trained.fingerprint[:6]}" if trained else name_of(policy)
 
 
+def _fingerprint(source: Any, settings: Settings) -> str:
+    load_agent(source, settings)  # It refuses now the settings that it cannot follow.
+    return policy.fingerprint if (policy := trained_policy(source)) else name_of(source)
+
+
+def _one_trial(source: Driver, port: str | Connection, steps: int, log: Path, settings: Settings) -> Summary:
+    """A run that gets nowhere is a trial like any other."""
+    summaries: list[Summary] = []
+    try:
+        return run(source, telling(port, summaries.append), steps=steps, log=log, settings=settings)
+    except GotNowhere:
+        return replace(summaries[0], outcome=TIMED_OUT)
+
+
+def _open_record(folder: Path, new: _Record) -> _Record:
+    check_output(path := folder / "trials.json", _RECORD)
+    if not path.exists():  # Otherwise the table is ours, though a spreadsheet may hold it.
+        check_output(folder / "results.csv", csv_tables.TRIALS)
+        return new
+    try:
+        old = msgspec.json.decode(path.read_bytes(), type=_Record)
+    except (OSError, ValueError) as error:
+        raise FileError(f"Cannot read {path} ({error}). Restore it, or choose another --out.") from error
+    new.results, old.steps = old.results, old.steps or new.steps
+    old.settings = new.settings if old.settings is None else old.settings
+    if old != new:
+        raise FileError(
+            f"{folder} holds trials of other policies or conditions: {old.starts} starts, up to {old.steps} steps, and "
+            f"{old.settings or 'default settings'}. To go on, give the same --steps and settings, the same --starts, "
+            "and the same policies in the same order. For new trials, choose another --out."
+        )
+    return new
+
+
 def _save(record: _Record, names: list[str], folder: Path) -> Standings:
     """While a spreadsheet or an editor has a file open, the new one is saved beside it, and the trials go on."""
-    standings = _standings(record, names)
+    standings = Standings(
+        _standing(name, [result for result in record.results if result.policy == policy])
+        for policy, name in enumerate(names)
+    )
+    if not record.results:
+        return standings
     try:
         with replacing(folder / "trials.json", kind=_RECORD) as file:
             file.write(msgspec.json.format(msgspec.json.encode(record)))
@@ -160,66 +192,14 @@ def _save(record: _Record, names: list[str], folder: Path) -> Standings:
     return standings
 
 
-def _fingerprint(source: Any, settings: Settings) -> str:
-    load_agent(source, settings)  # It refuses now the settings that it cannot follow.
-    return policy.fingerprint if (policy := trained_policy(source)) else name_of(source)
-
-
-def _one_trial(source: Driver, port: str | Connection, steps: int, log: Path, settings: Settings) -> Summary:
-    """A run that gets nowhere is a trial like any other."""
-    connection, summaries = connection_to(port), []
-
-    def watcher(summary: Summary) -> contextlib.AbstractContextManager[Any]:
-        summaries.append(summary)
-        return connection.watcher(summary)
-
-    try:
-        return run(source, replace(connection, watcher=watcher), steps=steps, log=log, settings=settings)
-    except GotNowhere:
-        summaries[0].outcome = TIMED_OUT
-        return summaries[0]
-
-
-def _open_record(path: Path, new: _Record) -> _Record:
-    if not path.exists():
-        return new
-    try:
-        record = msgspec.json.decode(path.read_bytes(), type=_Record)
-    except (OSError, ValueError) as error:
-        raise FileError(f"Cannot read {path} ({error}). Restore it, or choose another --out.") from error
-    if (record.fingerprints, record.starts) != (new.fingerprints, new.starts):
-        raise FileError(
-            f"{path.parent} holds trials of other policies, or from {record.starts} starts. To go on, give the same "
-            "policies in the same order and the same --starts; for new trials, choose another --out."
-        )
-    if record.steps is not None and (record.steps, record.settings) != (new.steps, new.settings):
-        raise FileError(
-            f"{path.parent} holds trials of up to {record.steps} steps, with {record.settings or 'default settings'}. "
-            "To go on, give the same --steps and settings; for new trials, choose another --out."
-        )
-    return _Record(record.fingerprints, record.starts, record.results, new.steps, new.settings)
-
-
-def _standings(record: _Record, names: list[str]) -> Standings:
-    standings = Standings()
-    for policy, name in enumerate(names):
-        verdicts = [result.verdict for result in record.results if result.policy == policy]
-        arrivals = [one.seconds for one in record.results if one.policy == policy and one.verdict == "arrived"]
-        times = [seconds for seconds in arrivals if seconds is not None]
-        standings.append(
-            Standing(
-                policy=name,
-                trials=len(verdicts),
-                arrived=len(arrivals),
-                touched=verdicts.count("touched"),
-                timed_out=verdicts.count("timed out"),
-                success=len(arrivals) / max(len(verdicts), 1),
-                success_interval=wilson_interval(len(arrivals), len(verdicts)),
-                seconds=statistics.median(times) if times else None,
-                seconds_interval=median_interval(times) if len(times) >= FEWEST_FOR_MEDIAN else None,
-            )
-        )
-    return standings
+def _standing(name: str, results: list[_Result]) -> Standing:
+    count, verdicts = len(results), Counter(result.verdict for result in results)
+    arrived, touched, timed_out = (verdicts[ending] for ending in get_args(Ending))
+    times = [one.seconds for one in results if one.verdict == "arrived" and one.seconds is not None]
+    success = arrived / max(count, 1), wilson_interval(arrived, count)
+    seconds = statistics.median(times) if times else None
+    interval = median_interval(times) if len(times) >= FEWEST_FOR_MEDIAN else None
+    return Standing(name, count, arrived, touched, timed_out, *success, seconds, interval)
 
 
 def _row(one: Standing) -> dict[str, object]:

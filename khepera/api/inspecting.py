@@ -1,7 +1,7 @@
 """Describes the product's files."""
 
 import os
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 import msgspec
 import numpy as np
@@ -15,25 +15,25 @@ if TYPE_CHECKING:
     from khepera.agents.policy import Policy
 
 
-def is_log(source: object) -> bool:
-    is_file = isinstance(source, str | os.PathLike) and os.path.isfile(source)
-    return kind_of(cast(FilePath, source)) == "log" if is_file else isinstance(source, Log)
+def is_log(source: object) -> TypeGuard[FilePath | Log]:
+    """As against a policy, or the name of some code. Any other file is refused."""
+    if not (isinstance(source, str | os.PathLike) and os.path.isfile(source)) or str(source).endswith(".py"):
+        return isinstance(source, Log)
+    if (kind := kind_of(source)) not in ("log", "policy"):
+        what = "is empty" if kind == "empty" else "is neither a log nor a policy, or is damaged at its start"
+        raise FileError(f"{source} {what}. Give a file that `khepera collect`, `import`, `run` or `train` wrote.")
+    return kind == "log"
 
 
 def info(path: "FilePath | Log | Policy | Agent") -> dict[str, Any]:
     """The facts about a log or a policy, as plain values. `kind` says which it is."""
     if is_log(path):
-        return log_facts(load_log(cast(Log, path)))
+        return log_facts(load_log(path))
     from khepera.agents.loading import UnknownMethod, load_agent, load_policy  # These bring in Numba.
     from khepera.agents.policy import read_policy
 
-    if not isinstance(path, str | os.PathLike):
-        path = load_agent(cast(Any, path)).policy
-    elif (kind := kind_of(path)) != "policy":
-        what = "is empty" if kind == "empty" else "is neither a log nor a policy, or is damaged at its start"
-        raise FileError(f"{path} {what}. Give a file that `khepera collect`, `run` or `train` wrote.")
     try:
-        return policy_facts(policy := load_policy(path), load_agent(policy).describe())
+        return policy_facts(policy := load_policy(cast(Any, path)), load_agent(policy).describe())
     except UnknownMethod:
         return policy_facts(read_policy(cast(FilePath, path)), [])
 

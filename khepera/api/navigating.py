@@ -1,9 +1,8 @@
 """`Navigator`: one session on the loop, in which a program sends the robot to places, and asks where it is."""
 
 import contextlib
-import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -19,11 +18,11 @@ from khepera.errors import KheperaError, MismatchError, SettingsError, StopReque
 from khepera.files import FilePath
 from khepera.logs.records import Order
 from khepera.navigation.map import ArenaMap, Place
-from khepera.navigation.trip import ARRIVED, BLOCKED, State
+from khepera.navigation.trip import BLOCKED, State
 from khepera.perception.observation import Pose
 from khepera.runtime.controller import STOP, Controller, Observation, Speeds
 from khepera.runtime.session import Connection
-from khepera.runtime.summary import FINISHED, TIMED_OUT, Summary
+from khepera.runtime.summary import FINISHED, TIMED_OUT
 from khepera.runtime.supervisor import Expectations, GotNowhere
 from khepera.settings import Settings
 from learning.slam.readings import xy
@@ -210,7 +209,7 @@ class Navigator:
         self, order: Order, driver: Controller | None, steps: int | None, progress: Progress | None
     ) -> TripReport:
         self._check_idle()
-        _check_steps(steps)
+        check_steps(steps)
         report, pilot, summary = TripReport(), self._pilot, self.summary
         is_trip = order.do in ("go", "seek")
         usual_end = TIMED_OUT if is_trip else FINISHED
@@ -271,37 +270,7 @@ class Navigator:
             raise StopRequested(f"The session has ended ({self.summary.outcome}). Open a new Navigator to go on.")
 
 
-def tour(
-    policy: Driver,
-    arena_map: ArenaMap | None,
-    places: Sequence[Place],
-    port: str | Connection,
-    start: Place | None,
-    log: FilePath | None,
-    settings: Settings,
-    steps: int | None,
-    keep_going: bool,
-) -> Summary:
-    """`run --to`. Every place is checked before the robot is called."""
-    points = [order_for(place, arena_map, start is not None).at for place in places]
-    _check_steps(steps)
-    header = {"command": "run", "to": points, "keep_going": keep_going}
-    with Navigator(policy, port, start, log, settings, _header=header) as robot:
-        summary, trip = robot.summary, TripReport()
-        summary.limit = steps
-        for place in itertools.cycle(places) if keep_going else places:
-            if trip.outcome:
-                summary.notices.append(f"Reached {summary.controller.destination}.")
-            if (trip := robot.go_to(place)).outcome != ARRIVED or summary.outcome:
-                break
-        if trip.outcome == TIMED_OUT and not keep_going:
-            summary.outcome = ""
-        if not summary.outcome:
-            summary.outcome, summary.reason = trip.outcome, trip.reason
-    return summary
-
-
-def _check_steps(steps: int | None) -> None:
+def check_steps(steps: int | None) -> None:
     if steps is not None and not (isinstance(steps, Real) and steps >= 0):
         raise SettingsError(f"The robot cannot take {steps!r:.40} steps. Give a number, 0 or more.")
 

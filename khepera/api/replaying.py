@@ -1,9 +1,11 @@
 """Feeds a log back through the real driver, and compares what comes out with what was recorded."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from khepera.agents.base import Agent
 from khepera.agents.loading import Driver, load_agent, resolve, trained_policy
 from khepera.agents.places.pilot import Pilot, pilot_for
 from khepera.agents.runner import AgentController
@@ -11,13 +13,13 @@ from khepera.errors import FileError, ReplyError, RobotError
 from khepera.files import FilePath
 from khepera.logs.reader import Log, load_log, read_records
 from khepera.logs.records import Values
-from khepera.perception.observation import in_radians
+from khepera.perception.observation import STOP, Observation, Speeds, in_radians
 from khepera.robot.driver import TIMEOUT, Khepera
-from khepera.runtime.controller import STOP, Controller, Observation, Speeds
-from khepera.runtime.loop import Loop
+from khepera.runtime.controller import Controller
 from khepera.runtime.robot_io import RobotIO
-from khepera.runtime.summary import Summary, Timing
+from khepera.runtime.summary import Summary
 from khepera.runtime.supervisor import Expectations, Supervisor
+from khepera.runtime.timing import Pacer, Timing
 from khepera.settings import Settings
 from khepera.settings.loading import restore_settings
 from khepera.tables import percent
@@ -47,12 +49,9 @@ class Replay:
     def __str__(self) -> str:
         lines = [f"Replayed {self.steps} steps through the driver; every reading matches the log."]
         if self.compared:
-            share = f"{self.agreed} of {self.compared} commands ({percent(self.agreed / self.compared, 1)})"
-            lines.append(
-                f"The policy reproduces {share}."
-                if self.own_policy
-                else f"This policy did not drive the log. It agrees on {share}."
-            )
+            opening = "The policy reproduces" if self.own_policy else "This policy did not drive the log. It agrees on"
+            share = percent(self.agreed / self.compared, 1)
+            lines.append(f"{opening} {self.agreed} of {self.compared} commands ({share}).")
         if self.own_policy and self.other_version:
             lines.append(f"Another version of khepera, {self.other_version}, made this run, so commands may differ.")
         if difference := self.first_difference:
@@ -70,99 +69,87 @@ def replay(
 
     Unless settings are given, what drove the log runs under those that it had then.
     """
-    recorded = load_log(log)  # The raw bytes are read from its file.
-    header, result, period = recorded.header, Replay(), recorded.header.period
-    driver: Controller | None = None
-    result.other_version = "" if header.program == VERSION else header.program
-    top_speed = header.robot.top_speed * recorded.dialect.mm_per_second
-    if policy is not None:
-        trained = trained_policy(source := resolve(policy))
-        if not (settings and settings.given):
-            is_own = not trained or trained.fingerprint == header.policy
-            settings = replace(restore_settings(header.settings if is_own else {}), top_speed=top_speed)
-            if trained:
-                settings = replace(settings, given=tuple({"top_speed", "task.arrival"} & set(settings.given)))
-        agent = load_agent(source, settings if trained else replace(settings, period=period), recorded.dialect)
-        agent.policy.check_fits(recorded.dialect, "log")
-        result.own_policy = (trained or agent.policy).fingerprint == header.policy
-        if result.own_policy and (header.to or header.command == "navigate"):
-            driver = pilot_for(agent, recorded.dialect, period, header.start)
-        else:
-            agent.start = in_radians(header.start) if header.start and result.own_policy else None
-            driver = AgentController(agent, keep_going=header.keep_going or header.policy is None)
-    if not len(recorded):
+    log = load_log(log)  # The raw bytes are read from its file.
+    agent, is_own = (None, False) if policy is None else _agent_for(log, policy, settings)
+    header, supervisor = log.header, None
+    result = Replay(len(log), own_policy=is_own, other_version="" if header.program == VERSION else header.program)
+    controller = agent and _controller_for(log, agent, is_own)
+    if not len(log):
         return result
-    try:
-        with Khepera(f"replay://{recorded.path}") as robot:
-            io, supervisor = _StrictIO(robot, period, TIMEOUT, recorded.counters is not None), None
-            # Logs that record `tether` were driven with stand-ins for stuck sensors, so their policy gets them again.
-            if driver and result.own_policy and "tether" in header.settings:
-                aside = Summary(driver, robot.dialect, period, timing=Timing(period))
-                expected = Expectations(agent.metadata.calibration)
-                supervisor = Supervisor(io, aside, restore_settings(header.settings), header.robot.top_speed, expected)
-            comparison = _Comparison(recorded, driver, supervisor, result)
-            summary = Summary(comparison, robot.dialect, period, len(recorded), Timing(period if paced else None))
-            with Loop(io, summary) as loop:
-                loop.run()
-    except (ReplyError, RobotError) as error:
-        raise _damaged(recorded, result.steps, "its raw bytes are no sound reply") from error
+    with Khepera(f"replay://{log.path}") as robot:
+        # Logs that record `tether` were driven with stand-ins for stuck sensors, so their policy gets them again.
+        if agent and controller and is_own and "tether" in header.settings:
+            io, expected = RobotIO(robot, header.period, TIMEOUT, False), Expectations(agent.metadata.calibration)
+            aside = Summary(controller, robot.dialect, header.period, timing=Timing(header.period))
+            supervisor = Supervisor(io, aside, restore_settings(header.settings), header.robot.top_speed, expected)
+        for step, seen in _decoded(log, robot, paced):
+            speeds = controller and _choice(controller, supervisor, step, seen, log)
+            if speeds and not step.override:
+                result.compared += 1
+                result.agreed += speeds == (logged := (step.left, step.right))
+                if speeds != logged and not result.first_difference:
+                    result.first_difference = Difference(step.step, logged, speeds)
     return result
 
 
-class _StrictIO(RobotIO):
-    """A recording gives the same reply however often it is asked, so there is no point in waiting."""
+def _agent_for(log: Log, policy: Driver, settings: Settings | None) -> tuple[Agent, bool]:
+    """Also tells whether it drove the log."""
+    header, trained = log.header, trained_policy(source := resolve(policy))
+    if not (settings and settings.given):
+        settings = restore_settings(header.settings if not trained or trained.fingerprint == header.policy else {})
+        settings = replace(settings, top_speed=header.robot.top_speed * log.dialect.mm_per_second)
+        if trained:
+            settings = replace(settings, given=tuple({"top_speed", "task.arrival"} & set(settings.given)))
+    agent = load_agent(source, settings if trained else replace(settings, period=header.period), log.dialect)
+    agent.policy.check_fits(log.dialect, "log")
+    return agent, (trained or agent.policy).fingerprint == header.policy
 
-    def _go_blind(self, failure: Exception) -> None:
-        raise failure
+
+def _controller_for(log: Log, agent: Agent, is_own: bool) -> Controller:
+    header = log.header
+    if is_own and (header.to or header.command == "navigate"):
+        return pilot_for(agent, log.dialect, header.period, header.start)
+    agent.start = in_radians(header.start) if header.start and is_own else None
+    return AgentController(agent, keep_going=header.keep_going or header.policy is None)
 
 
-def _damaged(log: Log, row: int, why: str) -> FileError:
-    return FileError(
-        f"The log {log.path} is damaged at step {log.step[row]}: {why}. Delete that line from a copy of the file."
-    )
+def _decoded(log: Log, robot: Khepera, paced: bool) -> Iterator[tuple[Values, Observation]]:
+    """Each step that a controller saw, and what it saw. The logged speeds are sent, whatever a policy would say."""
+    pacer, speeds = Pacer(log.header.period), STOP
+    for step, gap, moved in zip(read_records(log.path, Values), log.gaps.tolist(), log.pauses.tolist(), strict=False):
+        if paced:
+            pacer.wait()
+        try:
+            proximity, light = robot.proximity(), robot.light()
+            counters = None if log.counters is None else robot.counters()
+            robot.set_speeds(step.left, step.right)
+        except (ReplyError, RobotError) as error:
+            raise _damaged(log, step, "its raw bytes are no sound reply") from error
+        if [*proximity, *light] != [*step.prox, *step.light]:
+            raise _damaged(log, step, "its readings are not those in its raw bytes")
+        if step.override != "pause":
+            yield step, Observation(proximity, light, speeds, counters, gap=gap, moved=moved)
+            speeds = step.left, step.right
 
 
-class _Comparison(Controller):
-    """Sends the logged speeds whatever the policy says, so that the policy sees what the robot really did."""
-
-    def __init__(self, log: Log, driver: Controller | None, supervisor: Supervisor | None, result: Replay) -> None:
-        self._log, self._driver, self._supervisor, self._result = log, driver, supervisor, result
-        self._pauses, self._last_speeds = log.pauses, STOP
-        steps = list(read_records(log.path, Values)) if driver else []
-        self._looks = {row for row, step in enumerate(steps) if step.override == "pause"}  # No controller saw these.
-        self._orders = {row: step.orders for row, step in enumerate(steps) if step.orders}
-
-    def act(self, observation: Observation) -> Speeds:
-        log, result = self._log, self._result
-        row = result.steps
-        readings = [*log.proximity[row].tolist(), *log.light[row].tolist()]
-        left, right = log.speeds[row].tolist()
-        if readings != [*observation.proximity, *observation.light]:
-            raise _damaged(log, row, "its readings are not those in its raw bytes")
-        result.steps += 1
-        if self._driver is not None and row not in self._looks:
-            is_ours = self._pass_on_orders(row)
-            observation = observation._replace(
-                speeds=self._last_speeds, gap=bool(log.gaps[row]), moved=bool(self._pauses[row])
-            )
-            self._last_speeds = left, right
-            speeds = self._driver.act(self._supervisor.check(observation) if self._supervisor else observation)
-            if self._supervisor and not self._driver.outcome:
-                self._supervisor.permit(speeds)  # It keeps track of swapped motors.
-            if is_ours and not log.overrides[row]:
-                result.compared += 1
-                result.agreed += speeds == (left, right)
-                if speeds != (left, right) and result.first_difference is None:
-                    result.first_difference = Difference(int(log.step[row]), (left, right), speeds)
-        return left, right
-
-    def _pass_on_orders(self, row: int) -> bool:
-        """Whether the policy chose this step. A user's own controller did not, and an older `--to` left no orders."""
-        if not isinstance(pilot := self._driver, Pilot):
-            return True
-        for order in self._orders.get(row, ()):
-            try:
+def _choice(
+    controller: Controller, supervisor: Supervisor | None, step: Values, seen: Observation, log: Log
+) -> Speeds | None:
+    """None where the choice was not the policy's: a user's own controller drove, or an older `--to` left no orders."""
+    pilot = controller if isinstance(controller, Pilot) else None
+    try:
+        if pilot:
+            for order in step.orders:
                 pilot.obey(order)
-            except ValueError as error:
-                raise _damaged(self._log, row, f"its order cannot be obeyed ({error})") from error
-        return bool(self._orders) and not pilot.is_driven
+    except ValueError as error:
+        raise _damaged(log, step, f"its order cannot be obeyed ({error})") from error
+    speeds = controller.act(supervisor.check(seen) if supervisor else seen)
+    if supervisor and not controller.outcome:
+        supervisor.permit(speeds)  # It keeps track of swapped motors.
+    return None if pilot and (pilot.is_driven or not pilot.orders) else speeds
+
+
+def _damaged(log: Log, step: Values, why: str) -> FileError:
+    return FileError(
+        f"The log {log.path} is damaged at step {step.step}: {why}. Delete that line from a copy of the file."
+    )
