@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from khepera.api.demo import demo as demo
     from khepera.api.doctor import doctor as doctor, list_ports as list_ports
     from khepera.api.driving import collect as collect, drive as drive, teleop as teleop
-    from khepera.api.running import run as run
     from khepera.api.evaluating import evaluate as evaluate
     from khepera.api.field_trials import trials as trials
     from khepera.api.inspecting import info as info
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     from khepera.api.places import places as places
     from khepera.api.replaying import replay as replay
     from khepera.api.reporting import plot as plot, report as report
+    from khepera.api.running import run as run
     from khepera.api.simulating import emulate as emulate, grade as grade
     from khepera.api.training import train as train
     from khepera.experiments.comparing import compare as compare

@@ -92,7 +92,7 @@ def explorer_for(steps: int, dialect: Dialect, settings: Settings, seed: int) ->
     return (Explorer if covers else wanderer)(dialect, settings, seed)
 
 
-def wanderer(dialect: Dialect, settings: Settings, seed: int) -> Controller:
+def wanderer(dialect: Dialect, settings: Settings, seed: int) -> Explorer:
     """The random walk alone. As a reset it leaves the robot anywhere, and does not seek out where it has not been."""
     if settings.collect.explorer == "covering":
         settings = replace(settings, collect=replace(settings.collect, explorer="held"))

@@ -1,6 +1,5 @@
 """The exports that need a policy: its map, its reflexes, and a log's poses on that map."""
 
-import contextlib
 import json
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from khepera.agents.loading import load_agent, load_policy
 from khepera.agents.maps.c_header import write_header
 from khepera.agents.places.agent import Kohonen, with_map
-from khepera.errors import FileError, KheperaError
+from khepera.errors import FileError
 from khepera.evaluation.trips import some_place
 from khepera.files import ARENA, FilePath, check_output, replacing, sealed
 from khepera.logs import ros
@@ -76,9 +75,7 @@ def _grid_of(arena_map: ArenaMap) -> ros.Grid:
 
 
 def _particles(agent: Kohonen, log: Log) -> np.ndarray:
-    if log.header.to or not steers_by_map(agent):  # It keeps a belief only on its way to somewhere.
-        agent = agent.with_policy(agent.policy)
-        with contextlib.suppress(KheperaError):
-            agent.go_to(log.header.to or [some_place(agent.mapped("give poses"))])
-    guesses = reasoning_of(agent, log).guesses
+    """It keeps a belief only on its way to somewhere."""
+    anywhere = [] if steers_by_map(agent) else [some_place(agent.mapped("give poses"))]
+    guesses = reasoning_of(agent, log, log.header.to or anywhere).guesses
     return np.empty((0, 0), complex) if guesses is None else guesses[:, ::2] + 1j * guesses[:, 1::2]

@@ -3,10 +3,9 @@
 import contextlib
 import io
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeGuard, cast
+from typing import cast
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -15,27 +14,24 @@ from msgspec.structs import replace
 from khepera.agents.base import Agent
 from khepera.agents.interface import Observations, State
 from khepera.agents.loading import Driver, load_agent, resolve, trained_policy
-from khepera.agents.places.agent import Kohonen
 from khepera.agents.policy import Policy, TrainingReport
-from khepera.agents.registry import BASELINES, is_in_file
 from khepera.api.evaluating import evaluate
 from khepera.api.inspecting import is_log, log_facts, policy_facts
 from khepera.api.online_learning import Learned
-from khepera.errors import FileError, KheperaError, MismatchError, wrong_kind
+from khepera.errors import FileError, MismatchError, wrong_kind
 from khepera.evaluation.comparison import Comparison
 from khepera.evaluation.results import Evaluation
 from khepera.evaluation.trips import some_place
 from khepera.evaluation.twins import NamedArena, arena_for, learned_map
-from khepera.files import REPORT, FilePath, check_output, kind_of, make_folder, replacing, same_file
+from khepera.files import REPORT, FilePath, check_output, make_folder, replacing
 from khepera.logs.reader import Log, load_log
-from khepera.perception.observation import in_radians
 from khepera.reports import page, text
 from khepera.reports.comparison_figure import comparison_figure
 from khepera.reports.figures import trajectory_figure
 from khepera.reports.log_figures import trace_figure
 from khepera.reports.policy_figures import policy_figure
-from khepera.reports.review import Review, Role, Verdict
-from khepera.reports.verdicts import Entry, Scoreboard, episodes_of
+from khepera.reports.review import Review, explainer_of
+from khepera.reports.verdicts import Entry, Scoreboard
 from khepera.runtime.controller import Controller
 from khepera.settings import Arena, Settings, Source, load_arena, load_settings
 from khepera.tables import Tabular
@@ -74,33 +70,33 @@ def report(
     if not 1 <= len(subjects) <= MAX_FILES:
         raise FileError(f"A report takes 1 to {MAX_FILES} files, not {len(subjects)}.")
     check_output(out, REPORT)
-    if any(same_file(path, out) for path in map(_path, subjects) if path):
-        raise FileError(f"{out} is one of the files to report on. Choose another name for the page.")
     named = dict(zip(_names(subjects), subjects, strict=True))
-    logs = {name: load_log(one) for name, one in named.items() if _is_no_policy(one)}
+    logs = {name: load_log(one) for name, one in named.items() if is_log(one)}
+    sources = {name: resolve(cast(Driver, one)) for name, one in named.items() if name not in logs}
     # With a log on the page, a task that is given is the one by which that is judged.
     own = replace(settings, given=tuple(key for key in settings.given if key.startswith(_FOR_TRIALS) or not logs))
-    sources = {name: resolve(cast(Driver, one)) for name, one in named.items() if name not in logs}
     agents = {name: load_agent(source, own) for name, source in sources.items()}
-    policies = {name: source if trained_policy(source) else agents[name] for name, source in sources.items()}
-    for name in (name for name, source in sources.items() if not trained_policy(source)):
-        agents[name] = _on_equal_terms(sources[name], agents[name], list(agents.values()), own)
+    policies = {name: trained_policy(source) or agents[name].policy for name, source in sources.items()}
     # A maze or a route keeps its own arena where the given one is for the other policies on the page.
     goal = load_arena(arena).goal if arena else None
     suited = [name for name, agent in agents.items() if not agent.own_task or agent.own_task.table == goal]
     sections, boards = [], dict[str, Scoreboard]()
     for number, name in enumerate(named, 1):
         if name in logs:
-            sections.append(_log_section(name, logs[name], policies, settings))
+            explainer, role = explainer_of(logs[name], policies)
+            review = Review(logs[name], agents.get(explainer), role, settings)
+            sections.append(page.log_section(name, review, explainer, text.fact_rows(log_facts(logs[name]))))
             continue
-        agent, facts = agents[name], text.fact_rows(policy_facts(_policy(policies[name]), []))
+        agent = agents[name] if trained_policy(sources[name]) else _on_equal_terms(sources[name], agents, own)
         result, about = _score(agent, arena if name in suited or not suited else None, own), agent.metadata
+        facts = text.fact_rows(policy_facts(policies[name], []))
         sections.append(page.policy_section(name, agent, result, facts, list(logs.values())))
-        if result and (contest := repr((result.arena, result.robot, about.goal, result.to))) not in boards:
+        if not result:
+            continue
+        if (contest := repr((result.arena, result.robot, about.goal, result.to))) not in boards:
             random = None if result.to else _score(_RandomActions(about), result.arena, own)
             boards[contest] = Scoreboard(random.score if random else None)
-        if result:
-            boards[contest].entries.append(Entry(name, f"file{number}", about.method, about.task, result))
+        boards[contest].entries.append(Entry(name, f"file{number}", about.method, about.task, result))
     if figures_folder is not None:
         page.save_figures(sections, make_folder(figures_folder), figure_format)
     html = page.render(sections, list(boards.values()), note)
@@ -120,50 +116,34 @@ def _subjects(given: object) -> Iterator[Subject]:
         raise wrong_kind(given, "a log, a policy or their files. `khepera.plot` draws other results")
 
 
-def _path(subject: Subject) -> FilePath:
-    return subject.path if isinstance(subject, Log) else subject if isinstance(subject, str | os.PathLike) else ""
-
-
-def _policy(subject: Policy | Agent) -> Policy:
-    return subject if isinstance(subject, Policy) else subject.policy
-
-
-def _is_no_policy(subject: Subject) -> TypeGuard[Log | FilePath]:
-    """Of a file that is neither, the reader of logs says what is wrong."""
-    if isinstance(subject, Log | Policy | Agent):
-        return isinstance(subject, Log)
-    is_name = not os.path.isfile(subject) and (subject in BASELINES or is_in_file(subject))
-    return not is_name and kind_of(subject) != "policy"
-
-
 def _names(subjects: list[Subject]) -> list[str]:
-    """As few of each path's last parts as tell it from the others, and a number where none do."""
+    """Files of one name get the part of their paths that differs, and a number if that does not tell them apart."""
     paths = [
-        (f"{_policy(one).metadata.method} policy",)
-        if isinstance(one, Policy | Agent)
-        else Path(os.path.abspath(_path(one) or "log")).parts
-        for one in subjects
+        Path(f"{one.metadata.method} policy" if isinstance(one, Policy | Agent) else _path_of(one)) for one in subjects
     ]
-    names, seen = [], Counter[tuple[str, ...]]()
-    for path in paths:
-        depth = 1
-        while any(other != path and other[-depth:] == path[-depth:] for other in paths):
-            depth += 1
-        seen[path] += 1
-        names.append(str(Path(*path[-depth:])) + f" ({seen[path]})" * (paths.count(path) > 1))
+    names = []
+    for number, path in enumerate(paths):
+        shared = os.path.commonpath([other.parent for other in paths if other.name == path.name])
+        twin = f" ({paths[: number + 1].count(path)})" * (paths.count(path) > 1)
+        names.append(f"{path.relative_to(shared)}{twin}")
     return names
 
 
-def _on_equal_terms(source: Driver, agent: Agent, others: list[Agent], settings: Settings) -> Agent:
+def _path_of(log: FilePath | Log) -> str:
+    return os.path.abspath(log.path or "log" if isinstance(log, Log) else log)
+
+
+def _on_equal_terms(source: Driver, agents: dict[str, Agent], settings: Settings) -> Agent:
     """A controller that was only named gets the robot and the arena of the first trained policy with its goal."""
-    hosts = [one for one in others if one.metadata.report.transitions and one.metadata.goal == agent.metadata.goal]
-    if not hosts or agent.own_task:
-        return agent
-    host, about = hosts[0], hosts[0].metadata
+    guest = load_agent(source, settings)
+    trained = [one for one in agents.values() if one.metadata.report.transitions]
+    host = next((one for one in trained if one.metadata.goal == guest.metadata.goal), None)
+    if not host or guest.own_task:
+        return guest
     guest = load_agent(source, replace(host.settings, agents=settings.agents, given=settings.given), host.dialect)
     arena, arena_name = arena_for(host, _USUAL_ARENA)
-    twin = TrainingReport(transitions=about.report.transitions)  # The calibration then counts as a real robot's.
-    shared = {field: getattr(about, field) for field in ("calibration", "top_speed", "arrival")}
+    twin = TrainingReport(transitions=1)  # The calibration then counts as a real robot's.
+    shared = {field: getattr(host.metadata, field) for field in ("calibration", "top_speed", "arrival")}
     metadata = replace(guest.metadata, arena=arena, arena_name=arena_name, report=twin, **shared)
     return guest.with_policy(Policy(metadata, guest.arrays))
 
@@ -181,58 +161,13 @@ def _score(agent: Agent, arena: Source | Arena | None, settings: Settings) -> Ev
     return None
 
 
-def _log_section(name: str, log: Log, policies: dict[str, Policy | Agent], settings: Settings) -> page.Section:
-    facts = text.fact_rows(log_facts(log))
-    if not len(log):
-        return page.Section(
-            "Log", name, f"{log.header.command}: no steps", [Verdict("poor", "The log is empty")], facts
-        )
-    policy_name, role = _explainer(log, {key: _policy(one) for key, one in policies.items()})
-    agent = load_agent(policies[policy_name]) if policy_name else None
-    if isinstance(agent, Kohonen) and role == "drove this log":
-        agent.start = log.header.start and in_radians(log.header.start)
-        if log.header.to:
-            with contextlib.suppress(KheperaError):  # A lamp may stand where no robot could.
-                agent.go_to(log.header.to)
-    return page.log_section(name, Review(log, agent, role, settings), policy_name, facts)
-
-
-def _explainer(log: Log, policies: dict[str, Policy]) -> tuple[str, Role]:
-    """The name of the policy that has most to do with a log, and what. Of equals, it is one with values to show."""
-    header, digest = log.header, log.sha256() if policies and os.path.isfile(log.path) else None
-    roles: list[tuple[int, str, Role]] = [(0, "", "had no part in this log")]
-    for name, policy in policies.items():
-        about = policy.metadata
-        names_it = any(reference.sha256 == digest for reference in about.logs)
-        if policy.dialect is not log.dialect or about.period != header.period:
-            continue
-        if policy.fingerprint == header.policy:
-            roles.append((6, name, "drove this log"))
-        elif _was_learned_in(log, policy):
-            beside = Path(log.path).name.startswith(f"{Path(name).stem}-learn")
-            roles.append((4 + beside, name, "was learned in this log"))
-        elif names_it:
-            roles.append((2 + bool(about.report.maps), name, "was trained on this log"))
-        elif about.report.maps and not header.plan:
-            roles.append((1, name, "had no part in this log"))
-    return max(roles, key=lambda role: role[0])[1:]
-
-
-def _was_learned_in(log: Log, policy: Policy) -> bool:
-    """A policy does not name that log, but has its seed, and its episodes or else its length."""
-    about, header = policy.metadata, log.header
-    if header.command != "learn" or about.command == "train" or about.seed != header.seed:
-        return False
-    return set(episodes_of(log)) <= set(about.report.episodes) if log.episodes else about.report.transitions == len(log)
-
-
 def plot(subject: Log | Driver | Learned | Evaluation | Comparison) -> Figure:
     """A log's readings, what a policy has learned, an evaluation's paths, or a comparison's scores.
 
     No window opens. A notebook shows the figure, and `savefig` writes it.
     """
     if is_log(subject):
-        figure = trace_figure(load_log(cast(Log, subject)))
+        figure = trace_figure(load_log(subject))
     elif isinstance(subject, Comparison):
         figure = comparison_figure(subject)
     elif isinstance(subject, Evaluation):

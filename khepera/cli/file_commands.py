@@ -83,11 +83,11 @@ def evaluate(picture: str | None, animation: str | None, as_json: bool, **given:
     """
     result = khepera.evaluate(**given)
     if picture or animation:
-        from khepera.reports import figures
+        from khepera.reports import figures, film
     if picture:
         figures.save(figures.trajectory_figure(result.arena, result.trials), picture)
     if animation:
-        figures.save_animation(result.arena, result.trials, result.radius, animation)
+        film.save_animation(result, animation)
     click.echo(json.dumps(result.facts()) if as_json else result)
 
 

@@ -2,9 +2,9 @@
 
 import contextlib
 import functools
+import json
 import re
-import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -17,7 +17,7 @@ Decorator = Callable[[Command], Command]
 
 PATH = click.Path(readable=False)  # Unchecked, since the product has its own messages. The shell completes it.
 MOST_STEPS, LARGEST_SEED = 1_000_000_000, 2**63 - 1
-_LONGEST_VALUE, _MOST_LISTS = 2000, 100  # characters and brackets; a long list of actions has far fewer
+_VALUE = re.compile(r'"[^"]*"|[^][,\s][^][,]*')  # in quotes, or up to the next comma or bracket
 
 
 class _Within(click.ParamType):
@@ -156,36 +156,20 @@ def pairs(example: str, last: bool = False) -> Callable[..., list[tuple[str, str
 def varied(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[Any]]:
     vary: dict[str, list[Any]] = {}
     for text in texts:
-        key, _, values = (part.strip() for part in text.partition("="))
-        parts = list(filter(None, _split(values)))
-        if not (key and parts):
-            raise click.BadParameter("write it as KEY=A,B, such as paper.discount=0.9,0.95")
-        if any(len(part) > _LONGEST_VALUE or part.count("[") > _MOST_LISTS for part in parts):
-            raise click.BadParameter("a value is far too long, or too deeply nested")
-        vary.setdefault(key, []).extend(map(_value, parts))
+        key, _, typed = (part.strip() for part in text.partition("="))
+        values = []
+        with contextlib.suppress(ValueError, RecursionError):
+            values = json.loads(f"[{_VALUE.sub(_as_json, typed.strip(','))}]")
+        if not (key and values):
+            raise click.BadParameter("write it as KEY=A,B, such as paper.discount=0.9,0.95 or paper.map=[4,4],[8,8]")
+        vary.setdefault(key, []).extend(values)
     return vary
 
 
-def _split(text: str) -> Iterator[str]:
-    """At each comma that is outside brackets and quotes."""
-    depth = start = 0
-    for mark in re.finditer(r"\"[^\"]*\"|[][,]", text):
-        depth += {"[": 1, "]": -1}.get(mark[0], 0)
-        if mark[0] == "," and not depth:
-            yield text[start : mark.start()].strip()
-            start = mark.end()
-    yield text[start:].strip()
-
-
-def _value(text: str) -> Any:
-    """As TOML has it, or as a person types it: .5, True, or a word without quotes."""
-    if text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    with contextlib.suppress(ValueError):
-        if isinstance(value := tomllib.loads(f"value = {text}")["value"], int | float | str | list):
-            return value
-    if text.startswith("[") and text.endswith("]"):
-        return [_value(part) for part in _split(text[1:-1])]
-    with contextlib.suppress(ValueError):
-        return float(text)
-    return text
+def _as_json(value: re.Match[str]) -> str:
+    """From how a person types it: .5, True, or a word with or without quotes."""
+    text = value[0].strip()
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return json.dumps(kind(text))
+    return text.lower() if text.lower() in ("true", "false") else json.dumps(text.strip("\"'"))

@@ -6,16 +6,13 @@ from typing import Any
 
 import numpy as np
 from matplotlib import rcParams
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import Colormap, LinearSegmentedColormap, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager, get_font
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Patch, Polygon
 from numpy.typing import ArrayLike
-from PIL import Image
 
 from khepera.errors import FileError
 from khepera.evaluation.trials import Trials
@@ -33,12 +30,11 @@ BLUE, RED, ORANGE, PURPLE, GREEN, PINK, GREY = (
     "#2f7fd1", "#d9483b", "#e0921a", "#9168d0", "#2a9d6a", "#d863a8", "#858c94",
 )  # fmt: skip
 COLOURS = (BLUE, RED, ORANGE, PURPLE, PINK, GREEN)
-_ENDINGS = (*COLOURS, GREY, "sienna")  # of trials
+ENDINGS = (*COLOURS, GREY, "sienna")  # of trials
 _ARROWS = "←↖↖↑↗↗→↓·"
 MOVE_COLOURS = (*[BLUE] * 3, GREEN, *[RED] * 3, GREY, GREY)
 _SHADES = {"floor": 0.0, "patch": 0.15, "low": 0.45, "tall": 0.8}
 _LABEL_WIDTH = 20  # characters in each line of a place's name
-_ANIMATED_TRIALS, _MOST_FRAMES, _FRAME_MS = 10, 120, 80  # These keep a GIF near a megabyte and ten seconds.
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -146,13 +142,13 @@ def draw_trials(axes: Axes, arena: Arena, trials: Trials, radius: float | None =
     """Returns the keys of a legend. Given the robot's radius, it marks where its centre counts as at the lamp."""
     keys = draw_arena(axes, arena)
     for path, cause in zip(trials.paths, trials.causes, strict=False):
-        draw_path(axes, path, _ENDINGS[cause])
+        draw_path(axes, path, ENDINGS[cause])
     if radius and arena.lamp and not arena.goal:
         zone = Circle((arena.lamp.x, arena.lamp.y), radius + ARRIVAL_GAP, fc=(ORANGE, 0.2), label="arrival zone")
         keys.append(axes.add_artist(zone))
         zone.set_clip_path(axes.patches[0])  # the floor
     shown = np.unique(trials.causes[: len(trials.paths)])
-    return [*(Line2D([], [], color=_ENDINGS[cause], label=trials.names[cause]) for cause in shown), START_KEY, *keys]
+    return [*(Line2D([], [], color=ENDINGS[cause], label=trials.names[cause]) for cause in shown), START_KEY, *keys]
 
 
 def trajectory_figure(arena: Arena, trials: Trials, radius: float | None = None, scaled: bool = True) -> Figure:
@@ -170,42 +166,3 @@ def draw_moves(axes: Axes, speeds: np.ndarray, handedness: float) -> list[Line2D
     colours = np.array(MOVE_COLOURS)[moves.ravel()]
     axes.quiver(cols, rows, right, up, color=colours, pivot="middle", scale_units="x", scale=1.4, width=0.009, zorder=3)
     return [marker_key(MOVES[at], f"${_ARROWS[at]}$", MOVE_COLOURS[at], ms=9, mew=0.5) for at in np.unique(moves)]
-
-
-class Film:
-    """Pictures of what moves in an arena, which is itself drawn only once."""
-
-    def __init__(self, arena: Arena | None, width: float, height: float) -> None:
-        figure = new_figure(width, height)
-        self._canvas, self.axes = FigureCanvasAgg(figure), plan_axes(figure)
-        draw_arena(self.axes, arena) if arena else self.axes.set(xlim=(-4, 4), ylim=(-4, 4))
-        self.axes.set_axis_off()
-        self._canvas.draw()
-        self._background = self._canvas.copy_from_bbox(figure.bbox)
-
-    def frame(self, artists: list[Artist]) -> np.ndarray:
-        """(height, width, 3) bytes."""
-        self._canvas.restore_region(self._background)
-        for artist in artists:
-            self.axes.draw_artist(self.axes.add_artist(artist))
-            artist.remove()
-        return np.array(self._canvas.buffer_rgba())[..., :3].copy()
-
-
-def save_animation(arena: Arena, trials: Trials, radius: float, path: FilePath) -> None:
-    """A GIF of the first trials, all at once. They do not meet: each had the arena to itself."""
-    if Path(path).suffix.lower() != ".gif":
-        raise FileError(f"An animation is a GIF. End the name {path} in .gif.")
-    film, paths, frames = Film(arena, 4.6, 4.0), trials.paths[:_ANIMATED_TRIALS], []
-    longest = max(map(len, paths))
-    for step in np.linspace(1, longest, min(longest, _MOST_FRAMES)).astype(int):
-        artists: list[Artist] = []
-        for trail, cause in zip(paths, trials.causes, strict=False):
-            artists.append(Line2D(*trail[:step].T, lw=1, color=_ENDINGS[cause]))
-            artists.append(Circle(trail[:step][-1], radius, fc="white", ec=_ENDINGS[cause], alpha=0.8))
-        frames.append(Image.fromarray(film.frame(artists)).quantize(32))
-    with replacing(path, kind=PICTURE) as file:
-        durations = [_FRAME_MS] * (len(frames) - 1) + [1500]
-        frames[0].save(
-            file, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0, comment=PICTURE_CREATOR
-        )

@@ -1,17 +1,23 @@
 """Follows the robot through a log: where it was, as well as can be told, and what a policy makes of each step."""
 
+import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from khepera.agents.base import Agent
+from khepera.agents.places.agent import Kohonen
 from khepera.agents.places.steering import load_steering
 from khepera.agents.runner import Runner
 from khepera.agents.views import HasMaps, HasPreferences, Locates, Preferences
+from khepera.errors import KheperaError
 from khepera.evaluation.twins import learned_map
 from khepera.logs.reader import Log
+from khepera.navigation.map import Place
 from khepera.navigation.trip import LIKELY
+from khepera.perception.observation import Start, in_radians
 from khepera.reports.moves import action_names
 from khepera.settings import Arena
 
@@ -100,7 +106,6 @@ class Reasoning:
     guesses: np.ndarray | None = None  # of its position: (x, y) in turn
     sure: np.ndarray | None = None
     bearings: np.ndarray | None = None  # the way that its map says to go, in degrees to the left
-    reached: np.ndarray | None = None  # whether it says that it is at one of its stops
     last_guess: np.ndarray | None = None  # x, y and heading, if it was followed to the end
 
 
@@ -109,8 +114,14 @@ def steers_by_map(agent: Agent) -> bool:
     return bool(learned_map(agent)) and agent.initial_state(1) is not None
 
 
-def reasoning_of(agent: Agent, log: Log) -> Reasoning:
+def reasoning_of(agent: Agent, log: Log, goals: Sequence[Place] = (), start: Start | None = None) -> Reasoning:
     """The policy sees what the robot really did, whatever it would have chosen itself."""
+    if isinstance(agent, Kohonen):
+        agent = agent.with_policy(agent.policy)
+        agent.start = start and in_radians(start)
+        with contextlib.suppress(KheperaError):  # A lamp may stand where no robot could.
+            if goals:
+                agent.go_to(goals)
     if steers_by_map(agent):
         return _following(agent, log)
     if not isinstance(agent, HasMaps | HasPreferences):
@@ -132,12 +143,11 @@ def _following(agent: Agent, log: Log) -> Reasoning:
     for step in (slice(row, row + 1) for row in range(min(len(log), FOLLOWED_STEPS))):
         counters = None if log.counters is None else log.counters[step]
         seen = runner.perceive(log.proximity[step], log.light[step], last_speeds[step], counters)
-        there = runner.act(seen._replace(gaps=log.gaps[step], moved=bool(pauses[step][0]))).reached
+        runner.act(seen._replace(gaps=log.gaps[step], moved=bool(pauses[step][0])))
         fleet = runner.state.fleet
         here, trip = fleet.robots[0], fleet.trips[0]
-        rows.append((fleet.values.q[0], here.samples(_GUESSES).view(float), here.margin > LIKELY, trip.bearing, there))
-    q, guesses, sure, radians, reached = map(np.array, zip(*rows, strict=True))
+        rows.append((fleet.values.q[0], here.samples(_GUESSES).view(float), here.margin > LIKELY, trip.bearing))
+    q, guesses, sure, radians = map(np.array, zip(*rows, strict=True))
     names = action_names(load_steering(agent).actions, agent.metadata.calibration.handedness)
     last = np.array(here.pose) if len(rows) == len(log) and here.has_pose else None
-    values = Preferences("Q value", q, names)
-    return Reasoning(values, None, {}, guesses, sure, np.degrees(radians), reached[:, 0], last)
+    return Reasoning(Preferences("Q value", q, names), None, {}, guesses, sure, np.degrees(radians), last)

@@ -70,7 +70,7 @@ def _activity_figure(_: Agent, view: MapView) -> Figure:
     return figure
 
 
-def _steps_figure(_: Agent, view: MapView) -> Figure:
+def _steps_figure(view: MapView) -> Figure:
     figure, reach = new_figure(PANEL, 4), view.step_histograms.shape[2] // 2
     figure.suptitle(view.title, fontsize=10)
     for (stage, axis), axes in np.ndenumerate(figure.subplots(2, 2, sharex=True, sharey=True).T):
@@ -94,7 +94,9 @@ def _successor_figure(agent: Agent, view: MapView) -> Figure:
     keys = axes.plot(*grid.T, ".", color=GREY, label="other unit")
     for action, aside in zip(shown, _ASIDE, strict=False):
         sums = np.bincount(units[state, action], chances[state, action], len(grid))  # A unit may be listed twice.
-        axes.scatter(*(grid + aside).T, s=_SURE_DISC**2 * sums, color=colours[action], alpha=0.5, lw=0)
+        axes.scatter(
+            grid[:, 0] + aside[0], grid[:, 1] + aside[1], s=_SURE_DISC**2 * sums, color=colours[action], alpha=0.5, lw=0
+        )
         way = np.transpose([(col, row), means[state, action]])
         keys += axes.plot(*way, "-x", markevery=[1], color=colours[action], label=names[action])
     keys += [*axes.plot(col, row, "ks", label="present unit"), marker_key("mean next position", "x")]
@@ -141,16 +143,6 @@ FIGURES: dict[str, tuple[Callable[[Agent, MapView], Figure], str]] = {
     "Maximum Q": (_maximum_q_figure, "The value of each unit's best action. The colours go by rank, not evenly."),
     "Activity levels": (_activity_figure, "How often each unit wins."),
     "Successors of a state": (_successor_figure, "Where each action leads from one unit, and with what chances."),
-    "Step histograms": (
-        _steps_figure,
-        "How far the winner moves in a step. On an ordered map that is one unit or none.",
-    ),
-}
-_IN_PAPER = {
-    "Figure 2: the Kohonen map": "Map",
-    "Figure 3: steps on the map": "Step histograms",
-    "Figure 4: the next state": "Successors of a state",
-    "Figure 5: maximum Q": "Maximum Q",
 }
 
 
@@ -158,10 +150,14 @@ def paper_figures(agent: Paper, evaluation: Evaluation) -> list[tuple[str, str, 
     """Figures 1 to 6 of the paper, each after its title and its caption."""
     (view,) = agent.map_views()
     first = "The robot in the arena, and enlarged, facing up. The numbers are those of its sensors."
+    third = "How far the winner moves in a step. On an ordered map that is one unit or none."
     last = "The best action in each unit, with up as forward, and three simulated runs across the map and the arena."
     return [
         ("Figure 1: the arena", first, _arena_figure(agent, evaluation)),
-        *((title, FIGURES[name][1], FIGURES[name][0](agent, view)) for title, name in _IN_PAPER.items()),
+        ("Figure 2: the Kohonen map", FIGURES["Map"][1], units_figure(agent, view)),
+        ("Figure 3: steps on the map", third, _steps_figure(view)),
+        ("Figure 4: the next state", FIGURES["Successors of a state"][1], _successor_figure(agent, view)),
+        ("Figure 5: maximum Q", FIGURES["Maximum Q"][1], _maximum_q_figure(agent, view)),
         ("Figure 6: the policy", last, _runs_figure(agent, view, evaluation)),
     ]
 

@@ -79,25 +79,18 @@ def path_figure(log: Log, path: EstimatedPath) -> Figure:
     return figure
 
 
-def reward_figure(log: Log, rewards: np.ndarray) -> Figure:
-    figure = new_figure(10, 2.8)
-    axes = figure.add_subplot(ylabel="reward")
-    (starts, sums), (_, counts) = (_binned(part, np.add) for part in (np.nan_to_num(rewards), 1 * np.isfinite(rewards)))
-    lowest, highest = (_binned(rewards, how)[1] for how in (np.fmin, np.fmax))
-    axes.fill_between(starts, lowest, highest, color=BLUE, alpha=0.25, lw=0)
+def _course_figure(log: Log, label: str, values: np.ndarray, events: dict[str, np.ndarray]) -> Figure:
+    """Two kinds of event are ticked, along the top and the bottom."""
+    axes = (figure := new_figure(10, 2.8)).add_subplot(ylabel=label)
+    (starts, sums), (_, counts) = (_binned(part, np.add) for part in (np.nan_to_num(values), 1 * np.isfinite(values)))
+    axes.fill_between(starts, _binned(values, np.fmin)[1], _binned(values, np.fmax)[1], color=BLUE, alpha=0.25, lw=0)
     axes.plot(starts, sums / np.where(counts, counts, np.nan), color=BLUE, lw=0.8, label="mean and range")
-    _ticks(axes, log.marks > 0, 0.96, GREEN, "rewarded by key")
-    _ticks(axes, log.marks < 0, 0.04, RED, "punished by key")
+    for (name, happened), height, colour in zip(events.items(), (0.96, 0.04), (GREEN, RED), strict=True):
+        if len(rows := starts[_binned(happened, np.logical_or)[1]]):
+            axes.plot(rows, [height] * len(rows), "|", color=colour, label=name, transform=axes.get_xaxis_transform())
     _number_steps(axes, log)
     add_legend(figure)
     return figure
-
-
-def _ticks(axes: Axes, happened: np.ndarray, height: float, colour: str, label: str) -> None:
-    if happened.any():
-        starts, in_bin = _binned(happened, np.logical_or)
-        heights = np.full(in_bin.sum(), height)
-        axes.plot(starts[in_bin], heights, "|", color=colour, label=label, transform=axes.get_xaxis_transform())
 
 
 def coverage(review: Review, of_light: bool) -> tuple[np.ndarray, range]:
@@ -141,30 +134,12 @@ def learning_figure(curve: Curve) -> Figure:
     return figure
 
 
-def timing_figure(log: Log) -> Figure:
-    figure = new_figure(10, 2.8)
-    course, spread = figure.subplots(1, 2, width_ratios=[3, 1])
-    intervals = np.diff(log.time) * 1000
-    starts, longest = _binned(intervals, np.maximum)
-    course.plot(starts + 1, longest, color=BLUE, lw=0.8, label="longest interval")
-    course.set(ylabel="ms between steps")
-    course.ticklabel_format(axis="y", useOffset=False)
-    _number_steps(course, log)
-    _ticks(course, log.gaps, 0.96, RED, "gap")
-    _ticks(course, log.overrides, 0.04, ORANGE, "safety rule")
-    unbroken = intervals[~log.gaps[1:]]
-    if len(unbroken):
-        spread.hist(unbroken, 40, range=(unbroken.min() - 0.05, unbroken.max() + 0.05), color=BLUE, log=True)
-    spread.set(xlabel="ms, without gaps", ylabel="steps")
-    add_legend(figure)
-    return figure
-
-
 def stills(review: Review) -> Iterator[tuple[str, Figure]]:
     """What the player shows better, each after its title."""
     yield "Sensor traces", trace_figure(log := review.log)
     yield "Path", path_figure(log, review.path)
     if review.rewards is not None:
-        yield "Rewards", reward_figure(log, review.rewards)
-    if len(log) > 1:
-        yield "Loop timing and gaps", timing_figure(log)
+        marks = {"rewarded by key": log.marks > 0, "punished by key": log.marks < 0}
+        yield "Rewards", _course_figure(log, "reward", review.rewards, marks)
+    intervals, hitches = 1000 * np.diff(log.time, prepend=np.nan), {"safety rule": log.overrides, "gap": log.gaps}
+    yield "Loop timing and gaps", _course_figure(log, "ms between steps", intervals, hitches)

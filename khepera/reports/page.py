@@ -22,20 +22,12 @@ from khepera.evaluation.results import Evaluation
 from khepera.evaluation.twins import learned_map
 from khepera.logs.reader import Log
 from khepera.navigation.map import text_of_zone
-from khepera.reports import figures, log_figures, policy_figures
+from khepera.reports import figures, log_figures, policy_figures, verdicts
 from khepera.reports.following import steers_by_map
 from khepera.reports.kohonen_figures import FIGURES, paper_figures
 from khepera.reports.player import player_data
-from khepera.reports.review import Review, Verdict, duration, sentence
-from khepera.reports.verdicts import (
-    Curve,
-    Scoreboard,
-    curves_of,
-    episode_curves,
-    episodes_of,
-    policy_verdict,
-    progress_verdict,
-)
+from khepera.reports.review import DROVE, Review, episodes_of
+from khepera.reports.verdicts import Curve, Scoreboard, Verdict
 from khepera.tables import counted, percent
 
 _LEARNING, _DATA, _LEARNED = "Is it learning?", "What did it try?", "What did it learn?"
@@ -70,15 +62,16 @@ class Section:
 
 
 def log_section(name: str, review: Review, policy_name: str, facts: list[tuple[str, object]]) -> Section:
-    log = review.log
+    if not len(log := review.log):
+        return Section("Log", name, f"{log.header.command}: no steps", [Verdict("poor", "The log is empty")], facts)
     begun = {kind: at & np.diff(at, prepend=False) if kind in _LASTING else at for kind, at in review.events.items()}
     counts = {kind: int(at.sum()) for kind, at in begun.items()}
     nouns = _EVENTS | {"override": "safety override", "arrival": "lamp visit" if review.counts_visits else "arrival"}
     happened = [counted(n, nouns.get(kind, kind)) for kind, n in counts.items() if n or kind in ("bump", "gap")]
-    about = f"{log.header.command}: {counted(len(log), 'step')} in {duration(log)}, {', '.join(happened)}"
-    section = Section("Log", name, about, [review.verdict], facts)
+    about = f"{log.header.command}: {counted(len(log), 'step')} in {verdicts.duration(log)}, {', '.join(happened)}"
+    section = Section("Log", name, about, [verdicts.log_verdict(review)], facts)
     if log.header.command == "learn":
-        section.verdicts.insert(0, progress_verdict(review, curves := curves_of(review)))
+        section.verdicts.insert(0, verdicts.progress_verdict(review, curves := verdicts.curves_of(review)))
         section.pictures += map(_curve_picture, curves)
     if review.is_calibrated and len(review.usable) and not review.task.plan:
         for sense in ("obstacles", "light") if log.header.has_light else ("obstacles",):
@@ -102,7 +95,7 @@ def _curve_picture(curve: Curve) -> Picture:
 def _notes(review: Review, policy_name: str) -> Iterator[str]:
     if preferences := review.reasoning.preferences:
         yield f"The values are those of {policy_name}, which {review.role}."
-        if review.role != "drove this log":
+        if review.role != DROVE:
             yield "They show what it would do now, which need not be what the robot did."
         if (followed := len(preferences.values)) < len(review.log):
             yield f"It was followed for the first {followed:,} steps."
@@ -119,11 +112,11 @@ def policy_section(
 ) -> Section:
     """`logs` are those on the page. The policy's episodes are drawn only if none of them has the same."""
     about = agent.metadata
-    verdict = policy_verdict(evaluation, tuple(map(sentence, about.report.shortcomings)))
+    verdict = verdicts.policy_verdict(evaluation, about.report.shortcomings)
     line = f"{about.method} for {about.task}" + (f", scored in {evaluation.arena_name}" if evaluation else "")
     pictures = [Picture(_LEARNED, *picture) for picture in _learned(agent, evaluation)]
     if agent.task.seeks_lamp and not any(episodes_of(log) == list(about.report.episodes) for log in logs):
-        pictures += map(_curve_picture, episode_curves(about.report.episodes, about.period))
+        pictures += map(_curve_picture, verdicts.episode_curves(about.report.episodes, about.period))
     if isinstance(agent, Paper) and evaluation:
         pictures += [Picture("The figures of Genov et al.", *one) for one in paper_figures(agent, evaluation)]
     elif isinstance(agent, HasMaps):

@@ -1,16 +1,17 @@
-"""What happened in a log, and whether it is good for what it was recorded for."""
+"""What happened in a log, and which policy explains it."""
 
+import math
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
 
 from khepera.agents.base import Agent
 from khepera.agents.maze.trials import trials_in
-from khepera.errors import TrainingError
+from khepera.agents.policy import Policy
 from khepera.evaluation.judges import VISIT_GAP
 from khepera.logs.reader import Log, read_records
 from khepera.logs.records import Values
@@ -24,41 +25,65 @@ from khepera.settings import Settings
 from khepera.settings.loading import restore_settings
 from khepera.tasks import adequacy
 from khepera.tasks.base import Task
-from khepera.tasks.dataset import MAX_TRANSITIONS
 from khepera.tasks.experience import Experience, experience_of, usable_steps
 from khepera.tasks.goals import TASKS, Maze
 
 _CLEAR_LIGHT, _NOISE = 0.8, 0.1  # the length of the light's direction, and the brightness that noise seldom passes
 
-Role = Literal["drove this log", "was learned in this log", "was trained on this log", "had no part in this log"]
+# What a policy may have to do with a log, from the least to the most.
+ROLES = NO_PART, TRAINED, LEARNED, DROVE = (
+    "had no part in this log",
+    "was trained on this log",
+    "was learned in this log",
+    "drove this log",
+)
 
 
-class Verdict(NamedTuple):
-    grade: Literal["good", "fair", "poor", "plain"]
-    headline: str
-    details: tuple[str, ...] = ()
+def episodes_of(log: Log) -> list[tuple[int, int, bool]]:
+    """As a policy keeps them: each one's last step, its length and whether it arrived."""
+    return [(int(log.step[row]), episode.steps, episode.arrived) for row, episode in log.episodes.items()]
 
 
-def duration(log: Log) -> str:
-    return f"{60 * log.minutes:.1f} s" if log.minutes < 2 else f"{log.minutes:,.1f} min"
+def explainer_of(log: Log, policies: dict[str, Policy]) -> tuple[str, str]:
+    """The name of the policy that has most to do with a log, and its role."""
+
+    def rank(name: str) -> tuple[int, bool, bool]:
+        """Of equals, it is the one that the log is named after, or one with values to show."""
+        is_namesake = Path(log.path).name.startswith(f"{Path(name).stem}-learn")
+        return ROLES.index(roles[name]), is_namesake, bool(policies[name].metadata.report.maps)
+
+    roles = {name: role for name, policy in policies.items() if (role := _role_of(policy, log))}
+    return (name := max(roles, key=rank, default="")), roles.get(name, NO_PART)
 
 
-def sentence(words: str) -> str:
-    return words[:1].upper() + words[1:].removesuffix(".") + "."
+def _role_of(policy: Policy, log: Log) -> str | None:
+    """None if it has nothing to say of the log."""
+    about, header, report = policy.metadata, log.header, policy.metadata.report
+    if policy.dialect is not log.dialect or about.period != header.period:
+        return None
+    if policy.fingerprint == header.policy:
+        return DROVE
+    # A policy does not name the log that it was learned in, but has its seed, and its episodes or else its length.
+    is_alike = set(episodes_of(log)) <= set(report.episodes) if log.episodes else report.transitions == len(log)
+    if header.command == "learn" and about.command != "train" and about.seed == header.seed and is_alike:
+        return LEARNED
+    if os.path.isfile(log.path) and log.sha256() in (reference.sha256 for reference in about.logs):
+        return TRAINED
+    return NO_PART if report.maps and not header.plan else None
 
 
 @dataclass
 class Review:
-    """`agent` is the policy to explain the log by, and `role` what it has to do with it. The log has steps."""
+    """`agent` is the policy to explain the log by, and `role` what it has to do with it."""
 
     log: Log
     agent: Agent | None = None
-    role: Role = "had no part in this log"
+    role: str = NO_PART
     given: Settings | None = None  # A task that these give takes the place of the log's own.
 
     @property
     def driver(self) -> Agent | None:
-        return self.agent if self.role in ("drove this log", "was learned in this log") else None
+        return self.agent if self.role in (DROVE, LEARNED) else None
 
     @cached_property
     def settings(self) -> Settings:
@@ -85,11 +110,11 @@ class Review:
     def is_calibrated(self) -> bool:
         """A short log, or a policy's own run, sees too little variety to tell what its readings mean."""
         is_varied = self.log.header.policy is None and len(self.log) >= adequacy.FEWEST_TRANSITIONS
-        return is_varied or self.role == "drove this log"
+        return is_varied or self.role == DROVE
 
     @cached_property
     def calibration(self) -> Calibration:
-        if self.agent and self.role == "drove this log":
+        if self.agent and self.role == DROVE:
             return self.agent.metadata.calibration
         log, polarity = self.exam.log, self.settings.light_polarity
         if len(log) >= adequacy.FEWEST_TRANSITIONS:
@@ -113,7 +138,9 @@ class Review:
 
     @cached_property
     def reasoning(self) -> Reasoning:
-        return reasoning_of(self.agent, self.exam.log) if self.agent else Reasoning()
+        header = self.log.header
+        orders = (header.to or (), header.start) if self.role == DROVE else ((), None)
+        return reasoning_of(self.agent, self.exam.log, *orders) if self.agent else Reasoning()
 
     @cached_property
     def path(self) -> EstimatedPath:
@@ -184,20 +211,16 @@ class Review:
 
     @cached_property
     def arrivals(self) -> np.ndarray:
-        log, plan = self.log, self.task.plan
+        log, route = self.log, self.task.plan and self.task.plan.route
+        if self.counts_visits:
+            return self.encounters.visits
         arrived = np.zeros(len(log), bool)
         if isinstance(self.task, Maze):
             arrived[[row for row, paid in self.trials.items() if paid]] = True
             arrived[-1] |= self.stopped_itself and self.task.is_paid(self.cues)[-1]
             return arrived
-        if plan and plan.route and not log.header.to:
-            stops = [(plan.route.places[stop].x, plan.route.places[stop].y) for stop in plan.route.stops]
-            arrived[self._visits(stops)] = True
-        elif log.header.to and not log.episodes:
-            if self.driver and (reached := self.reasoning.reached) is not None:
-                arrived[: len(reached)] = reached
-        elif self.counts_visits:
-            return self.encounters.visits
+        if route and not log.header.to:
+            arrived[self._visits([(route.places[stop].x, route.places[stop].y) for stop in route.stops])] = True
         else:
             arrived[[row for row, episode in log.episodes.items() if episode.arrived]] = True
         if self.stopped_itself:  # The last approach counts once, where it ended.
@@ -207,14 +230,10 @@ class Review:
 
     def _visits(self, points: list[tuple[float, float]]) -> list[int]:
         """The rows at which the path reaches these points in turn, lap after lap."""
-        positions, reach = self.path.poses[:, :2], VISIT_GAP + self.log.dialect.wheel_base / 2
-        near = [np.flatnonzero(np.hypot(*(positions - point).T) < reach) for point in points if self.path.plan]
-        rows: list[int] = []
-        while near:
-            candidates = near[len(rows) % len(near)]
-            if not len(later := candidates[candidates > (rows[-1] if rows else -1)]):
-                break
-            rows.append(int(later[0]))
+        reach, rows = VISIT_GAP + self.log.dialect.wheel_base / 2, list[int]()
+        for row, position in enumerate(self.path.poses[:, :2].tolist() if self.path.plan else ()):
+            if math.dist(position, points[len(rows) % len(points)]) < reach:
+                rows.append(row)
         return rows
 
     @property
@@ -257,32 +276,3 @@ class Review:
                 if record.override and record.override != next(reversed(reasons["override"].values()), ""):
                     reasons["override"][row] = record.override
         return reasons
-
-    @cached_property
-    def verdict(self) -> Verdict:
-        findings = tuple(map(sentence, self.exam.findings))
-        if self.log.header.command == "run":
-            grade, headline, _ = self._outcome()
-            return Verdict("fair" if findings and grade == "good" else grade, headline, findings)
-        if self.task.plan or self.log.header.command == "learn":
-            return Verdict("fair", "The sensors had faults", findings) if findings else Verdict("good", "A sound log")
-        try:
-            adequacy.check_length(len(self.log), len(self.usable), self.exam.findings)
-            steps = self.transitions.take(np.arange(0, len(self.usable), -(-len(self.usable) // MAX_TRANSITIONS)))
-            adequacy.check_teachable(self.task, steps)
-        except TrainingError as error:
-            return Verdict("poor", "Not enough to train on", (str(error),))
-        shortcomings = adequacy.shortcomings(self.task, steps, [self.calibration], [self.exam.log])
-        if lacks := (*findings, *map(sentence, shortcomings)):
-            return Verdict("fair", f"Usable for {self.settings.task.name}, with shortcomings", lacks)
-        return Verdict("good", f"Enough to train {self.settings.task.name}")
-
-    def _outcome(self) -> Verdict:
-        time = duration(self.log)
-        if self.stopped_itself:
-            return Verdict("good", f"Arrived after {time}") if self.arrivals[-1] else Verdict("poor", "Met a dead end")
-        if self.gave_up:
-            return Verdict("poor", f"Gave up after {time}, blocked or lost")
-        if self.stops:
-            return Verdict("poor", f"Ended after {time} without arriving")
-        return Verdict("plain", f"Drove for {time}")

@@ -1,17 +1,20 @@
-"""What a report concludes: whether the robot got better during a `learn` run, and which policy is the better."""
+"""What a report concludes: whether a log is good, whether the robot got better in it, and which policy is best."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import bdtr
 
+from khepera.errors import TrainingError
 from khepera.evaluation.intervals import student_margin
 from khepera.evaluation.results import Evaluation, Score
 from khepera.logs.reader import Log
-from khepera.reports.review import Review, Verdict
+from khepera.reports.review import Review, episodes_of
 from khepera.tables import percent, percent_within
+from khepera.tasks import adequacy
+from khepera.tasks.dataset import MAX_TRANSITIONS
 
 _STRETCHES = 24  # of a log: each is then long enough to be nearly independent of the next
 _FEWEST_STEPS = 25  # in a stretch
@@ -21,6 +24,12 @@ _SHUFFLES, _BY_CHANCE = 4000, 0.025  # A difference is clear if chance gives as 
 _RELIABLE, _USABLE = 0.9, 0.5  # shares of trials that succeed
 _PAID = "share of trials that paid"
 _WHOLE_LOG = "Over all that the robot did after calibrating, so its exploring and its ways to the next start count too."
+
+
+class Verdict(NamedTuple):
+    grade: Literal["good", "fair", "poor", "plain"]
+    headline: str
+    details: tuple[str, ...] = ()
 
 
 class Curve(NamedTuple):
@@ -33,9 +42,44 @@ class Curve(NamedTuple):
     better: int = 1  # the sign of a change for the better
 
 
-def episodes_of(log: Log) -> list[tuple[int, int, bool]]:
-    """As a policy keeps them: each one's last step, its length and whether it arrived."""
-    return [(int(log.step[row]), episode.steps, episode.arrived) for row, episode in log.episodes.items()]
+def duration(log: Log) -> str:
+    return f"{60 * log.minutes:.1f} s" if log.minutes < 2 else f"{log.minutes:,.1f} min"
+
+
+def _sentences(*findings: str) -> tuple[str, ...]:
+    return tuple(words[:1].upper() + words[1:].removesuffix(".") + "." for words in findings)
+
+
+def log_verdict(review: Review) -> Verdict:
+    """Whether a log is good for what it was recorded for."""
+    log, task, faults = review.log, review.task, _sentences(*review.exam.findings)
+    if log.header.command == "run":
+        return _run_verdict(review, faults)
+    if task.plan or log.header.command == "learn":
+        return Verdict("fair", "The sensors had faults", faults) if faults else Verdict("good", "A sound log")
+    try:
+        adequacy.check_length(len(log), count := len(review.usable), review.exam.findings)
+        steps = review.transitions.take(np.arange(0, count, -(-count // MAX_TRANSITIONS)))
+        if task.needs_light:
+            adequacy.check_light([review.calibration])
+        adequacy.check_teachable(task, steps)
+    except TrainingError as error:
+        return Verdict("poor", "Not enough to train on", (str(error),))
+    if lacks := faults + _sentences(*adequacy.shortcomings(task, steps, [review.calibration], [review.exam.log])):
+        return Verdict("fair", f"Usable for {review.settings.task.name}, with shortcomings", lacks)
+    return Verdict("good", f"Enough to train {review.settings.task.name}")
+
+
+def _run_verdict(review: Review, faults: tuple[str, ...]) -> Verdict:
+    time = duration(review.log)
+    if review.stopped_itself and review.arrivals[-1]:
+        return Verdict("fair" if faults else "good", f"Arrived after {time}", faults)
+    if review.gave_up:
+        return Verdict("poor", f"Gave up after {time}, blocked or lost", faults)
+    if review.stops:
+        ending = "Met a dead end" if review.stopped_itself else f"Ended after {time} without arriving"
+        return Verdict("poor", ending, faults)
+    return Verdict("plain", f"Drove for {time}", faults)
 
 
 def episode_curves(episodes: Sequence[tuple[int, int, bool]], period: float) -> list[Curve]:
@@ -157,7 +201,8 @@ class Scoreboard:
         return f"These trials show no clear difference between {best.name} and {second.name}."
 
 
-def policy_verdict(evaluation: Evaluation | None, lacks: tuple[str, ...]) -> Verdict:
+def policy_verdict(evaluation: Evaluation | None, shortcomings: Sequence[str]) -> Verdict:
+    lacks = _sentences(*shortcomings)
     if not evaluation:
         return Verdict("fair", "Not scored: it knows no lamp, and cannot find itself in this arena", lacks)
     success = percent_within(evaluation.success, *evaluation.score.success_interval, 1)

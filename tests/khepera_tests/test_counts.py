@@ -9,6 +9,7 @@ from helpers import edited, in_memory, record, unpaced, wired
 import khepera
 from khepera.reports.page import log_section
 from khepera.reports.review import Review
+from khepera.reports.verdicts import log_verdict
 
 
 class Watched:
@@ -62,7 +63,7 @@ def test_train_and_the_report_warn_of_two_visits_though_each_passed_under_the_la
     review = Review(whole.first(np.flatnonzero(Review(whole).arrivals)[2]))
     assert approaches(-review.cues.level, -0.82, -0.5) > 2
     lacks = khepera.train(review.log, method="hand-written").metadata.report.shortcomings
-    assert "lamp reached twice" in " ".join(lacks) and "Lamp reached twice" in " ".join(review.verdict.details)
+    assert "lamp reached twice" in " ".join(lacks) and "Lamp reached twice" in " ".join(log_verdict(review).details)
 
 
 def test_one_scrape_is_one_bump(tmp_path):

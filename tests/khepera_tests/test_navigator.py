@@ -16,6 +16,7 @@ import khepera
 from khepera.errors import KheperaError, MismatchError, SettingsError, StopRequested
 from khepera.reports.review import Review
 from khepera.reports.text import run_summary
+from khepera.reports.verdicts import log_verdict
 from khepera.settings.arena import Pose
 from learning.slam.readings import alignment
 
@@ -222,7 +223,7 @@ def test_bad_poses_and_names_are_refused_before_the_robot_is_called(policy, tmp_
 def test_a_trip_that_fails_says_why_once_and_exits_with_an_error(policy, places, tmp_path):
     (dark := tmp_path / "dark.toml").write_text("size = [600, 600]\n")
     result = command("run", policy, "--port", f"sim://{dark}", "--unpaced", "--log", tmp_path / "log", expect=1)
-    assert Review(khepera.load_log(tmp_path / "log")).verdict.headline.startswith("Gave up")
+    assert log_verdict(Review(khepera.load_log(tmp_path / "log"))).headline.startswith("Gave up")
     assert result.stdout.startswith(("Blocked", "Lost")) and result.stderr.count("Error: ") == 1
     assert (result.stdout + result.stderr).count(result.stderr.partition("Error: ")[2][:25]) == 1
     to = "--to={},{}".format(*places[0])
