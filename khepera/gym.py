@@ -72,7 +72,7 @@ class KheperaEnv(gymnasium.Env):
         can_copy = is_simulated(self._connection.port) and log is None
         modes = self.metadata["render_modes"] if render_mode or can_copy else []
         self.render_mode, self.metadata = render_mode, {"render_modes": modes, "render_fps": round(1 / settings.period)}
-        self._picture: Any = None
+        self._film: Any = None
         recorded = None if calibration is None else load_log(calibration)
         self._dialect = recorded.dialect if recorded else dialect_named(settings.robot.dialect)
         self._metadata = new_metadata("gymnasium", settings, self._dialect)
@@ -139,7 +139,8 @@ class KheperaEnv(gymnasium.Env):
 
     def render(self) -> Any:
         """In the mode "rgb_array", the robot and what it senses; a simulated one is shown in its arena."""
-        return self._picture.pixels(self._cues.closeness[0]) if self._picture else None
+        bearings = np.radians(self._dialect.bearings)
+        return self._film.robot(self.world, bearings, self._cues.closeness[0]) if self._film else None
 
     def stop(self) -> None:
         """End the episode, and stop the wheels."""
@@ -163,9 +164,9 @@ class KheperaEnv(gymnasium.Env):
             self._cleanup = cleanup.pop_all()
         self.world = port.wire.emulator.world if hasattr(port, "wire") else None
         if self.render_mode:
-            from khepera.reports.live_picture import LivePicture  # Matplotlib is slow to import.
+            from khepera.reports.film import Film  # Matplotlib is slow to import.
 
-            self._picture = LivePicture(self.world, np.radians(self._dialect.bearings[: self._dialect.ring]))
+            self._film = Film(self.world and self.world.arena)
 
     def _observe(self) -> Observation:
         if (observation := self._loop.observe()) is None:

@@ -60,8 +60,6 @@ def log_verdict(review: Review) -> Verdict:
     try:
         adequacy.check_length(len(log), count := len(review.usable), review.exam.findings)
         steps = review.transitions.take(np.arange(0, count, -(-count // MAX_TRANSITIONS)))
-        if task.needs_light:
-            adequacy.check_light([review.calibration])
         adequacy.check_teachable(task, steps)
     except TrainingError as error:
         return Verdict("poor", "Not enough to train on", (str(error),))
