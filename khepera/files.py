@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import functools
 import io
 import json
 import os
@@ -11,7 +10,7 @@ import stat
 import sys
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
 
@@ -23,7 +22,6 @@ FilePath = str | os.PathLike[str]
 
 LOG_FORMAT = "khepera-log"
 POLICY_FORMAT = "khepera-policy"
-C_COMMENT = b"/* %s */"
 PICTURE_CREATOR = "Drawn by khepera"  # goes into each picture's metadata, to tell it from a user's own
 
 _LOG_START = re.compile(rb'"format"\s*:\s*"khepera-log"|\{\s*"step"\s*:')
@@ -47,41 +45,29 @@ class FileInUse(FileError):
 
 
 class Kind(NamedTuple):
-    """A kind of output. `matches` is given the two ends of an existing file, or the whole of a small one."""
+    """A kind of output, and how an earlier one is known. Once somebody edits a sealed or stamped file, it is theirs."""
 
     name: str
-    matches: Callable[[bytes], object]
+    start: str  # a regular expression
     endings: str = ""  # Of the well-known endings, its name may have only these. Without any, it may have all.
-    is_stamped: bool = False  # It has no room for a checksum, and may be edited. See `_stamp_of`.
+    seal: bytes = b""  # the form of the comment, in its first line, that holds the checksum of the rest
+    is_stamped: bool = False  # It has no room for that. See `_stamp_of`.
+
+    def sealed(self, body: bytes) -> bytes:
+        return self.seal % (b"Written by `khepera export` (checksum %08x)." % zlib.crc32(body)) + b"\n" + body
+
+    def matches(self, content: bytes) -> bool:
+        is_intact = not self.seal or content == self.sealed(content.partition(b"\n")[2])
+        return is_intact and bool(re.match(self.start.encode("latin-1"), content, re.DOTALL))
 
 
-def starting_with(name: str, pattern: str, endings: str = "", is_stamped: bool = False) -> Kind:
-    """The kind whose files start with this regular expression."""
-    return Kind(name, re.compile(pattern.encode("latin-1"), re.DOTALL).match, endings, is_stamped)
-
-
-def sealed(text: str, comment: bytes = b"# %s") -> bytes:
-    """With a checksum above it. Once somebody edits the file it is theirs, and no export replaces it."""
-    body = text.encode()
-    return comment % _seal(body) + b"\n" + body
-
-
-def _seal(body: bytes) -> bytes:
-    return b"Written by `khepera export` (checksum %08x)." % zlib.crc32(body)
-
-
-def is_sealed(content: bytes, comment: bytes = b"# %s") -> bool:
-    first_line, _, body = content.partition(b"\n")
-    return first_line == comment % _seal(body)
-
-
-NEW_LOG = Kind("log", lambda _: False, ".log")  # Not even another log may replace one.
-POLICY = starting_with("policy", f"PK.{{0,200}}{POLICY_FORMAT}", ".policy .npz .zip")
-REPORT = starting_with("report", r"<!doctype html>.{0,1000}<title>Khepera report", ".html .htm")
-PICTURE = starting_with("picture", rf"(\x89PNG|GIF8|%PDF|<\?xml[^>]*>\s*<!DOCTYPE svg).*{PICTURE_CREATOR}")
-C_HEADER = Kind("C header", functools.partial(is_sealed, comment=C_COMMENT), ".h .hpp .c")
-ARENA = Kind("exported arena", is_sealed, ".toml")
-TRACE = starting_with("trace", r"\d+\.\d{6} ", ".txt")
+NEW_LOG = Kind("log", "(?!)", ".log")  # This matches nothing, since not even another log may replace one.
+POLICY = Kind("policy", f"PK.{{0,200}}{POLICY_FORMAT}", ".policy .npz .zip")
+REPORT = Kind("report", r"<!doctype html>.{0,1000}<title>Khepera report", ".html .htm")
+PICTURE = Kind("picture", rf"(\x89PNG|GIF8|%PDF|<\?xml[^>]*>\s*<!DOCTYPE svg).*{PICTURE_CREATOR}")
+C_HEADER = Kind("C header", "", ".h .hpp .c", seal=b"/* %s */")
+ARENA = Kind("exported arena", "", ".toml", seal=b"# %s")
+TRACE = Kind("trace", r"\d+\.\d{6} ", ".txt")
 
 
 def open_to_read(path: FilePath) -> io.BufferedReader:
@@ -116,35 +102,23 @@ def check_output(path: FilePath, kind: Kind) -> None:
 
     It is cheap, so it can come before long work.
     """
+    mode, ending, own = 0, Path(path).suffix.lower(), kind.endings.split()
     try:
-        mode = _mode(path)
+        with contextlib.suppress(FileNotFoundError):
+            mode = os.stat(path).st_mode
         if stat.S_ISDIR(mode) or not os.path.basename(path):
             raise FileError(f"'{path}' names a folder. Give the name of a file to write.")
         if stat.S_ISREG(mode):
             _check_replaceable(path, kind)
-        if stat.S_ISREG(mode) or not mode:
-            _check_ending(path, kind)
-            probe = _draft_beside(path)
-            probe.touch(exist_ok=False)
-            probe.unlink()
+        elif mode:  # a pipe or a device
+            return
+        if own and ending not in own and _WELL_KNOWN.fullmatch(ending):
+            raise FileError(f"The {kind.name} would not be a {ending} file, as {path} says. End the name in {own[0]}.")
+        probe = _draft_beside(path)
+        probe.touch(exist_ok=False)
+        probe.unlink()
     except OSError as error:
         raise cannot_write(path, error) from error
-
-
-def _check_ending(path: FilePath, kind: Kind) -> None:
-    ending, own = Path(path).suffix.lower(), kind.endings.split()
-    if own and ending not in own and _WELL_KNOWN.fullmatch(ending):
-        raise FileError(
-            f"The {kind.name} would not be a {ending} file, as the name {path} says. End the name in {own[0]}."
-        )
-
-
-def _mode(path: FilePath) -> int:
-    """The file's type and permissions, or 0 if there is none."""
-    try:
-        return os.stat(path).st_mode
-    except FileNotFoundError:
-        return 0
 
 
 def _check_replaceable(path: FilePath, kind: Kind) -> None:

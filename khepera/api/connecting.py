@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from khepera.errors import FileError, MismatchError
-from khepera.files import FilePath, same_file
-from khepera.logs.writer import check_new_log
+from khepera.files import NEW_LOG, FilePath, check_output, same_file
 from khepera.ports.addresses import SimAddress, is_simulated, parse_sim_url
 from khepera.robot.driver import Khepera
 from khepera.runtime.session import Connection, Session
@@ -73,7 +72,7 @@ def connect(
     connection = connection_to(port)
     settings = settings_under(agent, settings or settings_for(connection))
     if log is not None:
-        check_new_log(log)
+        check_output(log, NEW_LOG)
         if connection.trace is not None and same_file(log, connection.trace):
             raise FileError(f"The log and the trace are both {log}. Give each its own file.")
     with contextlib.ExitStack() as cleanup:

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 
 from khepera.api.inspecting import is_log
 from khepera.errors import FileError, wrong_kind
-from khepera.files import FilePath
+from khepera.files import NEW_LOG, FilePath, check_output
 from khepera.logs.export import write_csv, write_mcap
 from khepera.logs.importing import read_csv, write_imported
 from khepera.logs.reader import Log, load_log
-from khepera.logs.writer import check_new_log
 from khepera.tables import Tabular
 
 if TYPE_CHECKING:
@@ -65,7 +64,7 @@ def import_csv(
     """Make a log from a CSV file. `columns` maps our names to the file's, such as {"prox": "IR", "left": "vL"}."""
     if not isinstance(file, str | os.PathLike):
         raise wrong_kind(file, "the path of a CSV file; a data frame's `to_csv` writes one")
-    check_new_log(out)
+    check_output(out, NEW_LOG)
     log = read_csv(file, columns or {}, period, dialect)
     write_imported(log, out)
     return log

@@ -10,7 +10,7 @@ from khepera.agents.maps.c_header import write_header
 from khepera.agents.places.agent import Kohonen, with_map
 from khepera.errors import FileError
 from khepera.evaluation.trips import some_place
-from khepera.files import ARENA, FilePath, check_output, replacing, sealed
+from khepera.files import ARENA, FilePath, check_output, replacing
 from khepera.logs import ros
 from khepera.logs.export import CSV, MCAP, write_csv
 from khepera.logs.reader import Log
@@ -37,7 +37,7 @@ def export_policy(policy: Any, out: FilePath, format: str) -> str:
     lines += [f"outline = {json.dumps(plan.outline)}"]
     lines += [f"\n[[blocks]]\noutline = {json.dumps(block.outline)}" for block in plan.blocks]
     with replacing(out, kind=ARENA) as file:
-        file.write(sealed("\n".join(lines) + "\n"))
+        file.write(ARENA.sealed("\n".join([*lines, ""]).encode()))
     return "the learned floor plan as an arena"
 
 

@@ -18,7 +18,7 @@ from khepera.api.running import run
 from khepera.errors import FileError
 from khepera.evaluation.intervals import FEWEST_FOR_MEDIAN, median_interval, wilson_interval
 from khepera.evaluation.judges import MAX_STEPS
-from khepera.files import FileInUse, FilePath, check_output, make_folder, replacing, starting_with
+from khepera.files import FileInUse, FilePath, Kind, check_output, make_folder, replacing
 from khepera.reports import csv_tables
 from khepera.runtime.session import Connection
 from khepera.runtime.summary import FINISHED, TIMED_OUT, Summary
@@ -29,7 +29,7 @@ from khepera.tables import Table, Tabular, percent_within, wrapped
 
 Ending = Literal["arrived", "touched", "timed out"]
 
-_RECORD = starting_with("record of trials", r'\s*\{\s*"fingerprints"')
+_RECORD = Kind("record of trials", r'\s*\{\s*"fingerprints"')
 _CONDITIONS = ("top_speed", "period", "task.")  # the settings that change how a trial goes
 
 

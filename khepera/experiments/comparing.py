@@ -27,7 +27,7 @@ from khepera.settings import Arena, Settings, Source, load_settings
 
 MAX_TRIALS = 50_000_000  # of all the runs together; their outcomes are held in memory
 _FOREIGN_WORKERS = 256  # An executor does not say how many it has.
-_RUN = Kind("run of a comparison", lambda _: True)  # Nobody else's file has such a name.
+_RUN = Kind("run of a comparison", "")  # Nobody else's file has such a name.
 
 
 def compare(

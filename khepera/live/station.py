@@ -18,12 +18,12 @@ from khepera.api.navigating import Navigator, TripReport
 from khepera.api.places import places
 from khepera.api.training import train
 from khepera.errors import KheperaError, PortError, ReplyError, StopRequested
+from khepera.files import NEW_LOG, check_output
 from khepera.live import messages
 from khepera.live.agenda import Activity, Agenda, Goal
 from khepera.live.folder import Folder
 from khepera.live.track import Track
 from khepera.logs.reader import load_log
-from khepera.logs.writer import check_new_log
 from khepera.navigation.trip import ARRIVED
 from khepera.perception.observation import Observation, Speeds, Start
 from khepera.robot.driver import Khepera
@@ -215,7 +215,7 @@ class Station:
         self.agenda.say(words)
 
     def _explore(self, log: Path) -> None:
-        check_new_log(log)
+        check_output(log, NEW_LOG)
         self._session.close()
         self._begin(Activity.EXPLORING, f"Recording {log.name}. Keep this page open, since the robot stops without it.")
         agenda, usual_pace = self.agenda, self.agenda.pace

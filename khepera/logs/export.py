@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from khepera.errors import FileError, MissingExtra
-from khepera.files import FilePath, replacing, starting_with
+from khepera.files import FilePath, Kind, replacing
 from khepera.logs.reader import Log, rows_of
 from khepera.logs.spreadsheet import as_text_cell
 from khepera.version import VERSION
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 _LAST_MCAP_SECOND = 2**63 // 10**9  # It counts nanoseconds from 1970.
 
-CSV = starting_with("CSV export", r"step,time,prox0,", ".csv", is_stamped=True)
-MCAP = starting_with("MCAP export", r"\x89MCAP.{0,40}khepera ", ".mcap")
+CSV = Kind("CSV export", r"step,time,prox0,", ".csv", is_stamped=True)
+MCAP = Kind("MCAP export", r"\x89MCAP.{0,40}khepera ", ".mcap")
 
 
 def write_csv(log: Log, path: FilePath, poses: np.ndarray | None = None) -> None:

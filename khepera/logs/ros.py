@@ -10,15 +10,14 @@ import numpy as np
 import yaml
 
 from khepera.errors import MissingExtra
-from khepera.files import FilePath, Kind, check_output, is_sealed, replacing, sealed, starting_with
+from khepera.files import FilePath, Kind, check_output, replacing
 from khepera.logs.export import mcap_columns, mcap_stamps, mcap_writer
 from khepera.logs.reader import Log, rows_of
 
 FREE, OCCUPIED, UNKNOWN = 0, 100, -1
 
-_COMMENT = b"# A map for ROS. %s"
-_YAML = Kind("exported ROS map", lambda content: is_sealed(content, _COMMENT), ".yaml .yml")
-_PGM = starting_with("picture of a ROS map", "P5\n# Written by `khepera export`", ".pgm", is_stamped=True)
+_YAML = Kind("exported ROS map", "", ".yaml .yml", seal=b"# A map for ROS. %s")
+_PGM = Kind("picture of a ROS map", "P5\n# Written by `khepera export`", ".pgm", is_stamped=True)
 _STEP = "khepera_msgs/msg/Step"
 _CONE = math.radians(30)  # Nominal: a map's model of the beam is no cone.
 _FOREVER = {"sec": 9223372036, "nsec": 854775807}
@@ -65,7 +64,7 @@ def write_map(grid: Grid, path: FilePath, lamp: complex | None, comments: list[s
     with replacing(picture, kind=_PGM) as file:
         file.write(b"P5\n# Written by `khepera export`\n%d %d\n255\n" % shades.shape + shades.T[::-1].tobytes())
     with replacing(path, kind=_YAML) as file:
-        file.write(sealed(text + "".join(f"{line}\n" for line in comments), _COMMENT))
+        file.write(_YAML.sealed((text + "".join(f"{line}\n" for line in comments)).encode()))
     return picture
 
 

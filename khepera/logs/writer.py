@@ -1,23 +1,19 @@
 """Appends steps to a new log: one write for each, and a sync every second from another thread."""
 
+import contextlib
 import os
 import threading
-from typing import Self
 
 import msgspec
 
 from khepera.errors import FileError
-from khepera.files import NEW_LOG, FilePath, cannot_write, check_output, json_bytes, open_to_append, sync
+from khepera.files import NEW_LOG, FilePath, cannot_write, json_bytes, open_to_append, sync
 from khepera.logs.records import Header, Step
 
 _SYNC_SECONDS = 1.0
 
 
-def check_new_log(path: FilePath) -> None:
-    check_output(path, NEW_LOG)
-
-
-class LogWriter:
+class LogWriter(contextlib.AbstractContextManager["LogWriter"]):
     def __init__(self, path: FilePath, header: Header) -> None:
         self._path = path
         self._encode = msgspec.json.Encoder().encode
@@ -31,9 +27,6 @@ class LogWriter:
         except BaseException:
             self.close()
             raise
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

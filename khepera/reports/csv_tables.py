@@ -3,11 +3,11 @@
 import csv
 from collections.abc import Mapping, Sequence
 
-from khepera.files import FilePath, Kind, replacing, starting_with
+from khepera.files import FilePath, Kind, replacing
 from khepera.logs.spreadsheet import as_text_cell
 
-RUNS = starting_with("table of runs", "method,seed,success,", ".csv", is_stamped=True)
-TRIALS = starting_with("table of trials", "policy,trials,arrived,touched,timed_out,")
+RUNS = Kind("table of runs", "method,seed,success,", ".csv", is_stamped=True)
+TRIALS = Kind("table of trials", "policy,trials,arrived,touched,timed_out,")
 
 
 def write(rows: Sequence[Mapping[str, object]], path: FilePath, kind: Kind) -> None:

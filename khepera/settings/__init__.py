@@ -4,17 +4,3 @@ from khepera.settings.arena import Arena, Lamp
 from khepera.settings.loading import DEFAULT_ARENA, DEFAULT_TASK, Source, load_arena, load_settings, preset_names
 from khepera.settings.robot import RobotModel
 from khepera.settings.schema import Settings, TaskSettings
-
-__all__ = [
-    "DEFAULT_ARENA",
-    "DEFAULT_TASK",
-    "Arena",
-    "Lamp",
-    "RobotModel",
-    "Settings",
-    "Source",
-    "TaskSettings",
-    "load_arena",
-    "load_settings",
-    "preset_names",
-]

@@ -6,16 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 from msgspec.structs import asdict, replace
 
-from khepera.settings.values import (
-    Fraction,
-    Length,
-    Millimetres,
-    NonNegative,
-    Number,
-    Point,
-    Positive,
-    Table,
-)
+from khepera.settings.values import Fraction, Length, Millimetres, NonNegative, Number, Point, Positive, Table
 
 MAX_CORNERS = 5000  # of all the blocks and patches together
 MAX_SHAPES = 1000  # of each kind, and the corners of one
@@ -105,10 +96,10 @@ class Pose(Table):
 
 
 class Additions(Table):
-    walls: list[Wall] = []  # noqa: RUF012 - msgspec copies it
-    blocks: list[Block] = []  # noqa: RUF012 - msgspec copies it
-    posts: list[Post] = []  # noqa: RUF012 - msgspec copies it
-    sun_patches: list[SunPatch] = []  # noqa: RUF012 - msgspec copies it
+    walls: list[Wall] = []
+    blocks: list[Block] = []
+    posts: list[Post] = []
+    sun_patches: list[SunPatch] = []
 
 
 class Event(Table):
@@ -138,7 +129,7 @@ class Event(Table):
 class Branch(Table):
     cue: Lamp
     goal: Lamp
-    later_cues: Annotated[list[Lamp], Meta(max_length=3)] = []  # noqa: RUF012 - msgspec copies it
+    later_cues: Annotated[list[Lamp], Meta(max_length=3)] = []
 
     @property
     def lamps(self) -> list[Lamp]:
@@ -159,7 +150,7 @@ class Place(Table):
 class Route(Table, kw_only=True):
     """Without `places`, the names in `order` are those that the digit keys gave while recording."""
 
-    places: Annotated[list[Place], Meta(max_length=16)] = []  # noqa: RUF012 - msgspec copies it
+    places: Annotated[list[Place], Meta(max_length=16)] = []
     order: Annotated[list[str], Meta(min_length=1, max_length=16)]
 
     def __post_init__(self) -> None:
@@ -187,21 +178,21 @@ class Arena(Table):
     route: Route | None = None
     size: tuple[Length, Length] | None = None
     outline: Outline | None = None
-    posts: Annotated[list[Post], Meta(max_length=MAX_SHAPES)] = []  # noqa: RUF012 - msgspec copies it
-    walls: Annotated[list[Wall], Meta(max_length=MAX_SHAPES)] = []  # noqa: RUF012 - msgspec copies it
-    blocks: Annotated[list[Block], Meta(max_length=MAX_SHAPES)] = []  # noqa: RUF012 - msgspec copies it
+    posts: Annotated[list[Post], Meta(max_length=MAX_SHAPES)] = []
+    walls: Annotated[list[Wall], Meta(max_length=MAX_SHAPES)] = []
+    blocks: Annotated[list[Block], Meta(max_length=MAX_SHAPES)] = []
     start: Pose | None = None
     room_light: NonNegative = 0.0
     walled: bool = True  # Otherwise the outline is the edge of a table.
     reflectance: Fraction = 1.0
-    patches: Annotated[list[Patch], Meta(max_length=100)] = []  # noqa: RUF012 - msgspec copies it
+    patches: Annotated[list[Patch], Meta(max_length=100)] = []
     doubles_over: Length | None = None  # For a robot wider than this, the floor plan is twice the size.
     outline_reflectance: Reflectance | list[Reflectance] = 1.0  # of all its sides, or of each
     reflected_light: Fraction = 0.0  # of the lamp's light on a wall, that reaches a sensor which faces it
     daylight: Daylight | None = None
-    sun_patches: Annotated[list[SunPatch], Meta(max_length=100)] = []  # noqa: RUF012 - msgspec copies it
+    sun_patches: Annotated[list[SunPatch], Meta(max_length=100)] = []
     tether: Tether | None = None
-    events: Annotated[list[Event], Meta(max_length=100)] = []  # noqa: RUF012 - msgspec copies it
+    events: Annotated[list[Event], Meta(max_length=100)] = []
 
     def __post_init__(self) -> None:
         unmeasured = self.route and not self.route.places and not (self.size or self.outline)

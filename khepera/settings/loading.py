@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from khepera.errors import SettingsError
 from khepera.settings.arena import Arena
 from khepera.settings.schema import Settings
+from khepera.settings.values import small_file
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 Schema = TypeVar("Schema")
@@ -29,7 +30,6 @@ _INDEX = re.compile(r"\[\d+]")
 _LONGEST_KEY = 100  # characters that a message quotes and compares
 _PICTURE = re.compile(r"\.(png|p[bgpn]m|jpe?g|bmp|gif|tiff?)$", re.IGNORECASE)
 _OF_THE_RUN = ("model", "period", "top_speed", "given", "robot", "line")  # A policy or log passes none of these on.
-_TOO_DEEP = "{} is nested too deeply. Settings need three levels at most."
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the presets inside the package; a checkout keeps them beside it.
@@ -43,7 +43,7 @@ def load_settings(*sources: Source, model: str | None = None) -> Settings:
     chosen = model or next((layer["model"] for layer in reversed(layers) if "model" in layer), table["model"])
     chosen = str(chosen).lower()
     if chosen not in preset_names("robots"):
-        raise SettingsError(f"Unknown robot model '{chosen}'. Choose from: {_listed('robots')}.")
+        raise SettingsError(f"Unknown robot model '{chosen}'. Choose from: {', '.join(preset_names('robots'))}.")
     chosen = _model_like(layers, chosen)
     table = _merge(_merge(table, _preset(f"tasks/{DEFAULT_TASK}")), _preset(f"robots/{chosen}"))
     settings = convert(table, Settings, "The defaults")
@@ -124,10 +124,6 @@ def preset_names(*folders: str) -> list[str]:
     return sorted(path.stem for folder in folders for path in (PRESETS / folder).glob("*.toml"))
 
 
-def _listed(*folders: str) -> str:
-    return ", ".join(preset_names(*folders))
-
-
 def _label(source: Source) -> str:
     return "Settings" if isinstance(source, Mapping) else str(source)
 
@@ -135,14 +131,12 @@ def _label(source: Source) -> str:
 def _read(source: Source, kind: str, *folders: str) -> dict[str, Any]:
     if isinstance(source, Mapping):
         return _lower_keys(msgspec.to_builtins(dict(source), enc_hook=lambda array: array.tolist()))  # NumPy too
-    if not os.path.isfile(source):
-        for folder in folders:
-            if (name := str(source).lower()) in preset_names(folder):
-                return _preset(f"{folder}/{name}")
+    for folder in () if os.path.isfile(source) else folders:
+        if (name := str(source).lower()) in preset_names(folder):
+            return _preset(f"{folder}/{name}")
     if not os.path.exists(source):
-        raise SettingsError(
-            f"There is no {kind} file or preset named '{source}'. Check the path, or choose from: {_listed(*folders)}."
-        )
+        names = ", ".join(preset_names(*folders))
+        raise SettingsError(f"There is no {kind} file or preset named '{source}'. Check it, or choose from: {names}.")
     return _parse(Path(source))
 
 
@@ -153,15 +147,9 @@ def _preset(name: str) -> dict[str, Any]:
 
 def _parse(path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise SettingsError(f"{path} is over 1 MB, too large for settings. Check that it is the right file.")
-        if _DEEP_KEY.search(text := content.decode("utf-8-sig")):
-            raise SettingsError(_TOO_DEEP.format(path))
+        if _DEEP_KEY.search(text := small_file(path, MAX_FILE_BYTES, "1 MB").decode("utf-8-sig")):
+            raise RecursionError
         return _lower_keys(tomllib.loads(text))
-    except OSError as error:
-        raise SettingsError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:
         raise SettingsError(f"{path} is not UTF-8 text. Save it as UTF-8 and try again.") from error
     except tomllib.TOMLDecodeError as error:
@@ -169,7 +157,7 @@ def _parse(path: Path) -> dict[str, Any]:
     except ValueError as error:  # Python refuses to read an integer of thousands of digits.
         raise SettingsError(f"{path} has a number that is far too long. Correct it and try again.") from error
     except RecursionError as error:
-        raise SettingsError(_TOO_DEEP.format(path)) from error
+        raise SettingsError(f"{path} is nested too deeply. Settings need three levels at most.") from error
 
 
 def _lower_keys(value: Any) -> Any:

@@ -15,7 +15,7 @@ from scipy import ndimage
 
 from khepera.errors import SettingsError
 from khepera.settings.arena import MAX_CORNERS, MAX_SHAPES, Pose
-from khepera.settings.values import FURTHEST, Fraction, Length, Number, Point, Positive, Table
+from khepera.settings.values import FURTHEST, Fraction, Length, Number, Point, Positive, Table, small_file
 from learning.polygons import borders, without_stairs
 
 MAX_PIXELS = 25_000_000
@@ -92,16 +92,9 @@ def with_floor(table: dict[str, Any], given: Pictured, folder: Path, label: str)
 
 
 def _read_yaml(path: Path) -> RosMap:
+    content = small_file(path, _MAX_YAML_BYTES, "100 kB")
     try:
-        with path.open("rb") as file:
-            content = file.read(_MAX_YAML_BYTES + 1)
-        if len(content) > _MAX_YAML_BYTES:
-            raise SettingsError(
-                f"{path} is over 100 kB, too large for a ROS map's YAML. Check that it is the right file."
-            )
         return msgspec.convert(yaml.safe_load(content), RosMap, strict=False)  # To PyYAML, 5e-3 is text.
-    except OSError as error:
-        raise SettingsError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         problem = " ".join(str(error).replace("$.", "").replace('in "<byte string>",', "at").split())
         raise SettingsError(

@@ -14,7 +14,7 @@ from khepera.sim.optics import RAYS
 _STATE = {
     "random": np.uint64(0),  # the place in its own stream of random numbers
     **dict.fromkeys(("x", "y", "heading", "held"), 0),  # `held` is in seconds
-    **dict.fromkeys(("speed", "pending", "counter"), (0, 0)),  # of each wheel, in pulses
+    **dict.fromkeys(("speed", "counter"), (0, 0)),  # of each wheel, in pulses
     **dict.fromkeys(("touched", "fallen"), False),
     **dict.fromkeys(("lamp_x", "lamp_y", "lamp_height", "lamp_power"), 0),  # of the lamp that is lit for it
     # A shaded lamp lights the directions whose dot product with `beam` is at least `beam_edge`.

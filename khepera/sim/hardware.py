@@ -1,7 +1,6 @@
 """What a firmware works: the motors, counters and LEDs of one simulated robot, and the passing of its time."""
 
 import time
-from collections import deque
 from collections.abc import Callable
 
 import numpy as np
@@ -35,6 +34,7 @@ class Hardware:
         world: Callable[[Arena, np.ndarray, int, int], World] = world_of,
     ) -> None:
         self.world = world(arena, build_unit(settings.robot, seed), 1, seed)
+        self.world.period = settings.period
         self.model = settings.robot
         self.dialect = dialect_named(settings.robot.dialect)
         self.seconds = 0.0
@@ -46,7 +46,6 @@ class Hardware:
         self._clock = clock
         self._pulse_rates = np.zeros((1, 2))
         self._counters = self.world.bodies["counter"][0]
-        self._earlier_rates = deque([(0.0, self._pulse_rates.copy())])  # each with when it takes effect
         self._stepping = True
         self._advance(self._period)  # Compiles the kernels now, so that the first reply is not late.
         self._stepping = clock is None
@@ -133,14 +132,5 @@ class Hardware:
         elif self.goal is not None:
             limit = self.move_speeds * self.dialect.pulses_per_second
             self._pulse_rates[0] = np.clip(_POSITION_GAIN * (self.goal - self._counters) / self._period, -limit, limit)
-        if self._stepping or not self.model.wheels.delayed:
-            self.world.step(self._pulse_rates, seconds)
-        else:  # The world delays a command by one of its steps, which here are shorter than a period.
-            rates = self._earlier_rates
-            rates.append((self.seconds + self._period, self._pulse_rates.copy()))
-            while rates[1][0] <= self.seconds + seconds / 2:
-                rates.popleft()
-            self.world.bodies["delayed"] = False
-            self.world.step(rates[0][1], seconds)
-            self.world.bodies["delayed"] = True
+        self.world.step(self._pulse_rates, seconds)
         self.seconds += seconds

@@ -101,9 +101,6 @@ def move(bodies: np.ndarray, speeds: np.ndarray, seconds: float, grid: Nearby) -
         left, right = speeds[index, 0], speeds[index, 1]
         if body["swapped"]:
             left, right = right, left
-        if body["delayed"]:
-            left, body["pending"][0] = body["pending"][0], left
-            right, body["pending"][1] = body["pending"][1], right
         left_now, right_now = body["speed"][0], body["speed"][1]
         fastest = max(abs(left), abs(right), abs(left_now), abs(right_now)) * body["mm_per_pulse"]
         substeps = max(_SUBSTEPS, int(3.0 * fastest * seconds / body["radius"]))

@@ -22,14 +22,26 @@ _NUDGE_GAP = 2.0  # mm that are left between a robot and what was put in its pla
 EVERY_ROBOT = slice(None)
 
 
+class _DelayLine(deque[tuple[float, np.ndarray]]):
+    """Late commands or readings, each with when it is due."""
+
+    def exchange(self, values: np.ndarray, due: float, now: float) -> np.ndarray:
+        self.append((due, values.copy()))
+        while len(self) > 1 and self[1][0] <= now:
+            self.popleft()
+        return self[0][1]
+
+
 class World:
     """`count` copies of one unit, each at the arena's start, or else at a random pose away from the lamp."""
+
+    period: float | None = None  # by which `delayed` wheels are late, if that is not the length of a step
 
     def __init__(self, arena: Arena, unit: np.ndarray, count: int = 1, seed: int = 0) -> None:
         self.radius = float(unit["radius"][0])
         self.arena = self._first_arena = arena.fitted_to(self.radius)
         self._reach, self._delay, self._dropouts = (float(unit[name][0]) for name in ("reach", "delay", "dropouts"))
-        self._echoes: deque[tuple[float, np.ndarray]] = deque()  # late readings, each with when it is due
+        self._obeys_late = bool(unit["delayed"][0])
         self._wanderers: list[Post] = []
         self._unit, self.bodies = unit[0], np.repeat(unit, count)
         self._furnish(self.arena)
@@ -47,9 +59,9 @@ class World:
         self.seconds, self._coming, self._wanderers = 0.0, deque(self._events), []
         if self.arena is not self._first_arena or self.arena.wanderers:
             self._furnish(self._first_arena)
-        self._echoes.clear()
+        self._commands, self._echoes = _DelayLine([(0.0, np.zeros((len(self.bodies), 2)))]), _DelayLine()
         self.bodies["random"] = self._random.integers(2**63, size=len(self.bodies))
-        self.bodies["speed"] = self.bodies["pending"] = self.bodies["held"] = 0
+        self.bodies["speed"] = self.bodies["held"] = 0
         if start := self.arena.start:
             self._put(np.array([start.x, start.y, math.radians(start.heading)]))
             self._check_start(start)
@@ -122,6 +134,9 @@ class World:
         self.bodies["beam_edge"][robots] = 0 if lamp.facing is None else np.cos(np.radians(lamp.spread))
 
     def step(self, pulses_per_second: np.ndarray, seconds: float) -> None:
+        if self._obeys_late:
+            due = self.seconds + (self.period or seconds)
+            pulses_per_second = self._commands.exchange(pulses_per_second, due, self.seconds + seconds / 2)
         physics.move(self.bodies, pulses_per_second, seconds, self.grid)
         self.seconds += seconds
         if tether := self.arena.tether:
@@ -137,10 +152,8 @@ class World:
             self._echoes.append((self.seconds, self.proximity.copy()))
         self.sense()
         if self._delay:
-            self._echoes.append((self.seconds + self._delay, self.proximity.copy()))
-            while len(self._echoes) > 1 and self._echoes[1][0] < self.seconds + _ROUNDING:
-                self._echoes.popleft()
-            self.proximity[:] = self._echoes[0][1]
+            due = self.seconds + self._delay
+            self.proximity[:] = self._echoes.exchange(self.proximity, due, self.seconds + _ROUNDING)
         if self._dropouts:
             self.proximity[:, : self.ring] *= self._random.random((len(self.bodies), self.ring)) >= self._dropouts
 
@@ -157,7 +170,9 @@ class World:
         self.bodies, self.proximity, self.light = (
             array.take(kept, axis=0) for array in (self.bodies, self.proximity, self.light)
         )
-        self._echoes = deque((due, readings[kept]) for due, readings in self._echoes)
+        self._commands, self._echoes = (
+            _DelayLine((due, values[kept]) for due, values in line) for line in (self._commands, self._echoes)
+        )
 
     def gaps_to(self, points: np.ndarray) -> np.ndarray:
         """(robots, points): the distance from each rim to each point."""

@@ -22,7 +22,7 @@ def short(tmp_path_factory):
 
 def write_arena(out, text="size = [700, 700]\n"):
     with files.replacing(out, kind=files.ARENA) as file:
-        file.write(files.sealed(text))
+        file.write(files.ARENA.sealed(text.encode()))
 
 
 @pytest.fixture(scope="module")

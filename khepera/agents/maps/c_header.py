@@ -10,7 +10,7 @@ from khepera.agents.maps.fitting import LIGHT_SCALES
 from khepera.agents.maps.kohonen import ReflexAgent
 from khepera.agents.policy import Policy
 from khepera.errors import MismatchError
-from khepera.files import C_COMMENT, C_HEADER, FilePath, replacing, sealed
+from khepera.files import C_HEADER, FilePath, replacing
 from khepera.perception import arrival, floors, senses
 from learning.states import blending
 
@@ -53,7 +53,7 @@ def write_header(policy: Policy, path: FilePath) -> None:
         q=summands(policy.arrays["q"].astype(float)),
     )
     with replacing(path, kind=C_HEADER) as file:
-        file.write(sealed(text, C_COMMENT))
+        file.write(C_HEADER.sealed(text.encode()))
 
 
 def summands(q: np.ndarray) -> dict[str, np.ndarray]:
