@@ -52,6 +52,11 @@ def _compiled(function: Any) -> Callable[..., Any]:
         dispatcher = dispatcher or _dispatcher(function, arguments, cached=True)
         try:
             return dispatcher(*arguments)
+        except SystemError as error:  # Numba wraps a Ctrl-C that comes while it hands the results back.
+            cause: BaseException = error
+            while cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
         except Exception as error:  # A cache only saves time, so a damaged file or a full disk must not end the run.
             if tuple(map(numba.typeof, arguments)) in dispatcher.signatures and not isinstance(error, OSError):
                 raise  # The kernel itself has failed.

@@ -1,5 +1,6 @@
 import os
 import runpy
+import signal
 import subprocess
 import sys
 
@@ -168,3 +169,24 @@ def test_kernels_give_the_same_as_plain_python(tmp_path, capsys):
     runpy.run_path(script)
     compiled, plain = capsys.readouterr().out.split(), run(script, NUMBA_DISABLE_JIT="1").stdout.split()
     assert max(abs(float(one) - float(other)) for one, other in zip(compiled, plain, strict=True)) < 1e-4
+
+
+@kernel
+def _slow_pair(count):
+    values = np.ones(2)
+    for _ in range(count):
+        values[0] = np.sin(values[0])
+    return values, values
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a timer's signal")
+def test_ctrl_c_inside_a_kernel_is_still_an_interrupt():
+    _slow_pair(1)
+    usual = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.005)
+            while True:
+                _slow_pair(3_000_000)
+    finally:
+        signal.signal(signal.SIGVTALRM, usual)
