@@ -82,7 +82,7 @@ def learn(
         if out is not None:
             prior.check_output(out)
         if log is None and (out is not None or not connection_to(port).unpaced):
-            log = default_log(out or kind.name)
+            log = _default_log(out or kind.name)
         simulated = address.arena if (address := sim_address(port)) else None
         plan = arena or simulated or (prior.own.metadata.plan if prior.own else None)
         with connect(port, prior.settings(settings), log) as session:
@@ -110,7 +110,7 @@ def learn(
     return Learned(policy, summary, log)
 
 
-def default_log(out: FilePath) -> Path:
+def _default_log(out: FilePath) -> Path:
     """NAME-learn.log beside the policy, with a number if that is taken."""
     folder = Path() if os.path.exists(out) and not os.path.isfile(out) else Path(out).parent  # not beside a device
     return unused_paths(folder, f"{Path(out).stem}-learn.log")[0]

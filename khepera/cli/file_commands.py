@@ -13,6 +13,7 @@ import click
 import khepera
 from khepera.cli import options
 from khepera.cli.options import argument, choice, flag, number, option
+from khepera.cli.terminal import RunCounter
 from khepera.errors import FileError
 from khepera.reports import text
 
@@ -121,7 +122,6 @@ def compare(out: str, table: str | None, processes: int | None, as_json: bool, *
     import msgspec
 
     from khepera.api.inspecting import is_log
-    from khepera.cli.terminal import counting
     from khepera.files import check_output, same_file
     from khepera.reports import comparison_figure, csv_tables, figures
 
@@ -136,8 +136,7 @@ def compare(out: str, table: str | None, processes: int | None, as_json: bool, *
     command = hashlib.sha256(ascii(sorted(plan.items())).encode()).hexdigest()[:8]
     unfinished = Path(out).with_name(f"khepera-compare-{command}.unfinished")
     try:
-        with counting() as count:
-            comparison = khepera.compare(processes=processes, resume=unfinished, on_progress=count, **plan)
+        comparison = khepera.compare(processes=processes, resume=unfinished, on_progress=RunCounter(), **plan)
     except KeyboardInterrupt:
         click.echo("Give the same command to go on from here.", err=True)
         raise

@@ -4,12 +4,13 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from khepera.reports.text import run_status
 from khepera.runtime.loop import KEY_HELP
 from khepera.runtime.summary import Summary
 
@@ -19,21 +20,14 @@ _KEY_LINES = ", ".join(_KEYS[:3]), ", ".join(_KEYS[3:])  # so that 80 columns br
 
 
 @contextlib.contextmanager
-def live(
-    status: Callable[[], tuple[int, int | None, str]], summary: Summary | None, with_keys: bool
-) -> Iterator[Callable[[str], None]]:
-    """Keeps a bar and the picture of any run up to date. Gives a function that prints a line above them."""
-
-    def view() -> Group:
-        bar, (done, total, words) = Table.grid(padding=(0, 1)), status()
-        bar.add_row(ProgressBar(total=total, completed=done, width=12), Text(words))
-        return Group(*_picture(summary, with_keys) if summary else (), bar)
-
-    with Live(get_renderable=view, console=(console := Console(stderr=True)), refresh_per_second=5):
+def live(summary: Summary, with_keys: bool) -> Iterator[Callable[[str], None]]:
+    """Keeps the picture up to date. Gives a function that prints a line above it."""
+    console = Console(stderr=True)
+    with Live(get_renderable=lambda: _picture(summary, with_keys), console=console, refresh_per_second=5):
         yield lambda line: console.print(Text(line, style="yellow"))
 
 
-def _picture(summary: Summary, with_keys: bool) -> list[RenderableType]:
+def _picture(summary: Summary, with_keys: bool) -> Group:
     left, right = (0, 0) if summary.paused else summary.speeds
     way = "forward" if left + right > 0 else "back" if left + right < 0 else "spin" if left else "stop"
     timing = summary.timing
@@ -46,10 +40,11 @@ def _picture(summary: Summary, with_keys: bool) -> list[RenderableType]:
         Text(),
         *(Text(line, "dim") for line in (summary.controller.key_help, *_KEY_LINES) if line and with_keys),
     ]
-    body = Table.grid(padding=(0, 1))
+    body, bar = Table.grid(padding=(0, 1)), Table.grid(padding=(0, 1))
     body.add_column(no_wrap=True, min_width=_WIDTH)
     body.add_row(_rings(summary), Group(*facts))
-    return [body, *(Text(line, no_wrap=True) for line in summary.controller.picture())]
+    bar.add_row(ProgressBar(total=summary.limit, completed=summary.steps, width=12), Text(run_status(summary)))
+    return Group(body, *(Text(line, no_wrap=True) for line in summary.controller.picture()), bar)
 
 
 def _rings(summary: Summary) -> Text:

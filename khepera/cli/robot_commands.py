@@ -24,13 +24,13 @@ _limit = options.steps("End after this many steps.  [default: no limit]")
 @options.steps("How long to explore.  [default: until the map is whole]")
 @number("--seed N", 0, options.LARGEST_SEED, "Fixes every random choice.  [default: a new one]")
 @options.robot
-def collect(out: str, **given: Any) -> None:
+def collect(**given: Any) -> None:
     """Let the robot explore its arena, and record a log.
 
     In a terminal, + rewards, - punishes, 1 to 9 name the place where the robot is, space pauses so that you can move
     it, and q finishes.
     """
-    terminal.attend(khepera.collect, out, out=out, **given)
+    terminal.attend(khepera.collect, **given)
 
 
 @commands.command(short_help="Drive by a policy, to the lamp or to a place.")
@@ -42,12 +42,12 @@ def collect(out: str, **given: Any) -> None:
 @option("--start X,Y,DEGREES", "Where on the map the robot is.  [default: it finds out]")
 @options.own_method
 @options.robot
-def run(log: str | None, **given: Any) -> None:
+def run(**given: Any) -> None:
     """Drive by a policy until the robot is at the lamp, or at the place given by --to.
 
     POLICY is a file from `train` or `learn`, `hand-written`, `bug`, or FILE.py:NAME for code of your own.
     """
-    terminal.attend(khepera.run, log, log=log, **given)
+    terminal.attend(khepera.run, **given)
 
 
 @commands.command()
@@ -63,17 +63,14 @@ def run(log: str | None, **given: Any) -> None:
 @option("--log LOG", "Where to record the run.  [default: beside the policy]")
 @options.seed
 @options.robot
-def learn(out: str, log: str | None, **given: Any) -> None:
+def learn(out: str, **given: Any) -> None:
     """Learn a policy on the moving robot.
 
     A policy of the same method given with --from goes on learning. Any other policy, or `hand-written`, drives at
     first while the learner watches.
     """
-    from khepera.api.online_learning import default_log
-
-    log = log or str(default_log(out))
     try:
-        policy = terminal.attend(khepera.learn, log, out=out, log=log, **given).policy
+        policy = terminal.attend(khepera.learn, out=out, **given).policy
     except KeyboardInterrupt:
         if os.path.isfile(out):
             click.echo(f"The policy is {out}. Go on from it with --from.", err=True)
@@ -86,13 +83,13 @@ def learn(out: str, log: str | None, **given: Any) -> None:
 @option("--log --out log LOG", "Record the drive. The log trains like any other.")
 @_limit
 @options.robot
-def teleop(log: str | None, **given: Any) -> None:
+def teleop(**given: Any) -> None:
     """Drive by keyboard.
 
     Hold w, a, s, d or the arrows, or z and c to curve; the wheels stop when no key is held. q finishes.
     Keys from a pipe are taken one to a step.
     """
-    terminal.attend(khepera.teleop, log, piped_keys=True, log=log, **given)
+    terminal.attend(khepera.teleop, piped_keys=True, **given)
 
 
 @commands.command()
@@ -139,7 +136,7 @@ def doctor(port: "khepera.Connection", as_json: bool, **given: Any) -> None:
         found = khepera.list_ports()
         listing = "\n".join(found) or "No serial ports found. Plug in the adapter; it may need its maker's driver."
         return click.echo(json.dumps({"ports": found}) if as_json else f"{listing}\nNext: khepera doctor --port PORT")
-    port = dataclasses.replace(port, watcher=lambda summary: terminal.watching(summary, plain_seconds=1, keys=False))
+    port = dataclasses.replace(port, watcher=lambda summary: terminal.watching(summary, seconds=1, keys=False))
     checkup = khepera.doctor(port, **given)
     lines = [*checkup.facts, *([f"Check: {problem}" for problem in checkup.problems] or ["No problems found."])]
     click.echo(json.dumps(dataclasses.asdict(checkup)) if as_json else for_terminal("\n".join(lines), "  "))

@@ -1,7 +1,6 @@
 """The person at the terminal: their keys and verdicts, and the progress that they are shown."""
 
 import contextlib
-import dataclasses
 import json
 import os
 import select
@@ -9,6 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -26,6 +26,7 @@ if TYPE_CHECKING:  # `stop` must not wait for these.
 Result = TypeVar("Result")
 
 _GLANCE = 0.02  # seconds; well under a step, so that a closed output ends the run at the next one
+_LINE_SECONDS = 10
 _VERDICTS: "dict[str, Ending | None]" = {
     **dict.fromkeys(("a", "arrived"), "arrived"),
     **dict.fromkeys(("t", "touched"), "touched"),
@@ -34,22 +35,18 @@ _VERDICTS: "dict[str, Ending | None]" = {
 }
 
 
-def attend(job: Callable[..., Result], log: str | None, /, port: "Connection", as_json: bool, **given: Any) -> Result:
+def attend(job: Callable[..., Result], port: "Connection", as_json: bool, **given: Any) -> Result:
     """Do a job that drives, with keys and progress, and print its summary however it ends."""
+    from khepera.api.connecting import telling
+
     summaries: list[Summary] = []
-
-    def watcher(summary: "Summary") -> contextlib.AbstractContextManager[None]:
-        summaries.append(summary)
-        return watching(summary)
-
     try:
         with keyboard(given.pop("piped_keys", False)) as keys:
-            result = job(port=dataclasses.replace(port, keys=keys, watcher=watcher), **given)
+            result = job(port=telling(replace(port, keys=keys, watcher=watching), summaries.append), **given)
     finally:
         with contextlib.suppress(OSError):  # The terminal or pipe may be what went away.
             for summary in summaries:
-                told = text.run_summary(summary) + (f"\nThe log is {log}." if log else "")
-                click.echo(json.dumps(text.run_facts(summary) | {"log": log}) if as_json else told)
+                click.echo(json.dumps(text.run_facts(summary)) if as_json else text.run_summary(summary))
     if reason := getattr(result, "reason", ""):
         raise click.exceptions.Exit(1) if as_json else KheperaError(reason)
     return result
@@ -88,44 +85,36 @@ def _ask(question: str) -> str | None:
 
 
 @contextlib.contextmanager
-def _showing(
-    status: Callable[[], tuple[int, int | None, str]],  # how much is done, of how much, and in words
-    notices: list[str],
-    summary: "Summary | None" = None,
-    plain_seconds: float = 10,
-    keys: bool = True,
-) -> Iterator[None]:
-    """In a terminal, a bar under the picture of any run; elsewhere a plain line now and then.
+def watching(summary: "Summary", seconds: float = _LINE_SECONDS, keys: bool = True) -> Iterator[None]:
+    """Shows how a run is going: in a terminal as a picture, and elsewhere as a plain line every so many seconds.
 
-    This is done by another thread, so that a slow terminal cannot cost the loop a tick.
+    This is done by another thread, so that a slow terminal cannot cost the loop a tick. A closed output ends the run.
     """
 
     def keep_telling() -> None:
-        told, next_line = 0, time.perf_counter() + plain_seconds
+        told, next_line = 0, time.perf_counter() + seconds
         with contextlib.suppress(OSError):
             while not _reader_has_gone():
                 done = finished.wait(_GLANCE)
-                while told < len(notices):
-                    say(notices[told])
+                for notice in summary.notices[told:]:
+                    say(notice)
                     told += 1
                 if done:
                     return
-                if time.perf_counter() > next_line:
-                    say(status()[2])
-                    next_line += plain_seconds
-        if summary:
-            summary.outcome = summary.outcome or "output closed"
+                if not in_terminal and time.perf_counter() > next_line:
+                    say(text.run_status(summary))
+                    next_line += seconds
+        summary.outcome = summary.outcome or "output closed"
 
     with contextlib.ExitStack() as cleanup:
         say: Callable[[str], object] = _write_line
-        if sys.stderr and sys.stderr.isatty():
+        if in_terminal := sys.stderr and sys.stderr.isatty():
             from khepera.cli.live_view import live
 
             # Drawing then holds the loop up for half a millisecond at most.
             cleanup.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(0.0005)
-            say = cleanup.enter_context(live(status, summary, keys and bool(sys.stdin and sys.stdin.isatty())))
-            plain_seconds = float("inf")
+            say = cleanup.enter_context(live(summary, keys and bool(sys.stdin and sys.stdin.isatty())))
         finished, teller = threading.Event(), threading.Thread(target=keep_telling, daemon=True)
         teller.start()
         cleanup.callback(teller.join, 1.0)
@@ -133,25 +122,21 @@ def _showing(
         yield
 
 
-def watching(summary: "Summary", **how: Any) -> contextlib.AbstractContextManager[None]:
-    """Shows how a run is going, and ends it if its output is closed."""
-    return _showing(lambda: (summary.steps, summary.limit, text.run_status(summary)), summary.notices, summary, **how)
+class RunCounter:
+    """Shows how many runs of a comparison are done: in a terminal on one line, and elsewhere now and then."""
 
+    _told_at = 0.0
 
-@contextlib.contextmanager
-def counting() -> Iterator[Callable[[int, int], None]]:
-    """Shows how many runs of a comparison are done."""
-    status: tuple[int, int | None, str] = 0, None, "Starting."
-    notices: list[str] = []
-
-    def count(done: int, total: int) -> None:
-        nonlocal status
-        if done and status[1] is None:
-            notices.append(f"Resuming: {done} runs were finished earlier.")
-        status = done, total, f"Done {done} of {total} runs."
-
-    with _showing(lambda: status, notices):
-        yield count
+    def __call__(self, done: int, total: int) -> None:
+        words, now = f"Done {done} of {total} runs.", time.perf_counter()
+        if done and not self._told_at:
+            click.echo(f"Resuming: {done} runs were finished earlier.", err=True)
+        self._told_at = self._told_at or now
+        if sys.stderr and sys.stderr.isatty():
+            click.echo(words + ("\n" if done == total else "\r"), nl=False, err=True)
+        elif now > self._told_at + _LINE_SECONDS:
+            self._told_at = now
+            click.echo(words, err=True)
 
 
 def _write_line(line: str) -> None:

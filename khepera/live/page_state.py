@@ -1,7 +1,7 @@
 """All that a page shows, as plain values. It only reads the station, and never makes the robot's thread wait."""
 
 import math
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from khepera.live.agenda import Activity
@@ -29,7 +29,7 @@ class PageState:
     def __init__(self, station: Station) -> None:
         self._station = station
         self._tracer = ThreadPoolExecutor(1)  # Tracing a large map's walls would hold the pages up.
-        self._tracing: tuple[ArenaMap, Future[dict[str, Any]]] | None = None
+        self._map: ArenaMap | None = None
         self._plan: dict[str, Any] | None = None
 
     def parts(self) -> dict[str, Any]:
@@ -75,11 +75,10 @@ class PageState:
 
     def _plan_of(self, arena_map: ArenaMap | None) -> dict[str, Any] | None:
         """The last one stands in until this one is traced."""
-        if not arena_map:
-            self._tracing = self._plan = None
-            return None
-        if self._tracing and self._tracing[1].done():
-            self._plan = self._tracing[1].result()
-        if not self._tracing or (self._tracing[1].done() and self._tracing[0] is not arena_map):
-            self._tracing = arena_map, self._tracer.submit(lambda: drawn_plan(arena_map.plan()))
-        return self._plan
+        if arena_map is not self._map:
+            self._map = arena_map
+            self._tracer.submit(self._trace, arena_map)
+        return self._plan if arena_map else None
+
+    def _trace(self, arena_map: ArenaMap | None) -> None:
+        self._plan = drawn_plan(arena_map.plan()) if arena_map else None

@@ -19,25 +19,22 @@ def run_status(summary: "Summary") -> str:
         parts.append("NO ANSWER: sending stops; lift the robot if it moves")
     elif summary.limit and summary.steps > 1:
         parts.append(f"{timedelta(seconds=round((summary.limit - summary.steps) * summary.timing.mean_period))} left")
-    parts.append(summary.controller.status())
-    if summary.rewards or summary.punishments:
-        parts.append(f"marks +{summary.rewards} -{summary.punishments}")
-    return ", ".join(filter(None, parts))
+    return ", ".join(filter(None, [*parts, summary.controller.status(), _marks(summary)]))
 
 
 def run_summary(summary: "Summary") -> str:
     opening = summary.outcome.capitalize() or "Stopped early"
     if summary.outcome == "arrived" and summary.controller.destination:
         opening += f" at {summary.controller.destination}"
-    counts = [summary.controller.status(), f"gaps {summary.gaps}"]
-    counts += [
-        f"{name} {count}"
-        for name, count in (("line faults", summary.line_faults), ("escapes", summary.escapes))
-        if count
-    ]
-    if summary.rewards or summary.punishments:
-        counts.append(f"marks +{summary.rewards} -{summary.punishments}")
-    return _fitted([f"{opening} after {summary.steps} steps ({', '.join(filter(None, counts))}).", _timing(summary)])
+    troubles = {"line faults": summary.line_faults, "escapes": summary.escapes}
+    counts = [f"gaps {summary.gaps}", *(f"{name} {count}" for name, count in troubles.items() if count)]
+    details = ", ".join(filter(None, [summary.controller.status(), *counts, _marks(summary)]))
+    ending = f"\nThe log is {summary.log}." if summary.log else ""
+    return _fitted([f"{opening} after {summary.steps} steps ({details}).", _timing(summary)]) + ending
+
+
+def _marks(summary: "Summary") -> str:
+    return f"marks +{summary.rewards} -{summary.punishments}" if summary.rewards or summary.punishments else ""
 
 
 def _fitted(lines: list[str]) -> str:
@@ -57,7 +54,7 @@ def _fitted(lines: list[str]) -> str:
 def run_facts(summary: "Summary") -> dict[str, Any]:
     counts = ("outcome", "steps", "period", "gaps", "line_faults", "escapes", "rewards", "punishments", "faults")
     timing = {"mean_period": summary.timing.mean_period, "missed_ticks": summary.timing.missed_ticks}
-    return {name: getattr(summary, name) for name in counts} | {"reason": summary.reason} | timing
+    return {name: getattr(summary, name) for name in (*counts, "reason", "log")} | timing
 
 
 def _timing(summary: "Summary") -> str:

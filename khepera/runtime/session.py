@@ -105,6 +105,7 @@ class Session:
             steps,
             Timing(None if connection.unpaced else period),
             notices=self._notices,
+            log=None if self._log is None else str(self._log),
         )
         read_counters = self.budget.has_room_for_counters(summary.timing.period)
         io = RobotIO(self.robot, period, connection.timeout or self.budget.timeout, read_counters)

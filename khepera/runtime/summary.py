@@ -17,6 +17,7 @@ class Summary:
     period: float
     limit: int | None = None
     timing: Timing = field(default_factory=Timing)
+    log: str | None = None  # the file that records the run
     steps: int = 0
     observation: Observation = _NOTHING_YET  # the latest
     volts: float | None = None  # of the battery, if the robot can tell
