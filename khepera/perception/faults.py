@@ -10,8 +10,6 @@ from khepera.perception import stuck
 from khepera.perception.calibration import Calibration
 from khepera.perception.floors import risen
 from khepera.perception.light import take_light
-from khepera.perception.state import for_any_ring
-from khepera.perception.stuck import NEVER
 from khepera.robot.dialects import Dialect
 from learning.jit import in_order
 
@@ -21,8 +19,11 @@ SUNLIGHT = 0.35  # of the range from dark to saturated; with less than this left
 _SUNLIGHT_SECONDS = 5.0  # longer than it takes to pass under a lamp
 _DRIFT = 0.1  # of full scale; two units of one model differ by less in most sensors
 
+NEVER = -1  # as the step since which a fault has lasted
+
 # The places in a state's `found`. The first three hold the step at which their fault began, and the last a sensor.
 _IS_FROZEN, _IS_HELD, _IS_SUNLIT, _HELD_TOO_LONG, _DRIFTED = range(5)
+_STUCK = 5  # From here on, the steps at which each sensor's proximity and light became stuck, by turns.
 _SEVERAL = -2
 
 FROZEN = "The sensors are frozen: the robot keeps answering with the same readings. Switch it off and on again."
@@ -42,17 +43,15 @@ class Fault:
 
 
 def health_state(dialect: Dialect, period: float, trained: Calibration | None) -> dict[str, Any]:
-    fields = {
+    return {
         "period": float(period),
         "is_trained": bool(trained and any(trained.floors)),  # Nominal floors are all zero.
         "trained_floors": np.array(trained.floors if trained else [0] * dialect.ring, float),
         "last_readings": [-1] * max(2 * dialect.sensors, 32),
-        "found": [NEVER] * (_DRIFTED + 1),
+        "found": [NEVER] * (_STUCK + max(2 * dialect.ring, 32)),
         **dict.fromkeys(("changed_at", "shaded_at"), 0),
         **dict.fromkeys(("frozen_seconds", "held_seconds", "driven"), 0.0),
         **dict.fromkeys(("repeated", "repaired", "news"), False),  # the last, if the faults have changed
-    }
-    return for_any_ring(fields) | {
         "proximity": stuck.stuck_state(dialect, stuck.saturated_proximity(dialect)),
         "light": stuck.stuck_state(dialect, stuck.saturated_light(dialect)),
     }
@@ -68,10 +67,11 @@ def repair(health: Any, readings: np.ndarray, motion: Any, walls: Any, meter: An
     live, proximity, light = not health.repeated, readings[:ring], readings[len(readings) // 2 :][:ring]
     stuck.watch_proximity(health.proximity, proximity, walls, step, live * motion.turn, live * motion.travel)
     stuck.watch_light(health.light, meter, ring, step, live * motion.turn, live * health.driven)
-    health.news = stuck.has_news(health.proximity, ring) | stuck.has_news(health.light, ring)
-    health.repaired = stuck.repair_proximity(health.proximity, proximity, walls) | stuck.repair_light(
-        health.light, light
-    )
+    health.news, health.repaired = False, stuck.repair_light(health.light, light)
+    health.repaired |= stuck.repair_proximity(health.proximity, proximity, walls)
+    for sensor in range(ring):
+        _note(health, _STUCK + 2 * sensor, health.proximity.evidence[sensor] >= 1, health.proximity.since[sensor])
+        _note(health, _STUCK + 2 * sensor + 1, health.light.evidence[sensor] >= 1, health.light.since[sensor])
     if health.repaired:
         take_light(meter, light)
 
@@ -79,7 +79,7 @@ def repair(health: Any, readings: np.ndarray, motion: Any, walls: Any, meter: An
 @in_order
 def check(health: Any, stall: Any, walls: Any, meter: Any, ring: int, step: int) -> None:
     """For the faults that nothing can stand in for."""
-    evidence = max(stall.unchanged, stall.pinned)
+    evidence = stall.held
     if health.repeated:
         health.frozen_seconds += health.driven
     else:
@@ -90,7 +90,7 @@ def check(health: Any, stall: Any, walls: Any, meter: Any, ring: int, step: int)
     _note(health, _IS_FROZEN, health.frozen_seconds > patience, health.changed_at)
 
     is_held = evidence >= 1 and not health.repeated
-    _note(health, _IS_HELD, is_held, stall.unchanged_since if stall.unchanged >= stall.pinned else stall.pinned_since)
+    _note(health, _IS_HELD, is_held, stall.held_since)
     _note(health, _HELD_TOO_LONG, is_held and health.held_seconds > _HELD_SECONDS and evidence > _HELD_EVIDENCE, 1)
 
     headroom = meter.ranked[ring - 2] - meter.brightest  # The dimmest may be dead.
@@ -110,8 +110,8 @@ def _note(health: Any, place: int, is_found: bool, value: int) -> None:
 
 
 def faults_in(health: Any, dialect: Dialect, needs_light: bool) -> Iterator[Fault]:
-    yield from _stuck("Proximity sensor", health.proximity, dialect, is_needed=True)
-    yield from _stuck("Light sensor", health.light, dialect, is_needed=needs_light)
+    yield from _stuck("Proximity sensor", health.found[_STUCK::2], health.proximity, dialect, is_needed=True)
+    yield from _stuck("Light sensor", health.found[_STUCK + 1 :: 2], health.light, dialect, is_needed=needs_light)
     frozen, held, sunlit, held_too_long, drifted = health.found[: _DRIFTED + 1]
     if frozen != NEVER:
         yield Fault(FROZEN, frozen, fatal=True)
@@ -124,8 +124,8 @@ def faults_in(health: Any, dialect: Dialect, needs_light: bool) -> Iterator[Faul
         yield Fault(f"The floor of proximity {which} has drifted up since training. The run allows for it.", 0, False)
 
 
-def _stuck(name: str, state: Any, dialect: Dialect, is_needed: bool) -> Iterator[Fault]:
-    proven = {sensor: since for sensor, since in enumerate(state.proven_since[: dialect.ring]) if since != NEVER}
+def _stuck(name: str, found: list[int], state: Any, dialect: Dialect, is_needed: bool) -> Iterator[Fault]:
+    proven = {sensor: since for sensor, since in enumerate(found[: dialect.ring]) if since != NEVER}
     is_blind = any(
         {*np.flatnonzero(state.shares[one])} <= proven.keys() for one in proven.keys() & dialect.layout.front
     )

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from khepera.perception.calibration import Calibration, nominal_calibration
-from khepera.perception.state import for_any_ring
 from khepera.robot.dialects import Dialect
 from learning.jit import in_order, inner
 
@@ -107,7 +106,7 @@ def echo_state(dialect: Dialect) -> dict[str, Any]:
     layout, ring = dialect.layout, range(dialect.ring)
     flanks = [{*flank} & {*part} for flank in (layout.left, layout.right) for part in (layout.diagonal, layout.sides)]
     sectors = ring, layout.front, *flanks, layout.backward, layout.rear
-    fields = {
+    return {
         **floor_state(nominal_calibration(dialect, 1.0), dialect),
         "echoes": [0.0] * dialect.ring,  # counts above each floor
         "strongest": [0.0] * len(sectors),  # echo in each sector
@@ -117,7 +116,6 @@ def echo_state(dialect: Dialect) -> dict[str, Any]:
         "in_view": _CLEAR_ECHO * dialect.echo_scale,
         "bearing": math.nan,  # of the walls in view, in radians to the left
     }
-    return for_any_ring(fields)
 
 
 @in_order

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from khepera.perception.calibration import Calibration, compass_weights, nominal_calibration
-from khepera.perception.state import for_any_ring
 from khepera.robot.dialects import Dialect
 from learning.jit import in_order, inner
 
@@ -69,7 +68,7 @@ def light_level(state: Any, light: np.ndarray) -> tuple[float, float]:
 def meter_state(dialect: Dialect, polarity: str) -> dict[str, Any]:
     """What `measure_light` starts from. It needs no calibration. `polarity` is the setting `light_polarity`."""
     falls = dialect.light_falls if polarity == "auto" else polarity == "falls"
-    fields = {
+    return {
         **light_state(nominal_calibration(dialect, 1.0), dialect),
         "knows_polarity": falls is not None,  # If not, a lamp will show it.
         "rises": falls is False,
@@ -84,7 +83,6 @@ def meter_state(dialect: Dialect, polarity: str) -> dict[str, Any]:
         "lit_steps": 0,
         "seen_at": -1,  # the step at which a lamp was last surely seen
     }
-    return for_any_ring(fields)
 
 
 @in_order

@@ -20,7 +20,7 @@ from khepera.perception.light import measure_light, meter_state, take_light
 from khepera.perception.motion import follow_wheels, motion_state, watch_landmarks
 from khepera.perception.observation import STOP, Observation
 from khepera.perception.stall import stall_state, watch_for_stall
-from khepera.perception.state import attributes_of, state_of
+from khepera.perception.state import attributes_of, for_any_ring, state_of
 from khepera.perception.winding import wind, winding_state
 from khepera.robot.dialects import Dialect
 from khepera.settings import Settings
@@ -68,7 +68,7 @@ class Monitor:
             "visits": event | {"threshold": float(arrival)},
             "bumps": event | {"threshold": _CLOSE * dialect.echo_scale},
         }
-        self._states, self._sensors = state_of(fields), dialect.sensors
+        self._states, self._sensors = state_of(for_any_ring(fields)), dialect.sensors
         self.state = state = attributes_of(self._states)
         self.motion, self.winding, self.stall = state.motion, state.winding, state.stall
         self.walls, self.light, self.health = state.walls, state.light, state.health

@@ -5,8 +5,8 @@ Each finding takes longer than the one before, and is surer:
 - `level_steps`: the echo ahead has stopped growing, though the robot drives on. The explorer then turns away.
 - `pushing_steps`: a sensor stays pressed, or the counters stand still (a black obstacle shows on no sensor), or a wall
   is alongside and nothing changes in the lamp's light (a glancing push looks like wall following). The loop backs off.
-- `unchanged` and `pinned`: no move changes what the robot sees, or none takes it from the wall. It is held, and its
-  steps are spoiled.
+- `held`: no move changes what the robot sees, or none takes it from the wall. It is lifted or pinned, and its steps
+  are spoiled.
 """
 
 import math
@@ -17,7 +17,6 @@ import numpy as np
 
 from khepera.perception.calibration import IN_VIEW
 from khepera.perception.floors import ANYWHERE, FRONT, LEFT_DIAGONAL, LEFT_SIDE, REAR, RIGHT_DIAGONAL, RIGHT_SIDE
-from khepera.perception.state import for_any_ring
 from khepera.robot.dialects import Dialect
 from learning.jit import in_order
 
@@ -40,15 +39,14 @@ STRONG_ECHO = 0.2  # of full scale
 _ECHO_NOISE = 0.35  # of an echo; a strong one is far noisier than the floor
 
 PUSH = 0.45  # wheel bases of straight travel, over which the echo of a near wall ahead or behind doubles or halves
-_SAME_ECHO = 1.5  # a ratio
-_PUSHES = 14  # in vain; an escape comes after half as many, and shows whether the robot can move
-_PULLS = 3  # of those, away from the wall; a robot that slides along one only ever pushes
+_OTHER_ECHO = 2.25  # a ratio that noise does not give
+_PULLS = 6.5  # wheel bases away from a wall that stays. A robot that slides along one only ever pushes.
 
 
 def stall_state(dialect: Dialect, period: float, top_speed: int) -> dict[str, Any]:
     ring = range(dialect.ring)
     shares = np.array(dialect.layout.weights(front=_PRESSED_AHEAD, diagonal=_PRESSED_DIAGONAL, rear=_PRESSED_AHEAD))
-    fields = {
+    return {
         "background": 0.0,  # Set this to the counts that sensors read from walls too distant to matter.
         **dict.fromkeys(("ahead", "level", "headway"), 0.0),  # the echo, less that; its level; the way at that level
         **dict.fromkeys(("level_steps", "pushing_steps", "blocked_steps", "glancing_steps", "most_pressed"), 0),
@@ -57,19 +55,16 @@ def stall_state(dialect: Dialect, period: float, top_speed: int) -> dict[str, An
         "is_rear": [sensor in dialect.layout.rear for sensor in ring],
         "alongside": _PRESSED_AHEAD * dialect.echo_scale,
         "cruising": _CRUISING * dialect.turn(0, top_speed, period),
-        # Evidence, of which 1 is proof, and the steps at which it began.
-        **dict.fromkeys(("unchanged", "pinned"), 0.0),
-        **dict.fromkeys(("unchanged_since", "pinned_since"), 0),
+        "held": 0.0,  # evidence, of which 1 is proof
+        **dict.fromkeys(("held_since", "unchanged_since", "free_at"), 0),
         # What it saw when its view last changed, and what it has been told to do since.
         "echoes": [0.0] * dialect.ring,
         "light": [-float(dialect.full_scale)] * dialect.ring,
         **dict.fromkeys(("lit", "follows_lamp", "sees_something", "changed"), False),
-        **dict.fromkeys(("x", "y", "way", "farthest", "leftwards", "rightwards"), 0.0),
-        # The straight runs beside a wall.
-        **dict.fromkeys(("pushes", "pulls", "straight_steps", "unseen_steps"), 0),
-        **dict.fromkeys(("travel", "first_echo"), 0.0),
+        **dict.fromkeys(("x", "y", "way", "farthest", "leftwards", "rightwards", "unchanged"), 0.0),
+        # Of the present straight run; and the way from a wall, since a run last changed its echo.
+        **dict.fromkeys(("last_travel", "first_echo", "pulled"), 0.0),
     }
-    return for_any_ring(fields)
 
 
 @in_order
@@ -104,6 +99,8 @@ def watch_for_stall(stall: Any, motion: Any, walls: Any, light: Any, ring: int, 
     _watch_view(stall, motion, walls, light, ring, step)
     _watch_pushing(stall, motion, walls, ring, max(diagonal, side) > stall.alongside and light.lit_steps > 0)
     _watch_pinning(stall, motion, walls, step)
+    stall.held = max(stall.unchanged, stall.pulled / _PULLS)
+    stall.held_since = stall.free_at if stall.pulled >= _PULLS else stall.unchanged_since
 
 
 @in_order
@@ -164,28 +161,14 @@ def _take_view(stall: Any, walls: Any, light: Any, ring: int) -> None:
 @in_order
 def _watch_pinning(stall: Any, motion: Any, walls: Any, step: int) -> None:
     """A robot that is pinned against a wall may still turn, but driving neither nears the wall nor leaves it."""
-    travel, strong, strongest = motion.travel, STRONG_ECHO * walls.full_scale, walls.strongest[ANYWHERE]
-    is_straight = abs(motion.turn) <= abs(travel) / 2 and travel * stall.travel >= 0 and travel != 0
-    if not is_straight or (not stall.pushes and strongest < strong):
-        stall.travel, stall.straight_steps = 0.0, 0
-        return
-    ahead, behind = walls.strongest[FRONT], walls.strongest[REAR]
-    echo = max(ahead, behind)
-    stall.straight_steps += 1
-    if stall.straight_steps > 1:  # At the first, the wheels have only just taken up the command.
-        stall.travel += travel
-        if abs(stall.travel) < PUSH:
-            return
-        weaker, stronger = min(echo, stall.first_echo), max(echo, stall.first_echo)
-        if strong < stronger < _SAME_ECHO * weaker:
-            if not stall.pushes:
-                stall.pinned_since, stall.pulls = step, 0
-            stall.pulls += (behind - ahead) * travel > 0
-            stall.pushes, stall.unseen_steps = stall.pushes + 1, 0
-        elif stronger > max(strong, _SAME_ECHO * _SAME_ECHO * weaker):
-            stall.pushes = 0
-        else:  # Some headings show a wall to no sensor, so only driving on with nothing in view proves the robot free.
-            stall.unseen_steps += strongest < IN_VIEW * walls.full_scale
-            stall.pushes *= stall.unseen_steps < _PUSHES
-        stall.pinned = min(stall.pushes / _PUSHES, stall.pulls / _PULLS)
-    stall.first_echo, stall.travel = echo, math.copysign(1e-9, travel)
+    ahead, behind, strong = walls.strongest[FRONT], walls.strongest[REAR], STRONG_ECHO * walls.full_scale
+    echo, travel = max(ahead, behind), motion.travel * (abs(motion.turn) <= abs(motion.travel) / 2)
+    if travel * stall.last_travel <= 0:  # At the first step of a run, the wheels have only just taken up the command.
+        stall.first_echo = echo
+    elif max(echo, stall.first_echo) > max(strong, _OTHER_ECHO * min(echo, stall.first_echo)):
+        stall.pulled, stall.free_at = 0.0, step
+    elif echo > strong and (behind - ahead) * travel > 0:
+        stall.pulled += abs(travel)
+    if not stall.pulled and walls.strongest[ANYWHERE] < strong:
+        stall.free_at = step
+    stall.last_travel = travel

@@ -30,7 +30,7 @@ def attributes_of(states: np.ndarray) -> Any:
 
 
 def for_any_ring(fields: dict[str, Any]) -> dict[str, Any]:
-    """With spare room in the arrays, each of whose axes is by sensor."""
+    """With spare room along each axis of the arrays."""
 
     def padded(value: np.ndarray) -> np.ndarray:
         kind = np.int8 if value.dtype == bool and value.ndim else value.dtype  # Numba has no bool arrays in records.
@@ -38,4 +38,4 @@ def for_any_ring(fields: dict[str, Any]) -> dict[str, Any]:
         roomy[tuple(map(slice, value.shape))] = value
         return roomy
 
-    return {name: padded(np.asarray(one)) for name, one in fields.items()}
+    return {name: for_any_ring(v) if isinstance(v, dict) else padded(np.asarray(v)) for name, v in fields.items()}

@@ -9,20 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from khepera.perception.calibration import IN_VIEW
 from khepera.perception.stall import STRONG_ECHO
-from khepera.perception.state import for_any_ring
 from khepera.robot.dialects import Dialect
 from learning.jit import in_order
 
 JITTER = 3  # counts by which a stuck reading still wavers
 _OVERLAP = 55  # degrees between two sensors that see some of the same things
 _TWINS, _NEIGHBOURS_SHARE = 25, 0.75  # Further apart than these degrees, a sensor gets this share of an echo.
-NEVER = -1  # as the step since which a fault has lasted
 
 _LONE_ECHO = 0.15  # of a sensor's echo; a wall or a post that is so near gives its neighbours more
 _TURN = 1.8  # radians, which sweep a sensor clear of what it faced
-_WITNESSES = 100  # degrees to each side; wider than the next sensor, which may be dead
 
 _STRONG_GLOW = 0.15  # of the range from dark to saturated
 _LONE_GLOW = 0.45  # of a sensor's glow; a lamp gives the brighter of its neighbours over 0.6
@@ -45,19 +41,15 @@ def stuck_state(dialect: Dialect, saturated: range) -> dict[str, Any]:
     order = np.argsort(layout.bearings)
     following, preceding = (np.roll(order, shift)[np.argsort(order)] for shift in (-1, 1))
     apart = np.array([[layout.apart(first, second) for second in ring] for first in ring], float)
-    beside = (following[:, None] == ring) | (preceding[:, None] == ring)
-    overlapping = beside & (apart < _OVERLAP)
-    fields = {
+    overlapping = ((following[:, None] == ring) | (preceding[:, None] == ring)) & (apart < _OVERLAP)
+    return {
         "following": following,  # the next sensor round the body, and the one before
         "preceding": preceding,
         "apart": apart,
-        "beside": beside,
         "overlaps": overlapping.sum(axis=1),
         "shares": overlapping * np.where(apart < _TWINS, 1.0, _NEIGHBOURS_SHARE),
         "looks_aside": [sensor in layout.sides and layout.signs[sensor] != 0 for sensor in ring],
-        "saturated_from": saturated.start,
-        "saturated_to": saturated.stop,
-        "proven_since": [NEVER] * len(ring),
+        "saturated": [saturated.start, saturated.stop],
         # From the step at which each reading last moved:
         "reading": [-2 * JITTER] * len(ring),
         "since": [0] * len(ring),
@@ -65,17 +57,14 @@ def stuck_state(dialect: Dialect, saturated: range) -> dict[str, Any]:
         # The evidence, of which 1 is proof; the floor before then; and the radians turned each way.
         **{name: [0.0] * len(ring) for name in ("evidence", "rest", "leftwards", "rightwards")},
     }
-    return for_any_ring(fields)
 
 
 @in_order
-def _follow(state: Any, sensor: int, reading: int, step: int, jitter: int) -> None:
+def _follow(state: Any, sensor: int, reading: int, step: int) -> None:
     """A reading that moves is cleared, unless it stays saturated."""
     then = state.reading[sensor]
-    if abs(reading - then) > jitter:
-        state.exact[sensor] = not (
-            state.saturated_from <= min(reading, then) <= max(reading, then) < state.saturated_to
-        )
+    if abs(reading - then) > JITTER:
+        state.exact[sensor] = not state.saturated[0] <= min(reading, then) <= max(reading, then) < state.saturated[1]
         if state.exact[sensor]:
             state.reading[sensor], state.since[sensor] = reading, step
             state.evidence[sensor] = state.leftwards[sensor] = state.rightwards[sensor] = 0.0
@@ -91,56 +80,28 @@ def _weigh_turn(state: Any, sensor: int, turn: float) -> None:
 
 
 @in_order
-def has_news(state: Any, ring: int) -> bool:
-    """Bring `proven_since` up to date, and return whether it has changed."""
-    news = False
-    for sensor in range(ring):
-        since = state.since[sensor] if state.evidence[sensor] >= 1 else NEVER
-        news |= since != state.proven_since[sensor]
-        state.proven_since[sensor] = since
-    return news
-
-
-@in_order
 def watch_proximity(state: Any, readings: np.ndarray, walls: Any, step: int, turn: float, travel: float) -> None:
     echoes, strong, strong_echoes = walls.echoes[: len(readings)], STRONG_ECHO * walls.full_scale, 0
     for sensor in range(len(readings)):
-        _follow(state, sensor, readings[sensor], step, JITTER)
+        _follow(state, sensor, readings[sensor], step)
         strong_echoes += echoes[sensor] > strong
         if state.since[sensor] == step:  # The floor of a sensor that reads high from the start is only a guess.
             state.rest[sensor] = min(readings[sensor], walls.floors[sensor]) * (step > 0 or echoes[sensor] <= strong)
     for sensor in range(len(readings)):
-        first, second, echo = state.following[sensor], state.preceding[sensor], echoes[sensor]
         # A curve may be the way round a post, and which way it goes depends on the motors' wiring.
-        if echo > strong and (abs(turn) >= 2 * abs(travel) or not state.looks_aside[sensor]):
-            # Three or more side by side are what a robot sees that is wedged against a wall.
-            if strong_echoes < 3 or max(echoes[first], echoes[second]) <= strong:
-                _weigh_turn(state, sensor, turn)
-            if _is_lone(state, sensor, echoes, strong, step):
-                state.evidence[sensor] += abs(turn) / _TURN
-            elif state.evidence[sensor] < 1:  # A neighbour bears it out.
-                state.evidence[sensor] = 0.0
-        is_silent = echo < IN_VIEW * walls.full_scale
-        if is_silent and min(echoes[first], echoes[second]) > strong / 2 and state.overlaps[sensor] == 2:
-            _follow(state, sensor, readings[sensor], step, 0)  # With any noise, it may look through a gap.
-            if not (_is_still(state, first, step) or _is_still(state, second, step)):
-                state.evidence[sensor] += abs(turn) / _TURN
-
-
-@in_order
-def _is_lone(state: Any, sensor: int, echoes: np.ndarray, strong: float, step: int) -> bool:
-    for other in range(len(echoes)):
-        is_suspect = echoes[other] > strong and _is_still(state, other, step)
-        is_witness = state.beside[sensor, other] or (0 < state.apart[sensor, other] < _WITNESSES and not is_suspect)
-        if is_witness and echoes[other] >= _LONE_ECHO * echoes[sensor]:
-            return False
-    return True
-
-
-@in_order
-def _is_still(state: Any, sensor: int, step: int) -> bool:
-    """A neighbour that may itself be stuck is no witness."""
-    return bool(state.exact[sensor] & (state.since[sensor] < step))
+        if state.looks_aside[sensor] and abs(turn) < 2 * abs(travel):
+            continue
+        echo, first, second = echoes[sensor], echoes[state.following[sensor]], echoes[state.preceding[sensor]]
+        # Three or more side by side are what a robot sees that is wedged against a wall.
+        if echo > strong and (strong_echoes < 3 or max(first, second) <= strong):
+            _weigh_turn(state, sensor, turn)
+        is_lone = echo > strong and max(first, second) < _LONE_ECHO * echo
+        # It misses what both neighbours see. With any noise, it may be sound and look through a gap.
+        is_blind = state.overlaps[sensor] == 2 and min(first, second) > strong / 2 + 2 * echo
+        if is_lone or (is_blind and readings[sensor] == state.reading[sensor]):
+            state.evidence[sensor] += abs(turn) / _TURN
+        elif echo > strong and state.evidence[sensor] < 1:  # A neighbour bears it out.
+            state.evidence[sensor] = 0.0
 
 
 @in_order
@@ -163,7 +124,7 @@ def watch_light(state: Any, meter: Any, ring: int, step: int, turn: float, drive
     light, strong = meter.falling, _STRONG_GLOW * meter.light_range
     room = meter.ranked[ring - 2]  # The very dimmest may be the stuck one.
     for sensor in range(ring):
-        _follow(state, sensor, light[sensor], step, JITTER)
+        _follow(state, sensor, light[sensor], step)
         first, second = light[state.following[sensor]], light[state.preceding[sensor]]
         glow, overlaps = room - light[sensor], state.overlaps[sensor]
         if glow > strong:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import select
 import shutil
 import signal
 import sys
@@ -155,9 +156,12 @@ def test_a_hung_controller_is_overruled_and_its_late_command_dropped(serve, tmp_
 def test_a_stalled_disk_does_not_leave_the_wheels_running(server, tmp_path):
     os.mkfifo(tmp_path / "log")
     unread = os.open(tmp_path / "log", os.O_RDONLY | os.O_NONBLOCK)
+    full = os.open(tmp_path / "log", os.O_WRONLY | os.O_NONBLOCK)
     with moving(server, COMMAND, "collect", "--port", server.port, "--out", tmp_path / "log", "--unpaced"):
+        wait_until(lambda: not select.select([], [full], [], 0)[1])  # The explorer may also stand of its own accord.
         assert_stays_stopped(server)
     os.close(unread)
+    os.close(full)
 
 
 @posix_only
