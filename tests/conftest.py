@@ -30,3 +30,10 @@ def policy(log):
 def server():
     with on_tcp() as serving:
         yield serving
+
+
+@pytest.fixture
+def short_report(monkeypatch):
+    """For a test of what a report shows, and not of its scores."""
+    monkeypatch.setattr("khepera.api.reporting._TRIALS", 20)
+    monkeypatch.setattr("khepera.api.reporting._TRIPS", 4)

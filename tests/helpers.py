@@ -13,9 +13,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from click.testing import CliRunner
 from serial.urlhandler import protocol_socket
 
 import khepera
+from khepera.cli import main
 from khepera.ports.protocol_sim import Serial
 from khepera.sim.emulator import Emulator
 from khepera.sim.serving import PtyServer, TcpServer
@@ -41,6 +43,13 @@ def command(*arguments, expect=0, **options):
     )
     assert "Traceback" not in result.stderr, result.stderr
     assert result.returncode == expect, result.stdout + result.stderr
+    return result
+
+
+def in_process(*arguments, expect=0):
+    """As `command`, without the second that a process takes to load the kernels. Not for one that moves a robot."""
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == expect, result.output
     return result
 
 

@@ -3,7 +3,7 @@ import os
 import subprocess
 
 import pytest
-from helpers import COMMAND, WINDOWS, command, edited, wait_until
+from helpers import COMMAND, WINDOWS, command, edited, in_process, wait_until
 
 import khepera
 
@@ -32,8 +32,8 @@ def test_collect_from_the_emulate_command(tmp_path, serving):
 def test_train_reports_and_evaluate_scores(log, tmp_path):
     report = command("train", log, log, "--out", tmp_path / "policy").stdout
     assert all(word in report for word in ("quantisation error", "Coverage", "converged"))
-    assert "kohonen" in command("info", tmp_path / "policy").stdout
-    score = json.loads(command("evaluate", tmp_path / "policy", "--trials", 50, "--json").stdout)
+    assert "kohonen" in in_process("info", tmp_path / "policy").stdout
+    score = json.loads(in_process("evaluate", tmp_path / "policy", "--trials", 50, "--json").stdout)
     assert score["success"] > 0.95 and 1 < score["time_ratio"] < 1.5
 
 
@@ -43,17 +43,17 @@ def test_replay_reproduces_a_run(run_log, policy):
 
 def test_replay_names_the_first_step_that_differs(run_log, policy, tmp_path):
     changed = edited(run_log, tmp_path / "changed", lambda records: records[8].update(left=2))
-    assert "First difference at step 7" in command("replay", changed, "--policy", policy, expect=1).stdout
+    assert "First difference at step 7" in in_process("replay", changed, "--policy", policy, expect=1).stdout
 
 
 def test_replay_of_other_logs_and_policies_reports_agreement(run_log, log, policy):
-    assert "agrees on" in command("replay", log, "--policy", policy).stdout
-    assert "agrees on" in command("replay", run_log, "--policy", "hand-written").stdout
+    assert "agrees on" in in_process("replay", log, "--policy", policy).stdout
+    assert "agrees on" in in_process("replay", run_log, "--policy", "hand-written").stdout
 
 
 def test_replay_finds_readings_that_are_not_what_the_robot_sent(run_log, tmp_path):
     changed = edited(run_log, tmp_path / "changed", lambda records: records[4].update(prox=[9] * 8))
-    assert "damaged at step 3" in command("replay", changed, expect=1).stderr
+    assert "damaged at step 3" in in_process("replay", changed, expect=1).stderr
 
 
 def test_a_replay_port_feeds_the_recorded_bytes_to_any_command(log, policy, tmp_path):
@@ -108,7 +108,7 @@ def test_mistakes_get_a_message_and_leave_nothing_behind(tmp_path, arguments, co
 def test_scripts_get_json_and_plain_text(log, policy, tmp_path):
     ran = command("run", policy, "--port", "sim://corner", "--unpaced", "--json")
     assert json.loads(ran.stdout)["outcome"] == "arrived" and "\x1b" not in ran.stderr
-    assert json.loads(command("replay", log, "--json").stdout)["steps"] == 4500
+    assert json.loads(in_process("replay", log, "--json").stdout)["steps"] == 4500
     assert khepera.__version__ in command("--version").stdout
 
 

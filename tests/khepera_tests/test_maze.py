@@ -46,6 +46,7 @@ def test_nothing_at_the_junction_tells_which_arm_pays():
     assert differences(210) > 100 and differences(400) == differences(555) == 0
 
 
+@pytest.mark.usefixtures("short_report")
 def test_the_policy_runs_through_a_pty_replays_and_is_reported(learned):
     with on_tcp(arena="t-maze") as server:
         summary = khepera.run(learned / "policy", unpaced(server.port), steps=400, log=learned / "run")

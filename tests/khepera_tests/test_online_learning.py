@@ -22,6 +22,7 @@ LAMP_METHODS = [name for name in BUILT_IN if agent_class(name).learns_online() a
 
 
 @pytest.mark.parametrize("method", LAMP_METHODS)
+@pytest.mark.usefixtures("short_report")
 def test_each_method_learns_through_a_pty_and_its_policy_goes_everywhere(tmp_path, method):
     wire, policy = wired(model="khepera2"), tmp_path / "policy"
     khepera.learn(method, unpaced(in_memory(wire)), policy, steps=4000 if method == "hedger" else 2500)
@@ -125,6 +126,7 @@ def test_learned_rules_are_printed_in_words(log, tmp_path, method, rule):
     assert re.search(rule, command("info", tmp_path / "policy").stdout)
 
 
+@pytest.mark.usefixtures("short_report")
 def test_an_agent_joins_without_retraining_the_others_and_the_report_shows_who_wins(log, tmp_path):
     two = khepera.train(log, tmp_path / "two", method="w-learning", seed=1)
     settings = khepera.load_settings("lamp-along-walls", {"learn": {"frozen": ["avoid", "light"]}})
@@ -178,6 +180,7 @@ def test_compare_prints_and_draws(tmp_path):
     assert (tmp_path / "comparison.png").exists()
 
 
+@pytest.mark.usefixtures("short_report")
 def test_an_episode_does_not_start_at_the_lamp_and_the_report_finds_its_arrivals(tmp_path):
     settings = khepera.load_settings(model="khepera4")
     learned = khepera.learn(

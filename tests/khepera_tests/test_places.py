@@ -344,6 +344,7 @@ def test_a_long_log_is_mapped_only_until_the_map_explains_the_rest(log, tmp_path
     assert len(recover_path.call_args.args[0]) == mapped and khepera.load_agent(policy).arena_map
 
 
+@pytest.mark.usefixtures("short_report")
 def test_the_report_draws_the_map_of_a_dark_arena(dark, tmp_path):
     khepera.report(dark.file, tmp_path / "page.html")
     assert "The arena as it learned it" in (tmp_path / "page.html").read_text(encoding="utf-8")

@@ -301,6 +301,7 @@ def test_it_suits_a_phone_the_dark_and_paper(chromium, folder):
     page.set_viewport_size({"width": 1280, "height": 720})
 
 
+@pytest.mark.usefixtures("short_report")
 def test_objects_are_reported_and_figures_are_saved_in_any_format(chromium, log, tmp_path):
     short = khepera.load_log(log).first(300)
     policies = khepera.train(log, method="paper"), khepera.load_policy("hand-written")
@@ -478,6 +479,7 @@ def test_evaluate_saves_an_animation(policy, tmp_path):
     assert Image.open(tmp_path / "trials.gif").n_frames > 20
 
 
+@pytest.mark.usefixtures("short_report")
 def test_a_learn_run_shows_its_episodes_and_the_values_of_what_it_learned(chromium, tmp_path):
     learned = khepera.learn("q-table", unpaced("sim://corner"), steps=4000, log=tmp_path / "log")
     other = khepera.learn("q-net", unpaced("sim://corner"), steps=4000).policy
@@ -496,8 +498,8 @@ def test_a_learn_run_shows_its_episodes_and_the_values_of_what_it_learned(chromi
     assert alone.split()[2:] == card.split()[2:] and "Too short to tell" in short
 
 
-def test_a_policy_without_a_lamp_is_scored_on_trips_in_its_own_arena(tmp_path, monkeypatch):
-    monkeypatch.setattr("khepera.api.reporting._TRIPS", 4)
+@pytest.mark.usefixtures("short_report")
+def test_a_policy_without_a_lamp_is_scored_on_trips_in_its_own_arena(tmp_path):
     lit = (Path(__file__).parents[2] / "config" / "arenas" / "rooms.toml").read_text()
     (tmp_path / "dark.toml").write_text(re.sub(r"(?m)^lamp.*", "", lit))
     policy = khepera.train(record(tmp_path / "log", 3000, arena=tmp_path / "dark.toml"))

@@ -56,6 +56,7 @@ def test_learn_into_a_read_only_folder_fails_before_the_robot_moves(server, tmp_
     assert server.emulator.heard == []
 
 
+@pytest.mark.usefixtures("short_report")
 def test_a_policy_is_scored_in_its_own_arena_even_after_the_file_has_gone(tmp_path):
     (arena := tmp_path / "hall.toml").write_text("size = [900, 400]\nlamp = { x = 850, y = 200 }")
     khepera.train(record(tmp_path / "log", 1200, arena=arena), tmp_path / "policy", method="hand-written")
