@@ -8,7 +8,6 @@ import numpy as np
 from khepera.navigation.layer import SessionLayer
 from khepera.navigation.map import ArenaMap
 from learning.localisation.belief import MARGIN
-from learning.localisation.fields import CLEARANCE, NORMAL_X, NORMAL_Y
 from learning.localisation.hypotheses import CARRIED, LIGHT_AHEAD, LIGHT_ASIDE, RANGES, TRAVEL, TURN
 from learning.localisation.light_model import CLEAR_LIGHT
 from learning.slam.readings import Poses
@@ -18,7 +17,6 @@ Start = tuple[float, float, float]  # x and y in mm, and the heading in radians
 # Lengths are in radii of the body.
 _JUMP = 1.0  # A leader that moves by more is another hypothesis.
 _VISITED, _FELT = 0.55, 1.3  # round the robot, on open floor and by a wall
-_NEARLY = 0.2
 _HINDSIGHT = 1200  # steps that a new leader's layer is drawn from
 _SAME_LIGHT, _PIVOT = 0.1, 0.8  # a share of the light, and radians
 _KEEP_EVERY = 10  # steps
@@ -113,12 +111,6 @@ class Localiser:
 
     def bearing_of(self, point: complex) -> float:
         return math.remainder(cmath.phase(point - self.position) - self.heading, math.tau)
-
-    def expected_wall(self) -> complex | None:
-        """A point in the direction of a wall that should be in view, or nearly."""
-        cell = self.map.pose_filter.fields.cells[self.map.grid.cells_at(np.array(self.position))]
-        is_near = 0 < cell[CLEARANCE] < self.map.ring.farthest + _NEARLY * self.radius
-        return self.position - self.radius * complex(cell[NORMAL_X], cell[NORMAL_Y]) if is_near else None
 
     def draw(self) -> None:
         """Bring the layer up to date. It is what the readings show if the leader is right, so a new one starts again.

@@ -115,6 +115,10 @@ class ArenaMap:
             )
         return point, label
 
+    def is_lamp(self, point: complex) -> bool:
+        """A trip to the lamp's very point goes by its light, however that point was given."""
+        return (point.real, point.imag) == self.facts.lamp
+
     def _allowed(self, point: complex, label: str) -> tuple[complex, str]:
         for zone in self.facts.keep_out:
             if holds(zone, point):

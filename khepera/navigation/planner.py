@@ -41,10 +41,13 @@ class Route(NamedTuple):
         way = np.empty(self.lengths.size, complex)
         return way[: _follow(self, point, np.inf, way)]
 
-    def aim_from(self, point: complex) -> complex | None:
-        """A point a little way on, which rounds off the grid's few directions. None if there is no way."""
-        way = np.empty(int(_LOOK_AHEAD) + 2, complex)
-        count = _follow(self, point, _LOOK_AHEAD, way)
+    def aim_from(self, point: complex, room: float = 0.0) -> complex | None:
+        """A point a little way on, or as far as there is `room`, which rounds off the grid's few directions.
+
+        None if there is no way.
+        """
+        spots = max(_LOOK_AHEAD, room / self.spacing)
+        count = _follow(self, point, spots, way := np.empty(int(spots) + 2, complex))
         return complex(way[count - 1]) if count else None
 
     def vote(self, poses: np.ndarray, weights: np.ndarray, last: float) -> float:

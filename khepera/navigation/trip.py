@@ -29,19 +29,22 @@ ARRIVED, BLOCKED, LOST = "arrived", "blocked", "lost"
 # Leads over the best rival, in nats.
 LIKELY = 4.5  # from which a pose is worth showing
 _LEADS, _LEADS_NO_MORE, ASTRAY = 8.0, 3.0, -2.0  # from which, and until which, it plans; below which it has no pose
+_PROGRESS, _SETBACK = 1.5, 7.0  # by which it must rise to count, or fall for a fresh start
 _WORTH_A_SEARCH = 1.0  # Feeling along the walls for an opening refutes rivals too.
-_ENOUGH, _PER_CHANGE = 7.0, 0.35  # where nothing could add to it; more for each nat of change that the leader needs
+_ENOUGH, _PER_CHANGE = 7.0, 1.0  # where nothing could add to it; more for each nat of change that the leader needs
 
 # Lengths are in radii of the body. In a motion, a turn of one radian counts as half of one.
 _THERE, _NEAR_ENOUGH, _LINGERING = 0.45, 1.3, 20.0  # from the point; the second counts after so much motion near it
+_SIGHT = 2.0  # times its room, that it looks ahead along its way
 _IN_SIGHT = 2.5  # from which it heads straight for the point
 _VAGUE, _TOO_VAGUE = 0.9, 1.5  # deviations of the position: it is fixed on a wall first; it is no arrival
 _MOST_FIXES, _NEARING = 3, 5.0  # of a vague position, once the robot is so near to the point
 _UNPROVEN = 3.0  # of motion that the light has not borne out
-_FEELING, _TAKING_TURNS = 70.0, 120.0  # of motion: along walls, in each so much
 _HUG, _STIFFNESS = 0.1, 1.5  # nearer to a wall than the middle of the sensors' range; radians for each radius off that
 _SOONEST, _REPLAN = 0.5, 2.0  # motion between plans: when something has changed, and otherwise
 _WORTH, _TURNING = 16.0, 1.5  # the detour for a spot that tells all rivals, and for each radian to a spot
+_IMPATIENCE = 0.5  # what each motion without progress adds to that detour
+_SPELL, _STAGNANT = 35.0, 80.0  # of such motion: before it tries the other way, and before it expects no more
 _WORTHY, _ON_THE_WAY = 0.4, 0.6  # shares: of the most that any spot tells; that a telling spot takes off a way
 _HOPE_COST, _TRESPASS_COST = 12.0, 20.0  # for each mm through a wall that may have gone, and out of a keep-out zone
 _SAME_SPOT, _STALLED, _DETOUR = 2.0, 14.0, 5.0  # After the second within the first, it leaves by the third.
@@ -75,6 +78,9 @@ class Trip:
         self._onward: tuple[np.ndarray, Route] | None = None  # the clearance, and the route to the goal for it
         self._seeks_wall = False  # to fix a vague position on. Only one that is really in view will do.
         self._is_shut = self._was_shut = self._is_settled = self._looked_again = False
+        self._room = 0.0  # between the robot and the nearest wall, at the last plan
+        self._has_lead = here.margin > _LEADS_NO_MORE
+        self._last_margin, self._stagnation = here.margin, 0.0  # at its last progress, and the motion since
         self._spot, self._spot_at, self._lingered, self._fixes = 0j, 0.0, 0.0, 0
 
     @property
@@ -91,6 +97,7 @@ class Trip:
         self._spot = (self._spot - here.travel) * cmath.exp(-1j * here.turn)
         if abs(self._spot) > _SAME_SPOT:
             self._spot, self._spot_at = 0j, self.motion
+        self._follow_lead()
         self._seeks_wall = self._seeks_wall and here.ranges.min() > here.map.ring.farthest - 1
         self._watch(cues, self.distance < before)
         if self.outcome or (self.state == State.RECOVERING and self.motion < self._plan_at):
@@ -101,6 +108,14 @@ class Trip:
             self._recover()
         else:
             self._steer()
+
+    def _follow_lead(self) -> None:
+        margin = self.here.margin
+        self._has_lead = margin > (_LEADS_NO_MORE if self._has_lead else _LEADS)
+        self._stagnation += self.here.motion
+        if not (self._has_rivals and -_SETBACK < margin - self._last_margin < _PROGRESS):
+            self._last_margin, self._stagnation = margin, 0.0
+        self._is_settled |= self._stagnation > _STAGNANT
 
     def _watch(self, cues: Cues, is_nearing: bool) -> None:
         """Announce arrival, if the robot is there beyond doubt."""
@@ -138,14 +153,11 @@ class Trip:
             return
         self._side = 0
         here.draw()
-        if self._seeks_wall and (wall := here.expected_wall()) is not None:
-            self.bearing = here.bearing_of(wall)
-            return
         is_stale = here.revision != self._revision and self.motion > self._planned_at + _SOONEST
         if is_stale or self.motion >= self._plan_at:
             self._plan()
         assert self.route
-        aim = self.goal if self._heads_for_goal else self.route.aim_from(here.position)
+        aim = self.goal if self._heads_for_goal else self.route.aim_from(here.position, _SIGHT * self._room)
         if aim is not None and abs(aim - here.position) > _THERE * self._radius / 2:
             self.bearing = here.bearing_of(aim)
         if aim is None or abs(aim - here.position) < _THERE * self._radius:
@@ -153,10 +165,11 @@ class Trip:
 
     @property
     def _is_lost(self) -> bool:
-        """Going round one block for ever would show nothing, so after a while the robot tries its leader anyway."""
-        lead = _LEADS if self.state == State.LOCALISING else _LEADS_NO_MORE
-        lead = min(_LEADS_NO_MORE if self.here.map.facts.keep_out else lead, self._margin)
-        return self.here.margin < (lead if self.motion % _TAKING_TURNS < _FEELING else ASTRAY)
+        """Walls are followed until a pose leads. When either way stops changing the lead, the other takes a turn."""
+        here = self.here
+        if here.margin < ASTRAY or (here.map.facts.keep_out and here.margin > _LEADS_NO_MORE):
+            return here.margin < ASTRAY
+        return self._has_rivals and self._has_lead == (self._stagnation // _SPELL % 2 == 1)
 
     def _along_wall(self) -> float:
         """The bearing along the wall that was last in view, and round its end; straight on if there was none."""
@@ -178,7 +191,8 @@ class Trip:
     def _plan(self) -> None:
         here = self.here
         self._planned_at, self._plan_at, self._revision = self.motion, self.motion + _REPLAN, here.revision
-        costs = self._costs_of(here.layer.clearance())
+        costs = self._costs_of(clearance := here.layer.clearance())
+        self._room = float(clearance[here.map.grid.cells_at(np.array(here.position))]) - self._radius
         onward, is_vague = self._route_to_goal(costs), self._is_vague
         self._fixes += self.state == State.VERIFYING and here.is_sure and not is_vague
         has_way = onward.aim_from(here.position) is not None
@@ -226,7 +240,7 @@ class Trip:
         )
         around = np.minimum(shares, 3 * ndimage.uniform_filter(shares, 5))  # A sliver is likely the map's own error.
         turns = np.abs(np.angle((points - here.position) * cmath.exp(-1j * here.heading)))
-        ends = self._radius * (_WORTH * (1 - around) + _TURNING * turns)
+        ends = self._radius * ((_WORTH + _IMPATIENCE * self._stagnation) * (1 - around) + _TURNING * turns)
         ends += 0 if self._is_shut else onward.lengths
         return self._planner.route(
             np.where(around > max(0.1, _WORTHY * around.max()), ends, np.inf),

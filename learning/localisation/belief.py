@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from learning.jit import inner
-from learning.localisation.hypotheses import HEADING, X, Y, apart, rebuilding_cost
+from learning.localisation.hypotheses import HEADING, X, Y, apart, misfit_of, rebuilding_cost
 from learning.localisation.light_model import CHANGED_LIGHT
-from learning.localisation.range_model import is_on_changed_floor
 
 # Costs, in nats.
 MARGIN = 14.0  # by which a rival must trail to be refuted. That is more than a moved door or a moved lamp costs.
 CARRY_COST = MARGIN + 4.0  # of having been carried off without notice
 _KEPT = CARRY_COST + 3.0  # behind the best
+_USUAL_MISFIT, _HEATING = 6.0, 0.03  # nats, and the rise of the temperature for each one more
 _GUESSING = 5.0  # the weight of the latest light in a guess
 _LOYALTY = 1.5  # by which a rival must lead to take over
-_ONE_KIND = 0.6  # of the leader's cost for walls, that a rival which needs the light changed too cannot count on
 # Lengths are in radii of the body.
 _SAME_PLACE, _SAME_HEADING = 0.6, 0.25  # within which two hypotheses are one
 _ELSEWHERE, _OTHER_HEADING = 3.0, 0.9  # beyond which they are rivals in full; within half of that, not at all
@@ -31,6 +30,8 @@ ESTIMATE = np.dtype(
         ("surprise", "f8"),  # what the leader has lately been charged for walls
         # The hypothesis without a pose: its base cost, what it has been charged for walls, and by how much it trails.
         *((name, "f8") for name in ("unplaced_cost", "unplaced_changes", "unplaced_behind")),
+        ("temperature", "f8"),  # by which all leads are divided. It rises as the leader itself fits worse.
+        ("lit", "f8"),  # the share that the light seen since the last carry adds to a lead
         ("until_birth", "f8"),  # the motion after which it may hand out poses again
         *((name, "i8") for name in ("count", "leader")),
         # The steps since which it stands for a carry, at which a wall was last in view, and of the last known carry.
@@ -94,19 +95,15 @@ def prune(state: Any, slots: np.ndarray, table: np.ndarray, now: int, radius: fl
     best = unplaced_cost(state)
     for index in range(state.count):
         best = min(best, slots[index].cost)
-    allow_for_carry(state, best + CARRY_COST, now)
+    allow_for_carry(state, best + CARRY_COST * state.temperature, now)
     size, kept = min(4 * state.count, len(table)), 0
     for key in range(size):
         table[key] = -1
     for index in range(state.count):
         mean, cost = slots[index].mean, slots[index].cost
-        if cost < best + _KEPT:
+        if cost < best + _KEPT * state.temperature:
             key = int(mean[X] / (_SAME_PLACE * radius)) * 7919 + int(mean[Y] / (_SAME_PLACE * radius)) * 104_729
-            key = (
-                key
-                + int(mean[HEADING] % (2 * math.pi) / _SAME_HEADING) * 31
-                + is_on_changed_floor(slots[index], radius)
-            ) % size
+            key = (key + int(mean[HEADING] % (2 * math.pi) / _SAME_HEADING) * 31 + slots[index].sees_change) % size
             if table[key] >= 0:
                 distance, turned = apart(slots[table[key]], mean[X], mean[Y], mean[HEADING])
                 if distance < 1.5 * _SAME_PLACE * radius and turned < _SAME_HEADING:
@@ -136,14 +133,19 @@ def summarise(state: Any, slots: np.ndarray, radius: float) -> None:
         state.margin, state.share = -math.inf, 0.0
         return
     leader = slots[state.leader]
-    state.unplaced_behind = unplaced_cost(state) + CHANGED_LIGHT * state.tried_light - leader.cost
-    state.margin, allowance = state.unplaced_behind, _ONE_KIND * rebuilding_cost(leader.changes)
+    state.temperature = 1 + _HEATING * max(misfit_of(leader) - _USUAL_MISFIT, 0.0)
+    state.unplaced_behind = (unplaced_cost(state) + CHANGED_LIGHT * state.tried_light - leader.cost) / state.temperature
+    state.margin = state.unplaced_behind
     here, there, east, north, squares = 0.0, math.exp(-state.margin), 0.0, 0.0, 0.0
     for index in range(state.count):
         other = slots[index]
         rivalry = _rivalry(other, leader.mean[X], leader.mean[Y], leader.mean[HEADING], radius)
-        odds, light = math.exp(leader.cost - other.cost), (other.light_cost - leader.light_cost) / CHANGED_LIGHT
-        other.behind = other.cost - leader.cost + light * allowance + MARGIN * max(1 - rivalry, 0.0) / 0.75
+        odds = math.exp(leader.cost - other.cost)
+        # Few poses fit both the walls and the light by chance, so where the light is as it was, less will refute.
+        same_light = 1 - max(other.light_cost, leader.light_cost, 2 * leader.shadow_cost) / CHANGED_LIGHT
+        other.behind = (other.cost - leader.cost) / state.temperature
+        other.behind *= 1 + state.lit * max(same_light, 0.0)
+        other.behind += MARGIN * max(1 - rivalry, 0.0) / 0.75
         other.behind = other.behind if rivalry > 0.25 else math.inf
         state.margin = min(state.margin, other.behind)
         if rivalry < 0.5:
@@ -161,9 +163,8 @@ def summarise(state: Any, slots: np.ndarray, radius: float) -> None:
     xx, xy, yy = leader.covariance[X, X], leader.covariance[X, Y], leader.covariance[Y, Y]
     state.spread = math.sqrt((xx + yy) / 2 + math.hypot((xx - yy) / 2, xy) + scatter)
     state.share = here / (here + there)
-    if (
-        state.margin > CARRY_COST - 1
-    ):  # What it has found changed is now part of the arena, and the next change is news.
+    # What it has found changed is now part of the arena, and the next change is news.
+    if state.margin > CARRY_COST - 1:
         leader.base_cost, leader.changes = leader.base_cost + rebuilding_cost(leader.changes), 0.0
 
 

@@ -68,6 +68,7 @@ def _sow(
     begin(new, pose, deviations[0] * radius, deviations[1], wear, radius)
     new.base_cost, new.changes = state.unplaced_cost, state.unplaced_changes
     new.light_cost = new.shadow_cost = new.strain = new.unlikeness = new.cost = 0.0
+    new.sees_change = False
     new.shadow_price, new.daylight, new.daylight_variance = 1.0, 0j, DAYLIGHT**2
     for i in range(PATCHES):
         for j in range(PATCHES):

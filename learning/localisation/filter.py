@@ -39,19 +39,21 @@ from learning.localisation.hypotheses import (
     Y,
     add_up,
     apart,
+    misfit_of,
 )
 from learning.localisation.light_model import CLEAR_LIGHT, NEW_SHADOW, seems_held, weigh_light
 from learning.localisation.motion_model import predict
-from learning.localisation.range_model import FULL, correct, patch_of, take_for_changed
+from learning.localisation.range_model import NO_PATCH, charge, correct, patch_of
 from learning.slam.occupancy_grid import OccupancyGrid
 from learning.slam.readings import Poses, Readings, Ring
 
 # Costs, in nats.
 _SURPRISE = 2.0  # that the leader may be charged before other poses are tried
 _PAUSED, _WRONG_START = 2.0, MARGIN - 3.0  # of having been carried in a pause, and of a given start that is wrong
+_LIT, _LIT_STEPS = 0.25, 25.0  # the most that clear light adds to a lead, as a share, and the steps that it takes
 _SLIPPED = 4.0  # of having been pushed a little way
 _NEW_WALL, _MORE_WALL = 6.5, 3.5  # of a wall that is not on the map, and of each further stretch of it
-_NOTHING_FITS, _WORN = 16.0, 6.0  # changes from which the wheels are suspected, and how much less they are trusted then
+_WEARING, _WORN = 2.0, 6.0  # of the leader's misfit for each time that wheels are trusted less, and the most times
 # Lengths are in radii of the body. In a motion, a turn of one radian counts as half of one.
 _FRESH_WAY, _STANDING = 0.3, 0.12  # motion in a step: after which its readings are news, and below which it stands
 _WALL_STRETCH = 2.8
@@ -72,7 +74,7 @@ class PoseFilter:
     def belief(self, start: tuple[float, float, float] | None = None) -> Belief:
         """A `start` is x, y and heading. It leads from the outset, but must be borne out like any other pose."""
         estimates, fields = np.zeros(1, ESTIMATE), self.fields
-        estimates["margin"] = -np.inf
+        estimates["margin"], estimates["temperature"] = -np.inf, 1.0
         slots = np.empty(_ROOM * (len(fields.wall_sites) + len(fields.floor_sites)) + 1, HYPOTHESIS)
         if start:
             _start_at(estimates, slots, (float(start[0]), float(start[1]), float(start[2])), fields)
@@ -92,7 +94,7 @@ class PoseFilter:
         """The leader's path from this step on, followed backwards from where it is now."""
         path = np.empty((belief.length - first, HEADING + 1))
         leader = belief.slots[belief.estimate["leader"] :][:1].copy()
-        _retrace(leader, belief.steps[first : belief.length], self.fields, np.empty(SIZE), path)
+        _retrace(leader, belief.steps[first : belief.length], self.fields, np.inf, np.empty(SIZE), path)
         return Poses(path[:, X] + 1j * path[:, Y], path[:, HEADING].copy())
 
 
@@ -120,15 +122,17 @@ def _update(
         step, leader = steps[now], slots[state.leader]
         if state.count and _may_have_been_moved(state, leader, steps[max(now - _HINDSIGHT, 0) : now + 1], fields):
             allow_for_carry(state, min(leader.cost + _PAUSED, unplaced_cost(state)), now)
-            state.moved_at, state.until_birth = now, 0.0
+            state.moved_at, state.until_birth, state.lit = now, 0.0, 0.0
         weight, charged = _weight(step, fields.radius), leader.base_cost + leader.changes
+        if math.hypot(step[LIGHT_AHEAD], step[LIGHT_ASIDE]) > CLEAR_LIGHT:
+            state.lit = min(state.lit + weight * _LIT / _LIT_STEPS, _LIT)
         for index in range(state.count if weight else 0):
             predict(slots[index], step, 1.0, fields.radius)
             slots[-1] = slots[index]
-            is_pulled = correct(slots[index], step, weight, fields, gain)
-            if is_pulled and slots[index].cost < leader.cost + MARGIN and state.count < len(slots) // 2:
+            patch = correct(slots[index], step, weight, fields, gain)
+            if patch != NO_PATCH and slots[index].cost < leader.cost + MARGIN and state.count < len(slots) // 2:
                 # It splits: one gives way to the ranges, and its twin holds its pose and takes the wall for changed.
-                take_for_changed(slots[-1], fields.radius)
+                charge(slots[-1], patch, math.inf)
                 add_up(slots[-1])
                 slots[state.count] = slots[-1]
                 state.count += 1
@@ -146,7 +150,7 @@ def _update(
             if older and state.surprise > 0.7 * _SURPRISE:
                 _allow_for_slip(slots[index], leader, fields.radius)
             slots[-1] = slots[index]
-            _retrace(slots[-1:], recent, fields, gain, path)
+            _retrace(slots[-1:], recent, fields, slots[index].base_cost + CARRY_COST, gain, path)
             slots[index].base_cost, slots[index].changes = slots[-1].base_cost, slots[-1].changes
             slots[index].light_cost, slots[index].shadow_cost = slots[-1].light_cost, slots[-1].shadow_cost
             slots[index].unlikeness = slots[-1].unlikeness
@@ -158,10 +162,14 @@ def _update(
 
 
 @kernel
-def _retrace(hypotheses: np.ndarray, steps: np.ndarray, fields: Fields, gain: np.ndarray, path: np.ndarray) -> None:
-    """Take the first hypothesis back through the steps."""
+def _retrace(
+    hypotheses: np.ndarray, steps: np.ndarray, fields: Fields, limit: float, gain: np.ndarray, path: np.ndarray
+) -> None:
+    """Take the first hypothesis back through the steps, or until its base cost has passed the limit."""
     hypothesis = hypotheses[0]
     for row in range(len(steps) - 1, -1, -1):
+        if hypothesis.base_cost > limit:
+            return
         weight = _weight(steps[row], fields.radius)
         correct(hypothesis, steps[row], weight, fields, gain)
         weigh_light(hypothesis, steps[row], weight, fields, gain)
@@ -201,9 +209,9 @@ def _hand_out(state: Any, slots: np.ndarray, borne_out: np.ndarray, step: np.nda
     state.until_birth -= _motion(step, fields.radius)
     distance, bearing = births.nearest_wall(step, fields)
     sees_wall = distance < (2 * fields.farthest + fields.nearest) / 3
-    if is_first or unplaced_cost(state) < leader.cost + CARRY_COST - _SURPRISE:
+    if is_first or unplaced_cost(state) < leader.cost + CARRY_COST * state.temperature - _SURPRISE:
         if sees_wall and state.until_birth <= 0:
-            wear = _WORN if not is_first and leader.changes > _NOTHING_FITS else fields.wear
+            wear = max(fields.wear, 0.0 if is_first else min(misfit_of(leader) / _WEARING, _WORN))
             births.sow_by_walls(state, slots, distance, bearing, wear, fields)
             if is_first or _bears_out(state, leader, borne_out, now, fields.radius):
                 state.unplaced_changes += _MORE_WALL if state.last_wall == now - 1 else _NEW_WALL
@@ -218,7 +226,7 @@ def _hand_out(state: Any, slots: np.ndarray, borne_out: np.ndarray, step: np.nda
 def _bears_out(state: Any, leader: Any, borne_out: np.ndarray, now: int, radius: float) -> bool:
     """Only a wall that fits speaks for the map, and only once. Otherwise laps of another arena would add up."""
     i, j = patch_of(leader.mean[X], leader.mean[Y], radius)
-    if state.surprise > _SURPRISE / 2 or leader.paid[i, j] > 0.4 * FULL or borne_out[i, j] > state.since:
+    if state.surprise > _SURPRISE / 2 or leader.sees_change or borne_out[i, j] > state.since:
         return False
     borne_out[i, j] = now
     return True

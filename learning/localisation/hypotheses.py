@@ -31,6 +31,7 @@ HYPOTHESIS = np.dtype(
         ("unlikeness", "f8"),  # of the last few readings of the light; too fickle to refute, but good for a guess
         ("daylight", "c16"),  # what seems to have been added to the map's light, everywhere alike
         ("daylight_variance", "f8"),
+        ("sees_change", "?"),  # whether a patch that it takes for changed is in view
         ("paid", "u1", (PATCHES, PATCHES)),  # how much of the cost of a change each patch of floor has been charged
     ],
     align=True,
@@ -44,6 +45,12 @@ TRAVEL, TURN, TRAVEL_NOISE, TURN_NOISE, CARRIED, LIGHT_AHEAD, LIGHT_ASIDE, RANGE
 def rebuilding_cost(changes: float) -> float:
     """Somebody who has changed one thing in an arena may well have changed more."""
     return min(changes, _FIRST_CHANGE + _FURTHER_CHANGES * (changes - _FIRST_CHANGE))
+
+
+@inner
+def misfit_of(hypothesis: Any) -> float:
+    """What the walls have lately cost it."""
+    return float(hypothesis.changes + hypothesis.strain)
 
 
 @inner

@@ -58,7 +58,7 @@ def weigh_light(hypothesis: Any, step: np.ndarray, weight: float, fields: Any, g
     cost = weight * _MISFIT_COST * (misfit - _USUAL_MISFIT)
     if cost > 0:
         from_lamp = abs(cmath.phase(seen * (fields.lamp - complex(mean[X], mean[Y])).conjugate())) < _FROM_LAMP
-        is_dark = power(seen) < CLEAR_LIGHT**2 and power(seen) < power(expected)
+        is_dark = min(power(seen), power(seen + hypothesis.daylight)) < min(CLEAR_LIGHT**2, power(expected))
         if is_dark or (from_lamp and weaker < _SHADE * stronger and power(expected) < CLEAR_LIGHT**2 + 2 * variance):
             hypothesis.shadow_cost = min(hypothesis.shadow_cost + cost, NEW_SHADOW)
         else:

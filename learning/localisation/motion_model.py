@@ -21,8 +21,8 @@ from learning.localisation.hypotheses import (
 )
 
 # Deviations of what calibration has left, or wear has added: radians for each radius of travel, and two shares.
-_BEND_ERROR, _TURN_ERROR, _TRAVEL_ERROR = 0.0025, 0.022, 0.016
-_MAP_ERROR, _MAP_TWIST = 0.06, 0.005  # radii and radians, over one radius of travel: the map is slightly warped
+_BEND_ERROR, _TURN_ERROR, _TRAVEL_ERROR = 0.0025, 0.028, 0.016
+_MAP_ERROR, _MAP_TWIST = 0.06, 0.007  # radii and radians, over one radius of travel: the map is slightly warped
 
 
 @inner

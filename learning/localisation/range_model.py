@@ -1,6 +1,6 @@
 """The correction step of an extended Kalman filter, from the ranges, and the cost of those that it cannot explain.
 
-Each patch of floor may have changed since the map was made. So a patch is charged at most once, however often the
+Each patch of the arena may have changed since the map was made. So a patch is charged at most once, however often the
 robot comes by, and less where it adjoins one that has been charged: a new wall is one event, not many.
 """
 
@@ -18,18 +18,18 @@ from learning.localisation.kalman import spread_of, take_in
 _NOISE, _NOISE_GROWTH = 0.18, 0.2  # the deviation of the nearest range, and its growth with the range
 _END_NOISE = 0.5  # more at the end of a wall, which fills only part of a beam
 # Readings that share one error, of the sensor's gain or of the map. Faint echoes and missing ones share it for longer.
-_CORRELATION, _FAINT_CORRELATION = 4.0, 14.0
+_CORRELATION, _FAINT_CORRELATION, _MISSING_CORRELATION = 4.0, 8.0, 40.0
 _GATE, _LARGEST_CORRECTION = 9.0, 1.5  # squared deviations, and a length. Beyond either it is another wall.
-_USUAL_MISFIT, _MISFIT_COST = 3.0, 0.25  # squared deviations in a step that are free, and nats for each one more
-_PATCH, FULL = 2.0, 255
-_CHANGE_COST, _ADJOINING = 5.5, 0.42  # nats for a patch, and the share of that for each changed one beside it
-_EASING, _HARD_PULL = 0.004, 0.2  # in a step: the share of the strain that fades, and nats
-_OUTSIDE_COST = 1.5  # nats for each step beyond the outer walls, and a quarter for each sensor that misses one
+_USUAL_MISFIT, _MISFIT_COST = 3.0, 0.35  # squared deviations in a step that are free, and nats for each one more
+_PATCH, FULL, NO_PATCH = 2.0, 255, (-1, -1)
+_CHANGE_COST, _ADJOINING = 5.5, 0.45  # nats for a patch, and the share of that for each changed one beside it
+_EASING, _HARD_PULL = 0.003, 0.2  # in a step: the share of the strain that fades, and nats
+_OUTSIDE_COST, _NO_OUTER_WALL = 1.5, 0.4  # nats for each step beyond the outer walls, and for a sensor that misses one
 
 
 @inner
-def correct(hypothesis: Any, step: np.ndarray, weight: float, fields: Any, gain: np.ndarray) -> bool:
-    """Returns whether the ranges pull hard on the pose, which a wall that has changed would do as well.
+def correct(hypothesis: Any, step: np.ndarray, weight: float, fields: Any, gain: np.ndarray) -> tuple[int, int]:
+    """Returns the patch whose ranges pull hard on the pose, as a changed wall would too; or else `NO_PATCH`.
 
     `weight` is the share of the step's readings that is news, and `gain` is room for the Kalman gain.
     """
@@ -37,12 +37,11 @@ def correct(hypothesis: Any, step: np.ndarray, weight: float, fields: Any, gain:
     i, j = cell_at(fields, mean[X], mean[Y])
     if cells[i, j, INSIDE] < 0:
         hypothesis.base_cost += weight * _OUTSIDE_COST
-    column, row = patch_of(mean[X], mean[Y], fields.radius)
-    trust = weight * (hypothesis.paid[column, row] < FULL)  # Where the walls have changed, the map can fix no pose.
     hypothesis.strain *= 1 - weight * _EASING
-    strained = hypothesis.strain
+    strained, hypothesis.sees_change = hypothesis.strain, False
     could_see = cells[i, j, CLEARANCE] < farthest + 0.5 * fields.radius
-    cos, sin, misfit = math.cos(mean[HEADING]), math.sin(mean[HEADING]), 0.0
+    cos, sin = math.cos(mean[HEADING]), math.sin(mean[HEADING])
+    misfit, worst, worst_patch = 0.0, 0.0, NO_PATCH
     for sensor in range(len(fields.tips)):
         seen = step[RANGES + sensor]
         if could_see or seen < farthest:
@@ -59,19 +58,26 @@ def correct(hypothesis: Any, step: np.ndarray, weight: float, fields: Any, gain:
                 variance = noise**2 + (_END_NOISE * fields.radius * cells[k, m, CONVEX]) ** 2
                 predicted = spread_of(hypothesis, (away_x, away_y, x * away_y - y * away_x), gain)
                 squared = (seen - expected) ** 2 / (predicted + variance)
-                if squared < _GATE and abs(seen - expected) < _LARGEST_CORRECTION * fields.radius:
+                if abs(seen - expected) > _LARGEST_CORRECTION * fields.radius:
+                    squared = math.inf
+                patch = patch_of(mean[X] + x, mean[Y] + y, fields.radius)
+                is_changed = hypothesis.paid[patch] == FULL
+                is_outer = cells[k, m, INSIDE] < cells[k, m, CLEARANCE] + 0.3 * fields.radius
+                if squared < _GATE and (is_outer or not is_changed):
                     shared = _CORRELATION + _FAINT_CORRELATION * further / (farthest - fields.nearest)
-                    precision = trust / (trust * predicted + shared * variance)
+                    shared += _MISSING_CORRELATION * (seen >= farthest)
+                    precision = weight / (weight * predicted + shared * variance)
                     take_in(hypothesis, seen - expected, precision, gain)
                     hypothesis.strain += precision * max((seen - expected) ** 2 - variance, 0.0) / 2
-                    misfit += squared
-                else:
-                    misfit += _GATE
-                    if seen > expected and cells[k, m, INSIDE] < cells[k, m, CLEARANCE] + 0.3 * fields.radius:
-                        hypothesis.base_cost += weight * _OUTSIDE_COST / 4
+                elif squared >= _GATE and is_outer and seen > expected:
+                    hypothesis.base_cost += weight * _NO_OUTER_WALL
+                hypothesis.sees_change |= is_changed
+                misfit += min(squared, _GATE) * (not is_changed)
+                if squared > worst and not is_changed:
+                    worst, worst_patch = squared, patch
     if misfit > _USUAL_MISFIT:
-        _charge(hypothesis, weight * _MISFIT_COST * (misfit - _USUAL_MISFIT), column, row)
-    return bool(trust and (hypothesis.strain - strained > _HARD_PULL or misfit > _GATE))
+        charge(hypothesis, worst_patch, weight * _MISFIT_COST * (misfit - _USUAL_MISFIT))
+    return worst_patch if hypothesis.strain - strained > _HARD_PULL or misfit > _GATE else NO_PATCH
 
 
 @inner
@@ -91,9 +97,9 @@ def patch_of(x: float, y: float, radius: float) -> tuple[int, int]:
 
 
 @inner
-def price_of(hypothesis: Any, i: int, j: int) -> float:
+def price_of(hypothesis: Any, patch: tuple[int, int]) -> float:
     """What a change in this patch costs, as a share of one that stands alone."""
-    beside = -int(hypothesis.paid[i, j])
+    (i, j), beside = patch, -int(hypothesis.paid[patch])
     for right in range(-1, 2):
         for up in range(-1, 2):
             beside += int(hypothesis.paid[(i + right) % PATCHES, (j + up) % PATCHES])
@@ -101,19 +107,8 @@ def price_of(hypothesis: Any, i: int, j: int) -> float:
 
 
 @inner
-def take_for_changed(hypothesis: Any, radius: float) -> None:
-    column, row = patch_of(hypothesis.mean[X], hypothesis.mean[Y], radius)
-    _charge(hypothesis, _CHANGE_COST, column, row)
-
-
-@inner
-def is_on_changed_floor(hypothesis: Any, radius: float) -> bool:
-    column, row = patch_of(hypothesis.mean[X], hypothesis.mean[Y], radius)
-    return bool(hypothesis.paid[column, row] == FULL)
-
-
-@inner
-def _charge(hypothesis: Any, cost: float, i: int, j: int) -> None:
-    part = min(int(FULL * cost / _CHANGE_COST + 0.5), FULL - int(hypothesis.paid[i, j]))
-    hypothesis.changes += _CHANGE_COST * price_of(hypothesis, i, j) * part / FULL
-    hypothesis.paid[i, j] += part
+def charge(hypothesis: Any, patch: tuple[int, int], cost: float) -> None:
+    part = min(int(FULL * min(cost / _CHANGE_COST, 1.0) + 0.5), FULL - int(hypothesis.paid[patch]))
+    hypothesis.changes += _CHANGE_COST * price_of(hypothesis, patch) * part / FULL
+    hypothesis.paid[patch] += part
+    hypothesis.sees_change |= hypothesis.paid[patch] == FULL

@@ -156,7 +156,7 @@ class Kohonen(ReflexAgent):
     def _trip_for(self, here: Localiser, last: Trip | None, stage: int) -> Trip:
         if last and not last.outcome:
             return last
-        if isinstance(self.task, GoTo):
+        if isinstance(self.task, GoTo) and not here.map.is_lamp(self._goals[stage]):
             return Trip(here, self._goals[stage], self.task.labels[stage])
         return LampTrip(here, self._goals[stage], last)
 

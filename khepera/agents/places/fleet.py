@@ -19,7 +19,9 @@ from khepera.perception.senses import Cues
 from learning.localisation.filter import steps_of
 
 _FULL_TURN = 0.8  # radians off course at which the robot turns on the spot
+_SWEEP, _WIDEST_SWEEP = 2.0, 1.2  # The robot looks out so many times its bearing to the side, up to so many radians.
 _BEHIND = -0.3  # the cosine of a sensor's bearing, below which what it sees is not in the way
+_BESIDE, _AHEAD = 0.42, 0.95  # shares of the sensors' span of ranges, within which a wall is left to the reflexes
 
 
 class Fleet:
@@ -34,7 +36,7 @@ class Fleet:
         about = agent.metadata
         self._odometer = Odometer(arena_map.facts.gauges, about.calibration, agent.dialect, about.period, count)
         self._counters, self._earlier_speeds = np.full((count, 2), np.nan), np.zeros((count, 2), np.int32)
-        self._ahead, self._has_room = np.cos(arena_map.ring.bearings) > _BEHIND, np.zeros(count, bool)
+        self._ranges = np.zeros((count, len(arena_map.tips)))
 
     def keep(self, robots: np.ndarray) -> None:
         """Drop the robots for which this is false."""
@@ -50,7 +52,7 @@ class Fleet:
         readings = self._odometer.read(cues.closeness, seen.light, speeds, pulses, moved)
         self._counters[:] = np.nan if seen.counters is None else seen.counters
         self._earlier_speeds = seen.speeds
-        self._has_room = readings.ranges[:, self._ahead].min(axis=1) > self._map.ring.farthest - 1
+        self._ranges = readings.ranges
         steps = steps_of(readings.corrected(self._map.wheels))
         for row, (here, trip) in enumerate(zip(self.robots, self.trips, strict=True)):
             here.update(steps[row : row + 1])
@@ -69,10 +71,19 @@ class Fleet:
         pursuit = self._agent.task.wheel_speeds(
             wheels_for(self._map.facts.gauges.command_sense * bearings / _FULL_TURN)
         )
-        speeds = np.where(self._has_room[:, None], pursuit, self._steering.actions[self.values.q.argmax(axis=1)])
+        is_free = self._has_room(bearings) | (np.abs(bearings) > _FULL_TURN)  # A round body turns safely.
+        speeds = np.where(is_free[:, None], pursuit, self._steering.actions[self.values.q.argmax(axis=1)])
         if light_seeking and by_light.any():
             own = light_seeking.values(cues, seen.speeds)
             speeds[by_light] = light_seeking.actions[own.q.argmax(axis=1)[by_light]]
             if by_light[0] and np.array_equal(light_seeking.actions, self._steering.actions):
                 self.values = own
         return speeds
+
+    def _has_room(self, bearings: np.ndarray) -> np.ndarray:
+        """A wall may be nearer at a side, unless the robot is turning to that side."""
+        ring = self._map.ring
+        sweep = (_SWEEP * bearings).clip(-_WIDEST_SWEEP, _WIDEST_SWEEP)[:, None]
+        ahead = np.maximum(np.cos(ring.bearings), np.cos(ring.bearings - sweep))
+        least = ring.nearest + (_BESIDE + (_AHEAD - _BESIDE) * ahead**2) * (ring.farthest - ring.nearest)
+        return (self._ranges > least)[:, np.cos(ring.bearings) > _BEHIND].all(axis=1)

@@ -150,7 +150,7 @@ def order_for(place: Place, arena_map: ArenaMap | None, is_told: bool) -> Order:
             "or cq-l. `khepera info POLICY` says what its logs lacked."
         )
     point, label = arena_map.find(place)
-    if label.casefold() == "lamp" and (point.real, point.imag) == arena_map.facts.lamp:
+    if arena_map.is_lamp(point):
         return Order("seek", (point.real, point.imag))
     if arena_map.grid.is_ambiguous and not is_told:
         raise MismatchError(f"The robot cannot tell where it is: {AMBIGUOUS}. Or tell it where it starts, by --start.")
