@@ -164,7 +164,7 @@ def summarise(state: Any, slots: np.ndarray, radius: float) -> None:
     state.spread = math.sqrt((xx + yy) / 2 + math.hypot((xx - yy) / 2, xy) + scatter)
     state.share = here / (here + there)
     # What it has found changed is now part of the arena, and the next change is news.
-    if state.margin > CARRY_COST - 1:
+    if state.margin >= MARGIN:
         leader.base_cost, leader.changes = leader.base_cost + rebuilding_cost(leader.changes), 0.0
 
 

@@ -172,3 +172,10 @@ def test_it_keeps_out_of_a_zone_and_is_blocked_by_one_across_the_door(flat):
     assert summary.outcome == "arrived" and not trespasses(path)
     summary, path = path_of(zoned(400 + 0j, 520 + 520j), EAST)
     assert summary.outcome == "blocked" and "keep-out" in summary.reason and path[:, 0].max() < 400
+
+
+def test_a_trip_to_the_lamp_by_name_follows_it_when_it_has_moved(flat):
+    scores = khepera.evaluate(
+        flat.policy, khepera.load_arena(FLAT | {"lamp": {"x": 700, "y": 60}}), to="lamp", trials=6
+    )
+    assert scores.success == 1

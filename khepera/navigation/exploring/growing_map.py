@@ -1,10 +1,12 @@
 """The map of a log that is still being recorded: where the robot is in it, what it lacks, and how well it holds."""
 
+import math
+
 import numpy as np
 from scipy import ndimage
 
 from khepera.logs.reader import Log
-from khepera.navigation.localiser import Localiser
+from khepera.navigation.localiser import Localiser, Start
 from khepera.navigation.map import ArenaMap
 from khepera.navigation.planner import STRIDE, Route
 from khepera.navigation.text_plan import TextPlan
@@ -14,6 +16,7 @@ from khepera.perception.calibration import Calibration
 from khepera.perception.observation import Observation
 from khepera.perception.odometry import Odometer
 from khepera.perception.senses import Senses
+from learning.localisation.belief import CARRY_COST
 from learning.localisation.filter import steps_of
 from learning.slam.occupancy_grid import WALL, cells_of
 from learning.slam.readings import Readings
@@ -48,8 +51,10 @@ class GrowingMap:
         cues = self._senses.read(log.proximity, log.light, log.last_speeds)
         _, row, x, y, heading = path[-_LEAD_IN:][0].tolist()
         self.here = Localiser(arena_map, (x, y, heading))
+        self.here.belief.estimate["unplaced_cost"] = CARRY_COST  # Unlike a start that a person gives, this is sure.
         for step in self._steps(self._odometer.read_log(log, cues.closeness, log.pauses))[int(row) + 1 :]:
             self.here.update(step[None])
+        self.pose: Start | None = self.here.pose  # by odometry, where the robot has driven off the map
 
     @property
     def is_located(self) -> bool:
@@ -77,6 +82,11 @@ class GrowingMap:
         self.meets_new_wall = is_beside and misfit > _MISFIT
         if self.is_located:
             self.cross_off(position)
+            self.pose = self.here.pose
+        elif self.pose:
+            (x, y, heading), way = self.pose, self.here.travel * self._radius
+            reckoned = x + way * math.cos(heading), y + way * math.sin(heading), heading + self.here.turn
+            self.pose = None if seen.moved else reckoned
 
     def cross_off(self, points: np.ndarray) -> None:
         for spots, within in ((self._floor, self.map.ring.farthest), (self._walls, _IN_SIGHT * self._radius)):

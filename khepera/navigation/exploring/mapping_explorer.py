@@ -73,7 +73,7 @@ class MappingExplorer(Explorer):
         self._row += 1
         if growing := self._growing:
             growing.follow(observation)
-            self.pose = growing.here.pose if growing.is_located else None
+            self.pose = growing.pose
         return super().act(observation)
 
     def take_stock(self, log: Log) -> None:
