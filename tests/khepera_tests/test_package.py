@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from helpers import command
 
 import khepera
 
@@ -88,21 +89,31 @@ def installed(tmp_path_factory):
     return folder / "site"
 
 
-def test_the_wheel_holds_two_packages_and_all_the_presets(installed):
+def files_in(folder):
+    return {path.relative_to(folder) for path in folder.rglob("[!.]*.*") if "__pycache__" not in path.parts}
+
+
+def test_the_wheel_holds_two_whole_packages_and_all_the_presets(installed):
     assert {path.name for path in installed.iterdir() if "dist-info" not in path.name} == {"khepera", "learning"}
-    assert len(list(installed.rglob("*.toml"))) == len(list((ROOT / "config").rglob("*.toml")))
+    assert files_in(installed / "khepera/presets") >= files_in(ROOT / "config")
+    assert all(files_in(installed / package) >= files_in(ROOT / package) for package in ("khepera", "learning"))
 
 
-def test_the_demo_runs_from_the_wheel_where_no_cache_can_be_written(installed, tmp_path):
+def test_a_command_runs_from_the_wheel_where_no_cache_can_be_written(installed, tmp_path):
     # A file in the way stops even root from making a folder.
     for package in list(installed.rglob("__init__.py")):
         package.with_name("__pycache__").touch()
     (tmp_path / "home").touch()
     environment = {"PYTHONPATH": str(installed), "HOME": str(tmp_path / "home"), "PATH": os.environ["PATH"]}
-    code = f"import khepera.cli; assert khepera.__file__.startswith({str(installed)!r}); khepera.cli.main(['demo'])"
-    result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    code = f"import khepera.cli; assert khepera.__file__.startswith({str(installed)!r}); khepera.cli.main()"
+    arguments = [sys.executable, "-c", code, "evaluate", "hand-written", "--task", "avoid-obstacles", "--trials", "5"]
+    result = subprocess.run(arguments, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert result.stderr.count("Compiling for this computer") == 1
+    assert result.stderr.count("Compiling for this computer") == 1 and "5 trials" in result.stdout
+
+
+def test_the_demo_arrives_replays_and_draws(tmp_path):
+    result = command("demo", cwd=tmp_path)
     assert "Arrived at the lamp" in result.stdout and "(100.0%)" in result.stdout
     for name in ("map", "trajectories", "arena"):
         assert (tmp_path / "khepera-demo" / f"{name}.png").read_bytes().startswith(b"\x89PNG")
