@@ -13,7 +13,7 @@ from khepera.evaluation.judges import UNDECIDED, Judge, TrialStep
 from khepera.navigation import trip
 from khepera.navigation.map import ArenaMap, Place, corners_of_zone
 from khepera.settings.arena import Arena, Block
-from khepera.sim.geometry import Geometry, Polygon
+from khepera.sim.geometry import Geometry, Region
 from khepera.sim.ways import Ways
 from khepera.sim.world import ARRIVAL_GAP, World
 
@@ -49,7 +49,7 @@ class Course:
             for point in points
         ]
         zones = [[laid(complex(*corner)) for corner in corners_of_zone(zone)] for zone in arena_map.facts.keep_out]
-        self.zones = [Polygon(np.array(zone)) for zone in zones]
+        self.zones = [Region.inside(zone) for zone in zones]
         self.floor = Geometry(replace(arena, lamp=None, blocks=[*arena.blocks, *(Block(outline=z) for z in zones)]))
         ways = Ways(self.floor, radius)
         self._ways_to = [ways.to(stop.point, stop.right_within) for stop in self.stops]

@@ -30,7 +30,7 @@ def in_order(arena: Arena, radius: float) -> list[Event]:
 
 
 def check_room(geometry: Geometry, pose: Pose, radius: float) -> None:
-    if not geometry.clearances(np.array([pose.x, pose.y]))[0] > radius:
+    if not geometry.clearances([pose.x, pose.y])[0] > radius:
         raise SettingsError(
             f"A robot {2 * radius:g} mm wide does not fit at ({pose.x:g}, {pose.y:g}). Choose a place on open floor."
         )
@@ -38,7 +38,7 @@ def check_room(geometry: Geometry, pose: Pose, radius: float) -> None:
 
 def check_wanderers(posts: list[Post], geometry: Geometry) -> None:
     for post in posts:
-        if geometry.clearances(np.array([post.x, post.y]))[0] < post.radius:
+        if geometry.clearances([post.x, post.y])[0] < post.radius:
             raise SettingsError(f"The post at ({post.x:g}, {post.y:g}) has no room to wander. Move it onto open floor.")
 
 

@@ -7,10 +7,11 @@ for each, with the ends (x0, y0, x1, y1) and then the columns that are named bel
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from khepera.errors import SettingsError
 from khepera.settings.arena import Arena, Lamp, Post
-from khepera.settings.shapes import polygons
+from khepera.settings.shapes import Shape, polygons
 from learning.jit import inner, kernel
 
 RADIUS, HEIGHT, REFLECTANCE = 4, 5, 6
@@ -18,63 +19,61 @@ TALL = 1e9  # the height of whatever has none given: above any lamp
 _ON_A_SURFACE = 1e-6  # A point this near a surface is on it, whatever the rounding.
 
 
-class Polygon:
-    def __init__(self, corners: np.ndarray, height: float | None = None, reflectance: float | list[float] = 1) -> None:
-        ends = np.hstack([corners, np.roll(corners, -1, axis=0)])
-        self.faces = np.column_stack(np.broadcast_arrays(*ends.T, 0.0, height or TALL, reflectance))
-        self._ends = np.array([len(corners)])
+class Region:
+    """What is inside the first of some polygons and outside the others. Their faces are the first `surfaces`."""
+
+    def __init__(self, surfaces: np.ndarray, sizes: list[int]) -> None:
+        self.surfaces, self._ends = surfaces, np.cumsum(sizes)
+
+    @staticmethod
+    def inside(corners: ArrayLike) -> "Region":
+        faces = _faces(Shape("floor", np.array(corners, float)))
+        return Region(faces, [len(faces)])
+
+    def clearances(self, points: ArrayLike) -> np.ndarray:
+        """The distance from each point to the nearest surface, which is negative outside the region."""
+        return _clearances(np.ascontiguousarray(points, float).reshape(-1, 2), self.surfaces, self._ends)
 
     def holds(self, points: np.ndarray) -> np.ndarray:
-        return _on_floor(_listed(points), self.faces, self._ends).reshape(points.shape[:-1])
-
-    def depth_of(self, lamp: Lamp) -> float:
-        """How far inside it is."""
-        point = np.array([[lamp.x, lamp.y]], float)
-        return float(_clearances(point, self.faces)[0] * (1 if self.holds(point)[0] else -1))
+        return self.clearances(points).reshape(points.shape[:-1]) > 0
 
 
-class Geometry:
-    """The edge of a table is among the `surfaces`, but not the `standing` ones. Posts that wander are in neither."""
+class Geometry(Region):
+    """The open floor. The edge of a table is among its `surfaces`, but not the `standing` ones."""
 
     def __init__(self, arena: Arena) -> None:
-        floor, *solids = (Polygon(shape.corners, shape.height, shape.reflectance) for shape in polygons(arena))
-        self._outlines = np.vstack([polygon.faces for polygon in (floor, *solids)])
-        self._ends = np.cumsum([len(polygon.faces) for polygon in (floor, *solids)])
-        self.low, self.high = floor.faces[:, :2].min(axis=0), floor.faces[:, :2].max(axis=0)
+        outlines = [_faces(shape) for shape in polygons(arena)]
+        floor, walls, blocks = outlines[0], outlines[1:][: len(arena.walls)], outlines[1:][len(arena.walls) :]
+        self.low, self.high = floor[:, :2].min(axis=0), floor[:, :2].max(axis=0)
         middles, posts = [], post_surfaces([post for post in arena.posts if not post.speed])
         for lamp in arena.lamps:
-            _check_lamp(lamp, floor, solids[len(arena.walls) :], posts)
+            tall = [floor, *(faces for faces in blocks if faces[0, HEIGHT] >= lamp.height)]
+            if _room_for(lamp, tall, posts[posts[:, HEIGHT] >= lamp.height]) <= -_ON_A_SURFACE:
+                raise SettingsError(
+                    f"The lamp at ({lamp.x:g}, {lamp.y:g}) is outside the arena or inside a post or block, so it "
+                    "lights nothing. Move it onto the open floor."
+                )
             # A lamp within a wall's thickness is mounted on it, and only the wall's middle casts a shadow.
-            for wall, solid in zip(arena.walls, solids, strict=False):
-                if solid.depth_of(lamp) >= _ON_A_SURFACE:
-                    solid.faces[:, HEIGHT] = 0
+            for wall, faces in zip(arena.walls, walls, strict=True):
+                if _room_for(lamp, [faces]) >= _ON_A_SURFACE:
+                    faces[:, HEIGHT] = 0
                     middles.append([*wall.start, *wall.end, 0, wall.height or TALL, wall.reflectance])
-        self.surfaces = np.vstack([floor.faces, *(solid.faces for solid in solids), *middles, posts])
-        self.standing = self.surfaces[0 if arena.walled else len(floor.faces) :]
+        super().__init__(np.vstack([*outlines, *middles, posts]), list(map(len, outlines)))
+        self.standing = self.surfaces[0 if arena.walled else len(floor) :]
 
-    def clearances(self, points: np.ndarray) -> np.ndarray:
-        """The distance from each point to the nearest surface, which is negative inside a solid or outside."""
-        gaps = _clearances(points := _listed(points), self.surfaces)
-        return np.where(_on_floor(points, self._outlines, self._ends), gaps, -np.abs(gaps))
+
+def _faces(shape: Shape) -> np.ndarray:
+    ends = np.hstack([shape.corners, np.roll(shape.corners, -1, axis=0)])
+    return np.column_stack(np.broadcast_arrays(*ends.T, 0.0, shape.height or TALL, shape.reflectance))
+
+
+def _room_for(lamp: Lamp, outlines: list[np.ndarray], *posts: np.ndarray) -> float:
+    return Region(np.vstack([*outlines, *posts]), list(map(len, outlines))).clearances([lamp.x, lamp.y])[0]
 
 
 def post_surfaces(posts: list[Post]) -> np.ndarray:
     rows = [[post.x, post.y, post.x, post.y, post.radius, post.height or TALL, post.reflectance] for post in posts]
     return np.array(rows, float).reshape(-1, REFLECTANCE + 1)
-
-
-def _listed(points: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(points, float).reshape(-1, 2)
-
-
-def _check_lamp(lamp: Lamp, floor: Polygon, blocks: list[Polygon], posts: np.ndarray) -> None:
-    in_post = _clearances(np.array([[lamp.x, lamp.y]], float), posts[posts[:, HEIGHT] >= lamp.height])[0] < 0
-    in_block = any(block.faces[0, HEIGHT] >= lamp.height and block.depth_of(lamp) >= _ON_A_SURFACE for block in blocks)
-    if in_post or in_block or floor.depth_of(lamp) <= -_ON_A_SURFACE:
-        raise SettingsError(
-            f"The lamp at ({lamp.x:g}, {lamp.y:g}) is outside the arena or inside a post or block, so it lights "
-            "nothing. Move it onto the open floor."
-        )
 
 
 @inner
@@ -119,31 +118,22 @@ def passes_near(x0: float, y0: float, x1: float, y1: float, margin: float, surfa
 
 
 @kernel
-def _clearances(points: np.ndarray, surfaces: np.ndarray) -> np.ndarray:
+def _clearances(points: np.ndarray, surfaces: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Each polygon's faces stop at its `ends`. A point is inside one if a ray to the right crosses an odd number."""
     gaps = np.empty(len(points))
     for index in range(len(points)):
-        nearest = TALL
+        x, y, nearest = points[index, 0], points[index, 1], TALL
         for surface in range(len(surfaces)):
-            squared = squared_gap(points[index, 0], points[index, 1], *ends_of(surfaces, surface))
-            gap = math.sqrt(squared) - surfaces[surface, RADIUS]
+            gap = math.sqrt(squared_gap(x, y, *ends_of(surfaces, surface))) - surfaces[surface, RADIUS]
             nearest = gap if gap < nearest else nearest
-        gaps[index] = nearest
-    return gaps
-
-
-@kernel
-def _on_floor(points: np.ndarray, faces: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """Whether each point is inside the first polygon and outside the others. Each one's faces stop at its `ends`."""
-    free = np.empty(len(points), np.bool_)
-    for index in range(len(points)):
-        x, y, first = points[index, 0], points[index, 1], 0
         for polygon in range(len(ends)):
             inside = False
-            for face in range(first, ends[polygon]):
-                x0, y0, x1, y1 = ends_of(faces, face)
+            for face in range(ends[polygon - 1] if polygon else 0, ends[polygon]):
+                x0, y0, x1, y1 = ends_of(surfaces, face)
                 if (y0 > y) != (y1 > y) and x < x0 + (y - y0) * (x1 - x0) / (y1 - y0):
                     inside = not inside
-            first, free[index] = ends[polygon], inside == (polygon == 0)
-            if not free[index]:
+            if inside != (polygon == 0):
+                nearest = -abs(nearest)
                 break
-    return free
+        gaps[index] = nearest
+    return gaps

@@ -6,7 +6,7 @@ import numpy as np
 
 from khepera.settings.arena import Arena, Daylight, SunPatch
 from khepera.settings.shapes import corners_of
-from khepera.sim.geometry import Polygon
+from khepera.sim.geometry import Region
 from khepera.sim.optics import RAYS
 from learning.jit import kernel
 
@@ -17,9 +17,9 @@ class Surroundings:
     """For robots that are all built like this `body`."""
 
     def __init__(self, arena: Arena, body: np.void) -> None:
-        self._arena, self._table = arena, Polygon(np.array(arena.corners, float))
-        self._patches = [(Polygon(corners_of(patch)), patch.reflectance) for patch in arena.patches]
-        self._sun_patches = [(Polygon(corners_of(patch)), patch) for patch in arena.sun_patches]
+        self._arena, self._table = arena, Region.inside(arena.corners)
+        self._patches = [(Region.inside(corners_of(patch)), patch.reflectance) for patch in arena.patches]
+        self._sun_patches = [(Region.inside(corners_of(patch)), patch) for patch in arena.sun_patches]
         ahead, aside = _CASTER * body["radius"], body["base"] / 2
         self._supports = np.array([[ahead, 0], [-ahead, 0], [0, aside], [0, -aside]])
         self._floor_sensors, self._ring = body["down_place"].copy(), body["place"].astype(float) * body["radius"]
