@@ -270,7 +270,7 @@ def test_a_training_function_is_trained_anew_for_each_seed_and_the_figure_has_sc
 @pytest.mark.parametrize("from_log", [True, False])
 def test_a_users_copy_of_a_built_in_learner_scores_the_same(log, from_log):
     class Copy(khepera.Agent):
-        learned = QTable.learned
+        learned, learns_in_batches = QTable.learned, QTable.learns_in_batches
         update, greedy = QTable.update, QTable.greedy
 
         def initial_arrays(self):
