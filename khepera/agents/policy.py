@@ -33,7 +33,7 @@ class LogReference(Struct, frozen=True, kw_only=True):
     steps: int
 
 
-class MapReport(Struct, frozen=True, kw_only=True):
+class MapReport(Struct, frozen=True):
     name: str
     rows: int
     cols: int

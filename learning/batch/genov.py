@@ -8,7 +8,7 @@ Numbers in brackets are the paper's equations. Departures:
 - An action that was never tried in a state is taken to stay there, and is never chosen.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,24 +16,58 @@ from learning.jit import kernel
 from learning.lanes import LANES, aligned_zeros, load, spread, store
 from learning.states.kohonen import KohonenMap, step_histogram
 
+NO_ACTION = -1  # for a step that is like none of them
+TOLERANCE = 1e-6  # of the Q values; with a sparse reward, actions far from the goal differ by little more
+_MAX_SWEEPS = 100_000  # enough for the largest discount that the settings allow
+_FAR_DISCOUNT = 0.998  # for comparing policies; it looks a minute ahead
 HISTOGRAM_STEPS = 1000
 _FIRST_STEPS = 100  # after which the map counts as just begun
 _NEVER_WINS = 1e15  # the template of a lane that has no unit
 _START_SPREAD = 0.01  # of each input's deviation
 
 
-@dataclass(frozen=True)
-class OnlineMap:
+class OnlineMap(NamedTuple):
     map: KohonenMap
     activity: np.ndarray  # (rows, cols), from (4)
     step_histograms: np.ndarray  # of the log's first steps, on the map when just begun and when finished
+
+
+class Rates(NamedTuple):
+    position_rate: float  # (5)
+    radial_width: float  # (6)
+    q_rate: float  # (7)
+    discount: float
+    reward_rate: float  # (8)
+
+
+class Solved(NamedTuple):
+    q: np.ndarray  # (units, actions)
+    counts: np.ndarray  # of the steps that tried each
+    successors: np.ndarray
+    chances: np.ndarray
+    error_bound: float
+    sweeps: int
+    chosen: np.ndarray  # (2, steps): the policy's action before each step, and after it
+
+
+def solve(
+    states: np.ndarray, actions: np.ndarray, rewards: np.ndarray, shape: tuple[int, int, int], rates: Rates
+) -> Solved:
+    """(5) to (8). `states` are the winners before each step, and those after; `shape` is (rows, cols, actions)."""
+    (rows, cols, _), known = shape, np.flatnonzero(actions != NO_ACTION)
+    moves = states[0].take(known), actions.take(known), states[1].take(known)
+    positions, counts = mean_next_positions(*moves, shape, rates.position_rate)
+    successors, chances = radial_transitions(positions, rows, cols, rates.radial_width)
+    received, _ = moving_averages(states[1], rewards, rows * cols, rates.reward_rate)  # in the state that it ends in
+    q, bound, sweeps = q_iteration(successors, chances, received, counts > 0, rates.q_rate, rates.discount, TOLERANCE)
+    chosen = untried_last(q, counts).argmax(axis=1).astype(np.int8).take(states)
+    return Solved(q, counts, successors, chances, bound, sweeps, chosen)
 
 
 def train_online_map(
     samples: np.ndarray,
     rows: int,
     cols: int,
-    *,
     steps: int,
     rates: tuple[float, float],
     neighbour_share: float,
@@ -156,13 +190,12 @@ def q_iteration(
     rate: float,
     discount: float,
     tolerance: float,
-    max_sweeps: int,
 ) -> tuple[np.ndarray, float, int]:
     """(7), swept until the values are within `tolerance`. Returns Q, a bound on its error, and the sweeps."""
     states, actions, neighbours = successors.shape
     q, values = np.zeros((states, actions)), np.zeros(states)
     bound, sweeps = np.inf, 0
-    while bound > tolerance and sweeps < max_sweeps:
+    while bound > tolerance and sweeps < _MAX_SWEEPS:
         sweeps += 1
         change = 0.0
         for state in range(states):
@@ -182,23 +215,38 @@ def q_iteration(
     return q, bound, sweeps
 
 
-def policy_values(
-    choices: np.ndarray,
-    discount: float,
-    states: np.ndarray,
-    actions: np.ndarray,
-    successors: np.ndarray,
-    rewards: np.ndarray,
-) -> np.ndarray:
-    """What each of some policies would earn, by the counted transitions. This is no part of the paper.
+def untried_last(q: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """An action that was never tried in a state counts as worse than all the others there."""
+    return np.where(counts > 0, q, q.min(axis=1, keepdims=True) - TOLERANCE)
 
-    `choices` has a row for each policy, with the action that it would have taken at each step of the log.
+
+def best_policy(
+    policies: np.ndarray, states: np.ndarray, actions: np.ndarray, rewards: np.ndarray, turns: np.ndarray
+) -> int:
+    """Of some `Solved.chosen`, the best sum of ranks for what it earns, for dithering, and for driving at walls.
+
+    This is no part of the paper. `states` are from one finer map, and `turns` has the sign of each action's turn.
     """
-    size, action_count = max(states.max(), successors.max()) + 1, max(actions.max(), choices.max()) + 1
-    moves = (states * action_count + actions) * size + successors
+    reversals, charges, punished, known = [], [], rewards < 0, actions != NO_ACTION
+    for chosen, following in policies:
+        obeyed = chosen == actions
+        undone = obeyed & (turns.take(chosen) * turns.take(following) < 0)
+        reversals.append(undone.sum() / max(obeyed.sum(), 1))
+        # Turning to and fro also takes the robot on. The log shows that only where it drew the policy's action.
+        charges.append((turns[chosen[punished]] == 0).sum() + len(turns) * undone[punished].sum())
+    earned = policy_values(policies[:, 0, known], _FAR_DISCOUNT, *states[:, known], actions[known], rewards[known])
+    return int(np.argsort(np.argsort(np.vstack([-earned, reversals, charges]), kind="stable")).sum(axis=0).argmin())
+
+
+def policy_values(
+    choices: np.ndarray, discount: float, states: np.ndarray, ends: np.ndarray, actions: np.ndarray, rewards: np.ndarray
+) -> np.ndarray:
+    """What each policy would earn, by the counted transitions. Its row of `choices` has its action for each step."""
+    size, action_count = max(states.max(), ends.max()) + 1, max(actions.max(), choices.max()) + 1
+    moves = (states * action_count + actions) * size + ends
     counts = np.bincount(moves, minlength=size * action_count * size).reshape(size, action_count, size)
     model = counts / counts.sum(axis=2, keepdims=True).clip(1)
-    mean_rewards = np.bincount(successors, rewards, size) / np.bincount(successors, minlength=size).clip(1)
+    mean_rewards = np.bincount(ends, rewards, size) / np.bincount(ends, minlength=size).clip(1)
     earned = []
     for chosen in choices:
         shares = np.bincount(states * action_count + chosen, minlength=size * action_count).reshape(size, -1)

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from learning.jit import kernel
-from learning.states.blending import blend_rows
+from learning.states.blending import Blend, blend_rows
 
 
 @kernel
@@ -44,7 +44,7 @@ def predict(units: np.ndarray, weights: np.ndarray, inputs: np.ndarray, models: 
     return targets
 
 
-def successors(templates: np.ndarray, models: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def successors(templates: np.ndarray, models: np.ndarray, inputs: np.ndarray) -> Blend:
     """Move each template by the change that its model predicts for each of the `inputs`, and blend the result.
 
     Returns units and probabilities, both (templates, *inputs.shape[:-1], BLEND).
@@ -56,9 +56,7 @@ def successors(templates: np.ndarray, models: np.ndarray, inputs: np.ndarray) ->
     return units.reshape(shape), chances.reshape(shape)
 
 
-def joint_transitions(
-    first: tuple[np.ndarray, np.ndarray], second: tuple[np.ndarray, np.ndarray]
-) -> scipy.sparse.csr_matrix:
+def joint_transitions(first: Blend, second: Blend) -> scipy.sparse.csr_matrix:
     """The transition matrix of two maps that move independently, with the last action as a third part of the state.
 
     Each argument holds units and probabilities, shaped (unit, last action, action, BLEND). States are numbered in the

@@ -11,9 +11,11 @@ from learning.lanes import LANES, if_less, load, spread, store
 
 BLEND = 4  # Three units span a point on the map's sheet, and one more serves where it bends.
 
+Blend = tuple[np.ndarray, np.ndarray]  # for each row, BLEND units with the winner first, and their weights
 
-def blend_rows(samples: np.ndarray, templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, BLEND units with the winner first, and their weights. `templates` is (units, inputs)."""
+
+def blend_rows(samples: np.ndarray, templates: np.ndarray) -> Blend:
+    """`templates` is (units, inputs)."""
     units, weights = np.empty((len(samples), BLEND), np.int32), np.empty((len(samples), BLEND))
     samples, templates = np.ascontiguousarray(samples, float), np.ascontiguousarray(templates, float)
     _blend(samples, templates, np.zeros((3, templates.shape[1] + 1, LANES)), units, weights)

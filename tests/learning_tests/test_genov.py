@@ -63,7 +63,7 @@ def test_q_iteration_agrees_with_value_iteration():
     random = np.random.default_rng(0)
     units, chances = genov.radial_transitions(random.uniform(0, 3, (16, 3, 2)), 4, 4, 0.5)
     rewards = random.normal(size=16)
-    q, bound, _ = genov.q_iteration(units, chances, rewards, np.ones((16, 3), bool), 0.5, 0.9, 1e-8, 10_000)
+    q, bound, _ = genov.q_iteration(units, chances, rewards, np.ones((16, 3), bool), 0.5, 0.9, 1e-8)
     matrix = csr_matrix((chances.ravel(), units.ravel(), np.arange(0, 193, 4)), shape=(48, 16))
     assert bound <= 1e-8
     assert q.max(axis=1) == pytest.approx(value_iteration(matrix, np.tile(rewards, (3, 1)).T, 0.9).values, abs=1e-5)
@@ -73,5 +73,5 @@ def test_policies_are_valued_by_the_counted_moves():
     # Action 1 changes the state and action 0 keeps it. State 1 pays.
     states, actions, successors = np.array([[0, 0, 1, 1], [0, 1, 0, 1], [0, 1, 1, 0]])
     choices = np.array([[1, 1, 0, 0], [0, 0, 1, 1]])
-    values = genov.policy_values(choices, 0.5, states, actions, successors, successors * 1.0)
+    values = genov.policy_values(choices, 0.5, states, successors, actions, successors * 1.0)
     assert values == pytest.approx([(1 + 2) / 2, (0 + 1) / 2])

@@ -5,13 +5,14 @@ sense hardly depends on the other, so every step teaches both maps, and a log wi
 post that stands before the lamp.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from khepera.agents.base import nearest_actions
-from khepera.agents.maps.base import map_report
-from khepera.agents.policy import TrainingReport
+from khepera.agents.policy import MapReport, TrainingReport
 from khepera.perception.features import SHARP_TURN
 from khepera.perception.senses import AHEAD, ASIDE, BRIGHTNESS
 from khepera.settings import Settings, schema
@@ -20,10 +21,9 @@ from khepera.tasks.dataset import Dataset
 from khepera.tasks.experience import Experience, joined
 from learning import KohonenMap, train_map, value_iteration
 from learning.batch.local_models import fit_linear_models, joint_transitions, predict, successors
-from learning.states.blending import blend_rows
+from learning.states.blending import Blend, blend_rows
 from learning.states.kohonen import step_histogram
 
-_MAPS = ("obstacle", "light")
 _LIGHT_COLUMNS = np.array([AHEAD, ASIDE, BRIGHTNESS])
 LIGHT_SCALES = np.array([1.0, 1.0, 0.3])  # The light's direction decides the action; its brightness hardly does.
 _HISTOGRAM_STEPS = 1000  # enough for a report's bars
@@ -44,52 +44,82 @@ def _motion(speeds: np.ndarray) -> np.ndarray:
     return np.column_stack([np.ones(len(speeds)), speeds.mean(axis=1), (speeds[:, 1] - speeds[:, 0]) / 2])
 
 
-def fit(dataset: Dataset, task: Task, settings: Settings, seed: int) -> tuple[dict[str, np.ndarray], TrainingReport]:
-    options, random = settings.kohonen, np.random.default_rng(seed)
-    steps = augmented(dataset.transitions, task, options, random)
-    speeds = task.actions
-    actions = _motion(speeds / dataset.top_speed)
-    sensors = np.array(task.dialect.layout.forward)
-    before, after = (map_inputs(cues, sensors) for cues in (steps.cues, steps.next_cues))
+class _Sense:
+    """The Kohonen map of one sense, and the steps as it has them."""
 
-    rows, cols = options.light_map
+    def __init__(self, name: str, before: np.ndarray, after: np.ndarray, shape: Sequence[int], seed: int) -> None:
+        self.name, self.before, self.after = name, before, after
+        self.map = train_map(before, shape[0], shape[1], seed, _MAP_WIDTH)
+        self.units, self.weights = blend_rows(before, self.map.units)
+
+    def linear_models(self, motion: np.ndarray, targets: np.ndarray, ridge: float, trust: Any = 1.0) -> np.ndarray:
+        return fit_linear_models(self.units, self.weights * trust, motion, targets, len(self.map.units), ridge)
+
+    def arrays(self, model: Blend) -> dict[str, np.ndarray]:
+        """The templates, and what a report shows of how they came about."""
+        (rows, cols, _), some = self.map.templates.shape, slice(0, None, max(len(self.before) // _HISTOGRAM_STEPS, 1))
+        stages = [KohonenMap(templates) for templates in (self.map.start, self.map.templates) if templates is not None]
+        moves = [(stage.winners(self.before[some]), stage.winners(self.after[some])) for stage in stages]
+        next_units, chances = (np.diagonal(part, axis1=1, axis2=2).swapaxes(1, 2) for part in model)  # of held actions
+        arrays = {
+            "map": self.map.templates,
+            "activity": np.bincount(self.units[:, 0], minlength=rows * cols).reshape(rows, cols) / len(self.units),
+            "step_histograms": np.array([step_histogram(*move, rows, cols) for move in moves]),
+            "successors": next_units,
+            "chances": chances,
+        }
+        return {f"{self.name}_{part}": array for part, array in arrays.items()}
+
+
+def fit(dataset: Dataset, task: Task, settings: Settings, seed: int) -> tuple[dict[str, np.ndarray], TrainingReport]:
+    options, random, shares = settings.kohonen, np.random.default_rng(seed), task.actions / dataset.top_speed
+    steps, actions = _augmented(dataset.transitions, task, options, random), _motion(shares)
+    before, after = (map_inputs(cues, np.array(task.dialect.layout.forward)) for cues in (steps.cues, steps.next_cues))
+    light_map = options.light_map
     if task.settings.reward_from == "marks":
-        rows, cols = map(min, options.light_map, options.marks_light_map)
-    maps = [
-        train_map(inputs, *shape, seed=seed, final_width=_MAP_WIDTH)
-        for inputs, shape in zip(before, (options.obstacle_map, (rows, cols)), strict=True)
-    ]
-    blends = [blend_rows(inputs, trained.units) for inputs, trained in zip(before, maps, strict=True)]
+        light_map = np.minimum(light_map, options.marks_light_map).tolist()
+    obstacle = _Sense("obstacle", before[0], after[0], options.obstacle_map, seed)
+    light = _Sense("light", before[1], after[1], light_map, seed)
 
     prompt = dataset.calibration.prompt_share
-    commanded = _motion(steps.speeds)
-    moved = prompt * commanded + (1 - prompt) * _motion(steps.last_speeds)
+    moved = prompt * _motion(steps.speeds) + (1 - prompt) * _motion(steps.last_speeds)
     planned = prompt * actions[None] + (1 - prompt) * actions[:, None]  # (last action, action, 3)
-    models = []
-    for trained, blended, start, end in zip(maps, blends, before, after, strict=True):
-        linear = fit_linear_models(*blended, moved, end - start, len(trained.units), _RIDGE)
-        models.append(successors(trained.units, linear, planned))
+    models = [
+        successors(sense.map.units, sense.linear_models(moved, sense.after - sense.before, _RIDGE), planned)
+        for sense in (obstacle, light)
+    ]
+    reward = _reward_table(task, _with_other_actions(steps, task, shares, random), obstacle, light, actions)
+    turns = np.sign(actions[:, 2]) * (np.abs(actions[:, 2]) > SHARP_TURN)
+    reward = reward - options.reversal_cost * (np.outer(turns, turns) < 0)
+    transitions, discount = joint_transitions(*models), _discount(task, settings)
+    solution = value_iteration(transitions, reward.reshape(-1, len(actions)), discount, _TOLERANCE)
 
-    asked = _with_other_actions(steps, task, speeds / dataset.top_speed, random)
-    reward = _reward_table(task, options, asked, maps, blends, actions)
-    insisted = "kohonen.discount" in settings.given and "kohonen.far_discount" not in settings.given
-    discount = options.far_discount if task.pays_late and not insisted else options.discount
-    if discount == options.discount and "kohonen.discount" not in settings.given:
-        discount **= 1 / task.dialect.size  # A larger robot needs more steps to turn away.
-    solution = value_iteration(joint_transitions(*models), reward.reshape(-1, len(actions)), discount, _TOLERANCE)
-    arrays = {"actions": speeds, "q": solution.q.reshape(reward.shape).astype(np.float32)}
-    for name, trained, blended, start, end, model in zip(_MAPS, maps, blends, before, after, models, strict=True):
-        arrays |= {f"{name}_{part}": array for part, array in _to_keep(trained, blended[0], start, end, model).items()}
-    return arrays, TrainingReport(
-        maps=tuple(map(map_report, _MAPS, maps, before)),
-        coverage=_coverage(steps, speeds / dataset.top_speed, maps, blends),
+    arrays = {"actions": task.actions, "q": solution.q.reshape(reward.shape).astype(np.float32)}
+    taken, near = nearest_actions(steps.speeds, shares)
+    tried = sum(len(np.unique(sense.units[near, 0] * len(actions) + taken[near])) for sense in (obstacle, light))
+    return arrays | obstacle.arrays(models[0]) | light.arrays(models[1]), TrainingReport(
+        maps=tuple(map_report(sense.name, sense.map, sense.before) for sense in (obstacle, light)),
+        coverage=tried / (sum(reward.shape[:2]) * len(actions)),
         iterations=solution.iterations,
         error_bound=solution.error_bound,
         converged=solution.converged,
     )
 
 
-def augmented(steps: Experience, task: Task, options: schema.Kohonen, random: np.random.Generator) -> Experience:
+def map_report(name: str, trained: KohonenMap, samples: np.ndarray) -> MapReport:
+    quality, (rows, cols, _) = trained.quality(samples), trained.templates.shape
+    unused = int((quality.hits == 0).sum())
+    return MapReport(name, rows, cols, quality.quantisation_error, quality.topographic_error, unused)
+
+
+def _discount(task: Task, settings: Settings) -> float:
+    is_given = "kohonen.discount" in settings.given
+    if task.pays_late and (not is_given or "kohonen.far_discount" in settings.given):
+        return settings.kohonen.far_discount
+    return settings.kohonen.discount ** (1 if is_given else 1 / task.dialect.size)  # A larger robot turns away slowly.
+
+
+def _augmented(steps: Experience, task: Task, options: schema.Kohonen, random: np.random.Generator) -> Experience:
     if options.mirror:
         steps = joined([steps, steps.mirrored(task.dialect)])
     if task.settings.reward_from == "marks" or task.reward_function:
@@ -114,65 +144,18 @@ def _with_other_actions(steps: Experience, task: Task, actions: np.ndarray, rand
     return replace(steps, speeds=np.where(close[:, None], random.choice(actions, len(steps)), steps.speeds))
 
 
-def _openness(steps: Experience, task: Task) -> np.ndarray:
-    """The light's part of the reward is read off the open floor, where that of obstacles cannot blur it."""
-    nearest = np.maximum(steps.before.closeness, steps.after.closeness)[:, task.dialect.layout.forward].max(axis=1)
-    return np.exp(-((nearest / _IN_VIEW) ** 2)) + 1e-4
-
-
-def _reward_table(
-    task: Task,
-    options: schema.Kohonen,
-    steps: Experience,
-    maps: list[KohonenMap],
-    blends: list[tuple[np.ndarray, np.ndarray]],
-    actions: np.ndarray,
-) -> np.ndarray:
-    """(obstacle unit, light unit, last action, action)."""
-    commanded = _motion(steps.speeds)
-    like_actions = commanded[:, 1] >= actions[:, 1].min() - 0.1  # Backing away would bend the linear models.
-    openness = _openness(steps, task)
-    unexplained = task.rewards(steps)
-    unexplained /= unexplained.std() or 1  # So that settings mean the same whatever the scale of the rewards.
-    parts = []
-    for trained, (units, weights), trust in zip(maps[::-1], blends[::-1], (openness, 1.0), strict=True):
-        trusted = weights * (like_actions * trust)[:, None]
-        linear = fit_linear_models(units, trusted, commanded, unexplained[:, None], len(trained.units), _REWARD_RIDGE)[
-            ..., 0
-        ]
-        unexplained -= predict(units, weights, commanded, linear)
-        parts.append(linear @ actions.T)
-    light, obstacle = parts
+def _reward_table(task: Task, steps: Experience, obstacle: _Sense, light: _Sense, actions: np.ndarray) -> np.ndarray:
+    """(obstacle unit, light unit, 1, action): the sum of a part for each sense."""
+    motion, rewards = _motion(steps.speeds), task.rewards(steps)[:, None]
+    rewards /= rewards.std() or 1  # So that settings mean the same whatever the scale of the rewards.
+    like_actions = motion[:, 1:2] >= actions[:, 1].min() - 0.1  # Backing away would bend the linear models.
+    # The light's part is read off the open floor, where that of obstacles cannot blur it.
+    nearest = np.maximum(obstacle.before, obstacle.after).max(axis=1, keepdims=True)
+    openness = np.exp(-((nearest / _IN_VIEW) ** 2)) + 1e-4
+    for_light = light.linear_models(motion, rewards, _REWARD_RIDGE, like_actions * openness)[..., 0]
+    rewards[:, 0] -= predict(light.units, light.weights, motion, for_light)
+    for_obstacle = obstacle.linear_models(motion, rewards, _REWARD_RIDGE, like_actions)[..., 0] @ actions.T
     if task.settings.reward_from == "marks" and task.seeks_lamp:
         # The lamp stands by walls, and the few marks that it earns must not make walls attractive.
-        obstacle = np.minimum(obstacle, obstacle[maps[0].units.sum(axis=1).argmin()])
-    turns = np.sign(actions[:, 2]) * (np.abs(actions[:, 2]) > SHARP_TURN)
-    reversals = np.outer(turns, turns) < 0
-    return obstacle[:, None, None] + light[None, :, None] - options.reversal_cost * reversals
-
-
-def _to_keep(
-    trained: KohonenMap, units: np.ndarray, start: np.ndarray, end: np.ndarray, model: tuple[np.ndarray, np.ndarray]
-) -> dict[str, np.ndarray]:
-    """The templates, and what a report shows of how they came about."""
-    rows, cols, _ = trained.templates.shape
-    some = slice(None, None, max(len(start) // _HISTOGRAM_STEPS, 1))
-    stages = [KohonenMap(templates) for templates in (trained.start, trained.templates) if templates is not None]
-    next_units, chances = (np.diagonal(part, axis1=1, axis2=2).swapaxes(1, 2) for part in model)  # of held actions
-    return {
-        "map": trained.templates,
-        "activity": np.bincount(units[:, 0], minlength=rows * cols).reshape(rows, cols) / len(units),
-        "step_histograms": np.array(
-            [step_histogram(stage.winners(start[some]), stage.winners(end[some]), rows, cols) for stage in stages]
-        ),
-        "successors": next_units,
-        "chances": chances,
-    }
-
-
-def _coverage(
-    steps: Experience, actions: np.ndarray, maps: list[KohonenMap], blends: list[tuple[np.ndarray, np.ndarray]]
-) -> float:
-    taken, near = nearest_actions(steps.speeds, actions)
-    tried = sum(len(np.unique(units[near, 0] * len(actions) + taken[near])) for units, _ in blends)
-    return tried / sum(len(trained.units) * len(actions) for trained in maps)
+        for_obstacle = np.minimum(for_obstacle, for_obstacle[obstacle.map.units.sum(axis=1).argmin()])
+    return for_obstacle[:, None, None] + (for_light @ actions.T)[None, :, None]
