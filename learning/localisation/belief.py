@@ -72,8 +72,10 @@ class Belief:
     def likeliest(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Rows of x, y and heading for up to so many hypotheses, and their odds against the best."""
         costs = self.hypotheses["cost"] + _GUESSING * self.hypotheses["unlikeness"]
-        order = np.argsort(costs, kind="stable")[:count]
-        return self.hypotheses["mean"][order, : HEADING + 1], np.exp(costs.min(initial=np.inf) - costs[order])
+        costs -= costs.min(initial=np.inf)
+        likely = np.flatnonzero(costs < MARGIN)
+        order = likely[np.argsort(costs[likely], kind="stable")[:count]]
+        return self.slots["mean"][order, : HEADING + 1], np.exp(-costs[order])
 
 
 @inner

@@ -65,5 +65,5 @@ def add_up(hypothesis: Any) -> None:
 def apart(hypothesis: Any, x: float, y: float, heading: float) -> tuple[float, float]:
     """The distance and the angle from a pose."""
     mean = hypothesis.mean
-    turned = abs((mean[HEADING] - heading + math.pi) % (2 * math.pi) - math.pi)
-    return math.sqrt((mean[X] - x) ** 2 + (mean[Y] - y) ** 2), turned
+    turns = (mean[HEADING] - heading) / math.tau  # Rounding is far quicker than a remainder.
+    return math.sqrt((mean[X] - x) ** 2 + (mean[Y] - y) ** 2), math.tau * abs(turns - np.rint(turns))

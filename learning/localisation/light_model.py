@@ -4,7 +4,6 @@ Daylight is an unknown that each hypothesis estimates. Any other change of the l
 lasts, which is less than it takes to refute a hypothesis: the light suggests, and only walls decide.
 """
 
-import cmath
 import math
 from typing import Any
 
@@ -57,7 +56,8 @@ def weigh_light(hypothesis: Any, step: np.ndarray, weight: float, fields: Any, g
 
     cost = weight * _MISFIT_COST * (misfit - _USUAL_MISFIT)
     if cost > 0:
-        from_lamp = abs(cmath.phase(seen * (fields.lamp - complex(mean[X], mean[Y])).conjugate())) < _FROM_LAMP
+        towards = seen * (fields.lamp - complex(mean[X], mean[Y])).conjugate()
+        from_lamp = abs(towards.imag) < math.tan(_FROM_LAMP) * towards.real
         is_dark = min(power(seen), power(seen + hypothesis.daylight)) < min(CLEAR_LIGHT**2, power(expected))
         if is_dark or (from_lamp and weaker < _SHADE * stronger and power(expected) < CLEAR_LIGHT**2 + 2 * variance):
             hypothesis.shadow_cost = min(hypothesis.shadow_cost + cost, NEW_SHADOW)

@@ -93,7 +93,7 @@ def _cell_of_tip(fields: Any, centre_x: float, centre_y: float, x: float, y: flo
 
 @inner
 def patch_of(x: float, y: float, radius: float) -> tuple[int, int]:
-    return int(x // (_PATCH * radius)) % PATCHES, int(y // (_PATCH * radius)) % PATCHES
+    return math.floor(x / (_PATCH * radius)) % PATCHES, math.floor(y / (_PATCH * radius)) % PATCHES
 
 
 @inner
