@@ -3,12 +3,10 @@
 import os
 from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
-import msgspec
-import numpy as np
-
 from khepera.errors import FileError
 from khepera.files import FilePath, kind_of
 from khepera.logs.reader import Log, load_log
+from khepera.reports.facts import log_facts, policy_facts
 
 if TYPE_CHECKING:
     from khepera.agents.base import Agent
@@ -36,26 +34,3 @@ def info(path: "FilePath | Log | Policy | Agent") -> dict[str, Any]:
         return policy_facts(policy := load_policy(cast(Any, path)), load_agent(policy).describe())
     except UnknownMethod:
         return policy_facts(read_policy(cast(FilePath, path)), [])
-
-
-def policy_facts(policy: "Policy", rules: list[str]) -> dict[str, Any]:
-    return {"kind": "policy", "fingerprint": policy.fingerprint, "rules": rules} | msgspec.to_builtins(policy.metadata)
-
-
-def log_facts(log: Log) -> dict[str, Any]:
-    intervals = np.diff(log.time)[~log.gaps[1:]]
-    return {
-        "kind": "log",
-        "steps": len(log),
-        "minutes": log.minutes,
-        "measured_period": float(intervals.mean()) if len(intervals) else None,
-        "gaps": int(log.gaps.sum()),
-        "overrides": int(log.overrides.sum()),
-        "rewards": int((log.marks > 0).sum()),
-        "punishments": int((log.marks < 0).sum()),
-        "places": sorted(set(log.places.values())),
-        "counters": log.counters is not None,
-        "proximity_range": [int(log.proximity.min()), int(log.proximity.max())] if len(log) else None,
-        "light_range": [int(log.light.min()), int(log.light.max())] if len(log) else None,
-        **msgspec.to_builtins(log.header),
-    }

@@ -16,7 +16,7 @@ from khepera.agents.interface import Observations, State
 from khepera.agents.loading import Driver, load_agent, resolve, trained_policy
 from khepera.agents.policy import Policy, TrainingReport
 from khepera.api.evaluating import evaluate
-from khepera.api.inspecting import is_log, log_facts, policy_facts
+from khepera.api.inspecting import is_log
 from khepera.api.online_learning import Learned
 from khepera.errors import FileError, MismatchError, wrong_kind
 from khepera.evaluation.comparison import Comparison
@@ -25,7 +25,7 @@ from khepera.evaluation.trips import some_place
 from khepera.evaluation.twins import NamedArena, arena_for, learned_map
 from khepera.files import REPORT, FilePath, check_output, make_folder, replacing
 from khepera.logs.reader import Log, load_log
-from khepera.reports import page, text
+from khepera.reports import page
 from khepera.reports.comparison_figure import comparison_figure
 from khepera.reports.figures import trajectory_figure
 from khepera.reports.log_figures import trace_figure
@@ -82,15 +82,17 @@ def report(
     suited = [name for name, agent in agents.items() if not agent.own_task or agent.own_task.table == goal]
     sections, boards = [], dict[str, Scoreboard]()
     for number, name in enumerate(named, 1):
+        if name in logs and not len(logs[name]):
+            sections.append(page.empty_section(name, logs[name]))
+            continue
         if name in logs:
             explainer, role = explainer_of(logs[name], policies)
             review = Review(logs[name], agents.get(explainer), role, settings)
-            sections.append(page.log_section(name, review, explainer, text.fact_rows(log_facts(logs[name]))))
+            sections.append(page.log_section(name, review, explainer))
             continue
         agent = agents[name] if trained_policy(sources[name]) else _on_equal_terms(sources[name], agents, own)
         result, about = _score(agent, arena if name in suited or not suited else None, own), agent.metadata
-        facts = text.fact_rows(policy_facts(policies[name], []))
-        sections.append(page.policy_section(name, agent, result, facts, list(logs.values())))
+        sections.append(page.policy_section(name, policies[name], agent, result, list(logs.values())))
         if not result:
             continue
         if (contest := repr((result.arena, result.robot, about.goal, result.to))) not in boards:

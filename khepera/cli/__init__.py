@@ -44,9 +44,16 @@ class _Commands(click.Group):
         except KheperaError as error:
             raise click.ClickException(for_terminal(f"{_ERROR}{error}").removeprefix(_ERROR)) from error
         except OSError as error:
-            if _is_from_users_code(error) or not (plain := _in_plain_words(error)):
+            # The system has refused something outside the product's checks. Without a file's name, that is the output.
+            is_closed = error.errno == errno.EPIPE or (sys.platform == "win32" and error.errno == errno.EINVAL)
+            if _is_from_users_code(error) or not (error.filename or is_closed or error.errno == errno.ENOSPC):
                 raise
-            raise plain from error
+            if error.filename:
+                raise click.ClickException(f"Cannot use {error.filename}: {error.strerror}. Check the path.") from error
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python would try once more on the way out, and complain.
+            if is_closed:  # Its reader has seen enough, as `head` does.
+                context.exit(1)
+            raise click.ClickException(f"Cannot write the output: {error.strerror}. Free some space.") from error
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             context.exit(INTERRUPTED)
@@ -55,24 +62,6 @@ class _Commands(click.Group):
 def _is_from_users_code(error: Exception) -> bool:
     modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
     return any(name.partition(".")[0] not in {"khepera", "click", *sys.stdlib_module_names} for name in modules)
-
-
-def _in_plain_words(error: OSError) -> Exception | None:
-    """For what the system refuses outside the product's own checks. Without a file's name, that is the output."""
-    if error.filename is not None:
-        return click.ClickException(f"Cannot use {error.filename}: {error.strerror}. Check the path.")
-    if error.errno == errno.ENOSPC:
-        _discard_output()
-        return click.ClickException(f"Cannot write the output: {error.strerror}. Free some space.")
-    if error.errno == errno.EPIPE or (sys.platform == "win32" and error.errno == errno.EINVAL):
-        _discard_output()
-        return click.exceptions.Exit(1)  # Its reader has seen enough, as `head` does.
-    return None
-
-
-def _discard_output() -> None:
-    """Or Python would try once more to write it on the way out, and complain."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 @click.group(

@@ -71,24 +71,21 @@ def replay(as_json: bool, **given: Any) -> None:
 @number("--trials N", 1, 100_000, "How many random starts.", default=200)
 @number("--unit SEED", 0, options.LARGEST_SEED, "Drive another robot, not a twin of the log's.")
 @option("--picture FILE.png", "Draw the first trials.")
-@option("--animation FILE.gif", "Animate the first trials.")
 @options.own_method
 @options.seed
 @options.model
 @options.settings
 @options.as_json
-def evaluate(picture: str | None, animation: str | None, as_json: bool, **given: Any) -> None:
+def evaluate(picture: str | None, as_json: bool, **given: Any) -> None:
     """Score a policy in the simulator, beside the controllers that learn nothing.
 
     POLICY is a file from `train` or `learn`, `hand-written`, `bug`, or FILE.py:NAME for code of your own.
     """
     result = khepera.evaluate(**given)
-    if picture or animation:
-        from khepera.reports import figures, film
     if picture:
+        from khepera.reports import figures
+
         figures.save(figures.trajectory_figure(result.arena, result.trials), picture)
-    if animation:
-        film.save_animation(result, animation)
     click.echo(json.dumps(result.facts()) if as_json else result)
 
 
@@ -207,8 +204,10 @@ def import_(out: str, columns: list[tuple[str, str]], **given: Any) -> None:
 @options.as_json
 def info(file: str, as_json: bool) -> None:
     """Describe a log or a policy."""
+    from khepera.reports.facts import description
+
     facts = khepera.info(file)
-    click.echo(json.dumps(facts) if as_json else text.description(facts))
+    click.echo(json.dumps(facts) if as_json else description(facts))
 
 
 @commands.command(short_help="List or change a policy's places and keep-out zones.")

@@ -20,18 +20,6 @@ MOST_STEPS, LARGEST_SEED = 1_000_000_000, 2**63 - 1
 _VALUE = re.compile(r'"[^"]*"|[^][,\s][^][,]*')  # in quotes, or up to the next comma or bracket
 
 
-class _Within(click.ParamType):
-    """A number in a range, whole if both limits are. Click's own types would print the range all over `--help`."""
-
-    name = "n"
-
-    def __init__(self, low: float, high: float) -> None:
-        self._range = click.IntRange(low, int(high)) if isinstance(low, int) else click.FloatRange(low, high)
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return self._range.convert(value, param, ctx)
-
-
 def option(usage: str, help: str, **more: Any) -> Decorator:
     """`usage` is as in "--from start FILE": the spellings, any other name for the parameter, and what it takes."""
     *names, takes = usage.split()
@@ -39,7 +27,9 @@ def option(usage: str, help: str, **more: Any) -> Decorator:
 
 
 def number(usage: str, low: float, high: float, help: str, **more: Any) -> Decorator:
-    return option(usage, help, type=_Within(low, high), **more)
+    """Whole if the limits are. Given as the type itself, Click's range would be printed all over `--help`."""
+    limits = click.IntRange(low, int(high)) if isinstance(low, int) else click.FloatRange(low, high)
+    return option(usage, help, type=lambda value: limits(value), **more)
 
 
 def choice(names: str, choices: str, help: str, **more: Any) -> Decorator:

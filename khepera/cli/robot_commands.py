@@ -13,7 +13,7 @@ import click
 import khepera
 from khepera.cli import options, terminal
 from khepera.cli.options import argument, flag, number, option
-from khepera.tables import for_terminal
+from khepera.reports.text import as_lines
 
 commands = click.Group()
 _limit = options.steps("End after this many steps.  [default: no limit]")
@@ -76,7 +76,7 @@ def learn(out: str, **given: Any) -> None:
             click.echo(f"The policy is {out}. Go on from it with --from.", err=True)
         raise
     lacks = [f"Lacking: {lack}" for lack in policy.metadata.report.shortcomings]
-    click.echo(for_terminal("\n".join([*lacks, f"The policy is {out}."]), "  "), err=True)
+    click.echo(as_lines(*lacks, f"The policy is {out}."), err=True)
 
 
 @commands.command()
@@ -139,7 +139,7 @@ def doctor(port: "khepera.Connection", as_json: bool, **given: Any) -> None:
     port = dataclasses.replace(port, watcher=lambda summary: terminal.watching(summary, seconds=1, keys=False))
     checkup = khepera.doctor(port, **given)
     lines = [*checkup.facts, *([f"Check: {problem}" for problem in checkup.problems] or ["No problems found."])]
-    click.echo(json.dumps(dataclasses.asdict(checkup)) if as_json else for_terminal("\n".join(lines), "  "))
+    click.echo(json.dumps(dataclasses.asdict(checkup)) if as_json else as_lines(*lines))
 
 
 @commands.command()

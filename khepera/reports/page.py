@@ -17,12 +17,14 @@ from matplotlib.figure import Figure
 
 from khepera.agents.base import Agent
 from khepera.agents.maps.paper import Paper
+from khepera.agents.policy import Policy
 from khepera.agents.views import HasFlows, HasMaps, HasWinners
 from khepera.evaluation.results import Evaluation
 from khepera.evaluation.twins import learned_map
 from khepera.logs.reader import Log
 from khepera.navigation.map import text_of_zone
 from khepera.reports import figures, log_figures, policy_figures, verdicts
+from khepera.reports.facts import fact_rows, log_facts, policy_facts
 from khepera.reports.following import steers_by_map
 from khepera.reports.kohonen_figures import FIGURES, paper_figures
 from khepera.reports.player import player_data
@@ -61,15 +63,14 @@ class Section:
         return {question: [one for one in self.pictures if one.question == question] for question in questions}
 
 
-def log_section(name: str, review: Review, policy_name: str, facts: list[tuple[str, object]]) -> Section:
-    if not len(log := review.log):
-        return Section("Log", name, f"{log.header.command}: no steps", [Verdict("poor", "The log is empty")], facts)
+def log_section(name: str, review: Review, policy_name: str = "") -> Section:
+    log = review.log
     begun = {kind: at & np.diff(at, prepend=False) if kind in _LASTING else at for kind, at in review.events.items()}
     counts = {kind: int(at.sum()) for kind, at in begun.items()}
     nouns = _EVENTS | {"override": "safety override", "arrival": "lamp visit" if review.counts_visits else "arrival"}
     happened = [counted(n, nouns.get(kind, kind)) for kind, n in counts.items() if n or kind in ("bump", "gap")]
     about = f"{log.header.command}: {counted(len(log), 'step')} in {verdicts.duration(log)}, {', '.join(happened)}"
-    section = Section("Log", name, about, [verdicts.log_verdict(review)], facts)
+    section = Section("Log", name, about, [verdicts.log_verdict(review)], fact_rows(log_facts(log)))
     if log.header.command == "learn":
         section.verdicts.insert(0, verdicts.progress_verdict(review, curves := verdicts.curves_of(review)))
         section.pictures += map(_curve_picture, curves)
@@ -81,11 +82,17 @@ def log_section(name: str, review: Review, policy_name: str, facts: list[tuple[s
                 figure = log_figures.coverage_figure(tried, labels, of_light)
                 section.pictures.append(Picture(_DATA, f"Coverage of {sense}", caption, figure))
     if review.rewards is not None:
-        facts.append(("Reward", f"{np.nansum(review.rewards):,.1f} in all, by the task {review.settings.task.name}"))
+        total = f"{np.nansum(review.rewards):,.1f} in all, by the task {review.settings.task.name}"
+        section.facts.append(("Reward", total))
     section.player = {"review": review, "data": player_data(review), "counts": counts, "nouns": nouns}
     on_map, note = bool(review.path.plan and learned_map(review.agent)), " ".join(_notes(review, policy_name))
     section.player |= {"on_map": on_map, "note": note}
     return section
+
+
+def empty_section(name: str, log: Log) -> Section:
+    verdict = Verdict("poor", "The log is empty")
+    return Section("Log", name, f"{log.header.command}: no steps", [verdict], fact_rows(log_facts(log)))
 
 
 def _curve_picture(curve: Curve) -> Picture:
@@ -107,9 +114,7 @@ def _notes(review: Review, policy_name: str) -> Iterator[str]:
         yield f"Rewards are by the task {review.settings.task.name}."
 
 
-def policy_section(
-    name: str, agent: Agent, evaluation: Evaluation | None, facts: list[tuple[str, object]], logs: list[Log]
-) -> Section:
+def policy_section(name: str, policy: Policy, agent: Agent, evaluation: Evaluation | None, logs: list[Log]) -> Section:
     """`logs` are those on the page. The policy's episodes are drawn only if none of them has the same."""
     about = agent.metadata
     verdict = verdicts.policy_verdict(evaluation, about.report.shortcomings)
@@ -124,7 +129,7 @@ def policy_section(
         for view, (number, (title, (draw, caption))) in itertools.product(views, enumerate(FIGURES.items())):
             title += f" ({view.title.lower()})" * (len(views) > 1)
             pictures.append(Picture(_LEARNED if number < in_view else _FOLDED, title, caption, draw(agent, view)))
-    facts = [(label, value) for label, value in facts if label != "Lacking"]
+    facts = [row for row in fact_rows(policy_facts(policy, [])) if row[0] != "Lacking"]  # The verdict has those.
     return Section("Policy", name, line, [verdict], facts, pictures, agent.describe())
 
 
@@ -173,8 +178,8 @@ def _svg(figure: Figure) -> Markup:
         if layout := figure.get_layout_engine():  # Once, where `savefig` would draw all twice.
             layout.execute(figure)
             figure.set_layout_engine(None)
-        figure.savefig(text := io.StringIO(), format="svg", dpi=_RASTER_DPI, transparent=True)
-    svg = text.getvalue().replace("stroke: #000000", "stroke: currentColor")
+        figure.savefig(file := io.StringIO(), format="svg", dpi=_RASTER_DPI, transparent=True)
+    svg = file.getvalue().replace("stroke: #000000", "stroke: currentColor")
     return Markup(re.sub(r"^.*?(?=<svg)|<metadata>.*?</metadata>", "", svg, flags=re.DOTALL))
 
 

@@ -11,7 +11,7 @@ from khepera.evaluation.twins import learned_map
 from khepera.navigation.map import Zone, corners_of_zone
 from khepera.perception.calibration import Calibration, falling_light
 from khepera.reports.moves import MOVES, moves_of
-from khepera.reports.review import Review
+from khepera.reports.review import Review, reasons_in
 from khepera.robot.dialects import Dialect
 from khepera.settings import Arena
 from khepera.settings.shapes import shapes
@@ -67,7 +67,7 @@ def player_data(review: Review) -> dict[str, Any]:
         "mmPerSecond": dialect.mm_per_second,
         "moves": MOVES,
         "kinds": list(review.events),
-        "reasons": {kind: sorted(reasons.items()) for kind, reasons in review.reasons().items()},
+        "reasons": {kind: sorted(reasons.items()) for kind, reasons in reasons_in(log).items()},
         "plan": _plan(review),
         "maps": list(reasoning.maps.values()),
         "columns": {name: packed(values) for name, values in columns.items() if values is not None},

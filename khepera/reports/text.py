@@ -1,14 +1,17 @@
 """Results in words. Only types are imported, so that printing one kind of result loads nothing for another."""
 
-import re
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from khepera.tables import WIDTH, percent, printable, wrapped
+from khepera.tables import for_terminal, percent, printable
 
 if TYPE_CHECKING:
     from khepera.agents.policy import TrainingReport
     from khepera.runtime.summary import Summary
+
+
+def as_lines(*lines: str) -> str:
+    return for_terminal("\n".join(map(printable, lines)), "  ")
 
 
 def run_status(summary: "Summary") -> str:
@@ -30,25 +33,11 @@ def run_summary(summary: "Summary") -> str:
     counts = [f"gaps {summary.gaps}", *(f"{name} {count}" for name, count in troubles.items() if count)]
     details = ", ".join(filter(None, [summary.controller.status(), *counts, _marks(summary)]))
     ending = f"\nThe log is {summary.log}." if summary.log else ""
-    return _fitted([f"{opening} after {summary.steps} steps ({details}).", _timing(summary)]) + ending
+    return as_lines(f"{opening} after {summary.steps} steps ({details}).", _timing(summary)) + ending
 
 
 def _marks(summary: "Summary") -> str:
     return f"marks +{summary.rewards} -{summary.punishments}" if summary.rewards or summary.punishments else ""
-
-
-def _fitted(lines: list[str]) -> str:
-    """Broken between clauses where that will do, so that a figure stays beside its name."""
-    fitted: list[str] = []
-    for line in lines:
-        first, *clauses = re.split(r"(?<=[,;.]) ", line)
-        fitted += wrapped(first, "  ")
-        for clause in clauses:
-            if len(fitted[-1]) + len(clause) < WIDTH:
-                fitted[-1] += f" {printable(clause)}"
-            else:
-                fitted += wrapped(f"  {clause}", "  ")
-    return "\n".join(fitted)
 
 
 def run_facts(summary: "Summary") -> dict[str, Any]:
@@ -84,62 +73,4 @@ def training_summary(report: "TrainingReport") -> str:
         lines.append(f"Values: {state} in {report.iterations} iterations, to within {report.error_bound:.1g}")
     lines += report.notes
     lines += [f"Lacking: {shortcoming}" for shortcoming in report.shortcomings] or ["The data is enough for this task."]
-    return _fitted(lines)
-
-
-def description(facts: dict[str, Any]) -> str:
-    """What `info` found, one fact to a line."""
-    opening = f"A khepera {facts['kind']}, format version {facts['version']}, written by khepera {facts['program']}"
-    rows = (line for name, value in fact_rows(facts) for line in wrapped(f"{name + ':':12}{value}", " " * 12))
-    return "\n".join([*wrapped(opening), *rows])
-
-
-def fact_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:
-    return _log_rows(facts) if facts["kind"] == "log" else _policy_rows(facts)
-
-
-def _log_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:
-    robot, measured = facts["robot"], facts["measured_period"]
-    pace = "unpaced" if not facts["paced"] else f"measured {measured * 1000:.2f} ms" if measured else "paced"
-    rows: list[tuple[str, object]] = [
-        ("Recorded", f"{facts['created']} by `{facts['command']}`"),
-        ("Robot", f"{robot['name']} (dialect {robot['dialect']}, version {'/'.join(robot['versions'])})"),
-        ("Line", f"{robot['port']} at {robot['baud']} baud, {'with' if facts['counters'] else 'no'} wheel counters"),
-        ("Steps", f"{facts['steps']} ({facts['minutes']:.1f} robot minutes)"),
-        ("Period", f"{facts['period'] * 1000:g} ms, {pace}"),
-        ("Gaps", facts["gaps"]),
-        ("Overrides", f"{facts['overrides']} steps chosen by a safety rule"),
-        ("Marks", f"{facts['rewards']} rewards, {facts['punishments']} punishments"),
-        ("Seed", facts["seed"]),
-        ("Policy", facts["policy"]),
-    ]
-    if facts["steps"]:
-        ranges = (*facts["proximity_range"], *facts["light_range"])
-        rows.append(("Readings", "proximity {} to {}, light {} to {}".format(*ranges)))
-    return [row for row in rows if row[1] is not None]
-
-
-def _policy_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:
-    report, calibration = facts["report"], facts["calibration"]
-    on_map = places if isinstance(places := facts["facts"].get("places"), dict) else {}
-    return [
-        ("Policy", facts["fingerprint"]),
-        ("Method", f"{facts['method']}, seed {facts['seed']}"),
-        ("Task", facts["task"]),
-        *(("Arena", name) for name in [facts["arena_name"]] if name),
-        ("Robot", f"dialect {facts['dialect']}, {facts['sensors']} sensors, top speed {facts['top_speed']}"),
-        ("Period", f"{facts['period'] * 1000:g} ms"),
-        ("Floors", " ".join(f"{floor:.0f}" for floor in calibration["floors"])),
-        ("Dark", " ".join(f"{level:.0f}" for level in calibration["dark"])),
-        *(("Log", f"{log['name']}, {log['steps']} steps, sha256 {log['sha256'][:16]}") for log in facts["logs"]),
-        *(("Map", f"{trained['name']}, {trained['rows']}x{trained['cols']}") for trained in report["maps"]),
-        (
-            "Training",
-            f"{report['transitions']} transitions" + f", coverage {percent(report['coverage'])}" * bool(report["maps"]),
-        ),
-        *(("Place", f"{name} at {x:g},{y:g}") for name, (x, y) in on_map.get("names", {}).items()),
-        *(("Keep out", "{:g},{:g},{:g},{:g}".format(*zone)) for zone in on_map.get("keep_out", ())),
-        *(("Note", note) for note in report["notes"]),
-        *(("Rule", rule) for rule in facts["rules"]),
-        *(("Lacking", shortcoming) for shortcoming in report["shortcomings"]),
-    ]
+    return as_lines(*lines)

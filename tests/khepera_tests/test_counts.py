@@ -8,7 +8,7 @@ from helpers import edited, in_memory, record, unpaced, wired
 
 import khepera
 from khepera.reports.page import log_section
-from khepera.reports.review import Review
+from khepera.reports.review import Review, reasons_in
 from khepera.reports.verdicts import log_verdict
 
 
@@ -55,7 +55,7 @@ def test_a_robot_that_stays_at_the_lamp_has_visited_it_once(log, tmp_path):
     khepera.run(policy, robot.port, steps=1000, keep_going=True, log=tmp_path / "log")
     review = Review(khepera.load_log(tmp_path / "log"))
     assert approaches(robot.gaps(1000)[0], 50, 200) == 1 and approaches(-review.cues.level, -0.82, -0.5) > 10
-    assert ", 1 lamp visit, " in log_section("", review, "", []).about
+    assert ", 1 lamp visit, " in log_section("", review).about
 
 
 def test_train_and_the_report_warn_of_two_visits_though_each_passed_under_the_lamp(log):
@@ -107,7 +107,7 @@ def test_no_episode_begins_at_the_lamp_and_the_log_holds_them_all(tmp_path):
     lamp = robot.gaps(6000)[0]
     assert len(ends) > 15 and lengths.min() > 10 and lamp[ends].max() < 200
     assert min(lamp[end + 1 - length : end].max() for end, length in zip(ends, lengths, strict=True)) > 80
-    earlier = log_section("", Review(replace(review.log, episodes={})), "", [])  # as earlier versions recorded it
+    earlier = log_section("", Review(replace(review.log, episodes={})))  # as earlier versions recorded it
     assert "lamp visits" in earlier.about and "holds no episodes" in earlier.verdicts[0].details[-1]
 
 
@@ -115,4 +115,4 @@ def test_the_slow_start_of_a_khepera_4_is_no_event_and_no_edge(tmp_path):
     path = record(tmp_path / "log", 400, model="khepera4", seed=5)
     review = Review(khepera.load_log(path))
     assert review.log.overrides[0] and not review.events["override"][:20].any()
-    assert review.events["override"].any() and set(review.reasons()["override"].values()) == {"unseen floor"}
+    assert review.events["override"].any() and set(reasons_in(review.log)["override"].values()) == {"unseen floor"}

@@ -10,7 +10,7 @@ from helpers import command, unpaced
 import khepera
 from khepera.api.outputs import claiming
 from khepera.errors import FileError, SettingsError
-from khepera.reports import policy_figures, text
+from khepera.reports import facts, policy_figures
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def test_places_and_zones_come_and_go_and_nothing_else_changes(policy, mine, mid
     assert agent.go_to(["café <B>=1"]) == [complex(x, y)]
     with pytest.raises(SettingsError, match="keep-out zone"):
         agent.go_to([(middle.real, middle.imag)])
-    assert "Keep out:   {:g},{:g},{:g},{:g}".format(*zone) in text.description(khepera.info(mine))
+    assert "Keep out:   {:g},{:g},{:g},{:g}".format(*zone) in facts.description(khepera.info(mine))
     assert policy_figures.policy_figure(agent).axes[0].patches[0].get_bbox().extents.tolist() == list(zone)
     moved = khepera.places(mine, remove="CAFÉ <b>=1", add={"Café <b>=1": (x, y + 9)})
     assert f"{x:g},{y + 9:g}" in str(moved)

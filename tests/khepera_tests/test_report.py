@@ -8,7 +8,6 @@ import browsers
 import numpy as np
 import pytest
 from helpers import NO_MAP, command, edited, record, unpaced, wait_until
-from PIL import Image
 
 import khepera
 from khepera.cli import main
@@ -348,7 +347,7 @@ def test_a_run_is_read_with_the_calibration_and_the_task_of_its_policy(log, tmp_
     seeking = reviewed("seek-lamp")
     counts, bearings = log_figures.coverage(seeking, of_light=True)
     assert counts[:, bearings.index(0)].sum() > 0.7 * counts.sum() > 0  # The light is dead ahead.
-    as_flight = replace(seeking, given=khepera.load_settings("flee-light"))
+    as_flight = Review(seeking.log, seeking.agent, seeking.role, khepera.load_settings("flee-light"))
     assert np.nansum(seeking.rewards) > 0 > np.nansum(as_flight.rewards)
     assert reviewed("flee-light").task.attraction < 0 and Review(seeking.log).rewards is None
 
@@ -472,11 +471,6 @@ def test_the_estimated_path_of_a_square_closes(tmp_path, counters):
     )
     poses = estimated_poses(khepera.load_log(path))
     assert poses[-1] == pytest.approx([0, 0, 2 * np.pi], abs=1.5) and poses[:, 0].max() == pytest.approx(40, abs=2)
-
-
-def test_evaluate_saves_an_animation(policy, tmp_path):
-    command("evaluate", policy, "--trials", 5, "--animation", tmp_path / "trials.gif")
-    assert Image.open(tmp_path / "trials.gif").n_frames > 20
 
 
 @pytest.mark.usefixtures("short_report")
