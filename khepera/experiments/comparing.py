@@ -138,7 +138,9 @@ def _carried_out(
         if setup.learns and not (given or setup.learns_online):
             sharers[digest_of(setup.learn_in.arena, setup.exploring_settings, seed)].append(at)
         elif at not in finished:
-            jobs.append((at, partial(runs.carry_out, plans[at], pickled if setup.learns else b"")))
+            # A maze or a route takes longest, and at the end it would leave the other workers idle.
+            queue = jobs.appendleft if setup.score_in.arena.goal else jobs.append
+            queue((at, partial(runs.carry_out, plans[at], pickled if setup.learns else b"")))
     for numbers in sharers.values():
         if waiting := [at for at in numbers if at not in finished]:
             steps = max(plans[at].setup.steps or 0 for at in numbers)  # A shorter log is the start of a longer.
