@@ -20,7 +20,7 @@ import khepera
 from khepera.cli import main
 from khepera.ports.protocol_sim import Serial
 from khepera.sim.emulator import Emulator
-from khepera.sim.serving import PtyServer, TcpServer
+from khepera.sim.serving import PtyServer, Server, TcpServer
 from khepera.sim.wire import Wire
 
 WINDOWS = sys.platform == "win32"
@@ -130,8 +130,8 @@ class WatchedEmulator(Emulator):
 
     def answer(self, line):
         reply = super().answer(line)
-        self.heard.append(self.dialect.stop.line.strip() if line in self._switches else line)
-        if line.startswith(b"D") and line not in self._switches:
+        self.heard.append(self.dialect.stop.line.strip() if line in self.stepping_requests else line)
+        if line.startswith(b"D") and line not in self.stepping_requests:
             body = self.world.bodies[0]
             self.poses.append((body["x"], body["y"], body["heading"]))
             self.touches.append(bool(body["touched"]))
@@ -160,9 +160,10 @@ def on_tcp(*settings, **options):
 class CableServer(TcpServer):
     """At the far end of the COM port that tests/wine/run.py provides."""
 
-    def _plug_in(self):
+    def __init__(self, wire):
         if "KHEPERA_TEST_CABLE" not in os.environ:
             pytest.skip("needs a serial device")
+        Server.__init__(self, wire)
         self.port, number = os.environ["KHEPERA_TEST_CABLE"].split()
         self._listener = self._client = socket.create_connection(("127.0.0.1", int(number)), timeout=30)
         self._client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)

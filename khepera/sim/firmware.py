@@ -3,10 +3,13 @@
 import functools
 import re
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from khepera.errors import SettingsError
 from khepera.robot.dialects import Khepera1, Khepera3, Khepera4
-from khepera.sim.hardware import Hardware
+
+if TYPE_CHECKING:
+    from khepera.sim.emulator import Emulator
 
 Action = Callable[..., Sequence[object] | None]  # It returns the reply's values.
 Commands = dict[bytes, tuple[list[range], Action]]  # for each letter, the range of each argument and what to do
@@ -30,7 +33,7 @@ class Firmware:
     ending = "\r\n"
     loses_queued_commands = False
 
-    def __init__(self, robot: Hardware) -> None:
+    def __init__(self, robot: "Emulator") -> None:
         self._robot = robot
         self._commands = self._table()
         self._understood = functools.lru_cache(maxsize=1024)(self._parse)  # A run repeats a few commands.
@@ -67,14 +70,13 @@ class Firmware:
 
 
 class Khepera1Firmware(Firmware):
-    _BANNER = (
-        "ROM of minirobot KHEPERA, Edoardo Franzi K-Team S.A. October 22, 1998 Rev. 5.01\r\n"
-        "Serial Communication Protocol"
+    banner = (
+        b"ROM of minirobot KHEPERA, Edoardo Franzi K-Team S.A. October 22, 1998 Rev. 5.01\r\n"
+        b"Serial Communication Protocol\r\n"
     )
-    banner = f"{_BANNER}\r\n".encode()
 
-    def _parse(self, line: bytes) -> tuple[str, Action, list[int]]:
-        return (self._BANNER, self._robot.reset, []) if line == b"restart" else super()._parse(line)
+    def answer(self, line: bytes) -> bytes:
+        return self._robot.restart() if line == b"restart" else super().answer(line)
 
     def _refusal(self, letter: bytes) -> str:
         if letter == b"T":
@@ -112,11 +114,10 @@ class Khepera1Firmware(Firmware):
 class Khepera3Firmware(Firmware):
     """It reads arguments as K-Team's server does. Ultrasound, the binary read and the boot loader are refused."""
 
-    def __init__(self, robot: Hardware) -> None:
+    def __init__(self, robot: "Emulator") -> None:
         super().__init__(robot)
         self._version = (2, 2) if robot.dialect.variant == "early" else (3, 0)
         self._zero_time = 0.0
-        self.acceleration = 64  # the robot's default; it is kept, but has no effect
         self.ending = robot.model.reply_ending
         opening = "Khepera3 OS (c) K-Team S.A. 2006 ver {}.{}".format(*self._version)
         self.banner = f"{opening}{self.ending * 2}Serial Communication Protocol{self.ending}".encode()
@@ -136,7 +137,7 @@ class Khepera3Firmware(Firmware):
             b"F": ([long] * 2, robot.move_to),
             b"H": ([_WORD] * 4, _ignore),
             b"I": ([long] * 2, robot.set_counters),
-            b"J": ([_WORD, _WORD], self._set_profile),  # The server takes the acceleration for wide too.
+            b"J": ([_WORD] * 2, lambda speed, _acceleration: robot.move_speeds.fill(speed)),
             b"K": ([range(2), range(3)], robot.set_led),
             b"M": ([], robot.halt),
             b"N": ([], lambda: [*robot.proximity(), self._time_stamp()]),
@@ -146,10 +147,6 @@ class Khepera3Firmware(Firmware):
             b"V": ([range(1)], lambda _what: divmod(round(robot.volts * 10_000), 10_000)),
             b"Z": ([], self._zero_clock),
         }
-
-    def _set_profile(self, speed: int, acceleration: int) -> None:
-        self._robot.move_speeds.fill(speed)
-        self.acceleration = acceleration
 
     def _time_stamp(self) -> int:
         return round((self._robot.seconds - self._zero_time) * 1000) % 2**32
@@ -166,10 +163,10 @@ class Khepera4Firmware(Firmware):
     _MOST_ARGUMENTS = 16
     _FULL_POWER = 2940  # of L
     _NO_ECHO = 1000
+    crashed = False
 
-    def __init__(self, robot: Hardware) -> None:
+    def __init__(self, robot: "Emulator") -> None:
         super().__init__(robot)
-        self.crashed = False
         self._arguments = [0] * self._MOST_ARGUMENTS  # One that is left out keeps its last value.
         robot.leds = [False] * 3
 
@@ -229,7 +226,7 @@ class Khepera4Firmware(Firmware):
 _FIRMWARES = {Khepera1: Khepera1Firmware, Khepera3: Khepera3Firmware, Khepera4: Khepera4Firmware}
 
 
-def firmware_for(robot: Hardware) -> Firmware:
+def firmware_for(robot: "Emulator") -> Firmware:
     """A dialect that is derived from a built-in one, say for another ring of sensors, gets that one's firmware."""
     for protocol, firmware in _FIRMWARES.items():
         if isinstance(robot.dialect, protocol):

@@ -94,7 +94,7 @@ def _turned(cos: float, sin: float, angle: float) -> tuple[float, float]:
 @kernel
 def move(bodies: np.ndarray, speeds: np.ndarray, seconds: float, grid: Nearby) -> None:
     """Drive each robot at its (left, right) speeds, in pulses per second. Wheels that slip keep counting."""
-    slips, last_lags, catch_up = np.empty(2), -1.0, 0.0
+    slips = np.empty(2)
     for index in range(len(bodies)):
         body = bodies[index]
         _bring_wanderers(body, grid)
@@ -105,9 +105,7 @@ def move(bodies: np.ndarray, speeds: np.ndarray, seconds: float, grid: Nearby) -
         fastest = max(abs(left), abs(right), abs(left_now), abs(right_now)) * body["mm_per_pulse"]
         substeps = max(_SUBSTEPS, int(3.0 * fastest * seconds / body["radius"]))
         interval = seconds / substeps
-        lags = interval / max(body["lag"], 1e-9)
-        if lags != last_lags:
-            last_lags, catch_up = lags, 1.0 - math.exp(-lags)
+        catch_up = 1.0 - math.exp(-(interval / max(body["lag"], 1e-9)))
         _draw(body, 2, slips)
         half = 0.0 if body["fallen"] or body["held"] > seconds / 2 else body["mm_per_pulse"] * interval / 2.0
         body["held"] -= seconds

@@ -27,7 +27,6 @@ class Server:
         self.emulator = wire.emulator
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self.serve, daemon=True)
-        self._plug_in()
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -41,29 +40,19 @@ class Server:
         try:
             while not self._stopping.is_set():
                 self.emulator.catch_up()
-                if self.wire.unplugged:
-                    self._go_without_adapter()
-                if replies := self.wire.carry(self._read(self.wire.quiet_for(_IDLE))):
+                data = self._read(_IDLE if self.wire.unplugged else self.wire.quiet_for(_IDLE))
+                if not self.wire.unplugged and (replies := self.wire.carry(data)):
                     self._write(replies)
         finally:
-            self._unplug()
-
-    def _go_without_adapter(self) -> None:
-        self._unplug()
-        while self.wire.unplugged and not self._stopping.is_set():
-            time.sleep(_IDLE)
-        self._plug_in()
-
-    def _plug_in(self) -> None:
-        raise NotImplementedError
-
-    def _unplug(self) -> None:
-        raise NotImplementedError
+            self._close()
 
     def _read(self, timeout: float) -> bytes:
         raise NotImplementedError
 
     def _write(self, data: bytes) -> None:
+        raise NotImplementedError
+
+    def _close(self) -> None:
         raise NotImplementedError
 
 
@@ -75,8 +64,9 @@ class PtyServer(Server):
         # A new pseudo-terminal has a new name, so an adapter that comes back is reached through a link.
         self._folder = tempfile.TemporaryDirectory(prefix="khepera-") if wire.line.unplug_every else None
         super().__init__(wire)
+        self._open()
 
-    def _plug_in(self) -> None:
+    def _open(self) -> None:
         if sys.platform == "win32":
             raise PortError("Windows has no pseudo-terminals. Serve on a TCP port.")
         import tty
@@ -90,13 +80,18 @@ class PtyServer(Server):
             os.symlink(self.port, link := os.path.join(self._folder.name, "port"))
             self.port = link
 
-    def _unplug(self) -> None:
+    def _close(self) -> None:
         if self._folder:
             os.remove(self.port)
         os.close(self._robot_end)
         os.close(self._client_end)
 
     def _read(self, timeout: float) -> bytes:
+        if self.wire.unplugged:
+            self._close()
+            while self.wire.unplugged and not self._stopping.is_set():
+                time.sleep(_IDLE)
+            self._open()
         if not select.select([self._robot_end], [], [], timeout)[0]:
             return b""
         data = os.read(self._robot_end, 4096)
@@ -118,31 +113,22 @@ class PtyServer(Server):
 
 
 class TcpServer(Server):
-    """Takes one client at a time, like a serial server. Port number 0 picks a free one."""
+    """Takes one client at a time, like a serial server. Port number 0 picks a free one.
+
+    While the adapter is unplugged the connection stays, since hanging up would tell the client to go away.
+    """
 
     def __init__(self, wire: Wire, number: int = 0) -> None:
-        self._number = number
-        self._client: socket.socket | None = None
         super().__init__(wire)
-
-    def _plug_in(self) -> None:
         try:
-            self._listener = socket.create_server(("127.0.0.1", self._number))
+            self._listener = socket.create_server(("127.0.0.1", number))
         except OSError as error:
             raise PortError(
-                f"Cannot listen on TCP port {self._number}: {error.strerror}. Choose another, or 0 for any free one."
+                f"Cannot listen on TCP port {number}: {error.strerror}. Choose another, or 0 for any free one."
             ) from error
         self._number = self._listener.getsockname()[1]
+        self._client: socket.socket | None = None
         self.port = f"socket://127.0.0.1:{self._number}"
-
-    def _go_without_adapter(self) -> None:
-        """The connection stays, and all that is sent is lost. Hanging up would tell the client to go away."""
-        while self.wire.unplugged and not self._stopping.is_set():
-            self._read(_IDLE)
-
-    def _unplug(self) -> None:
-        self._hang_up()
-        self._listener.close()
 
     def _read(self, timeout: float) -> bytes:
         if not select.select([self._client or self._listener], [], [], timeout)[0]:
@@ -167,3 +153,7 @@ class TcpServer(Server):
         if self._client is not None:
             self._client.close()
             self._client = None
+
+    def _close(self) -> None:
+        self._hang_up()
+        self._listener.close()

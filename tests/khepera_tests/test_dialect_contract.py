@@ -109,7 +109,7 @@ def test_speeds_arrive_as_meant_and_impossible_ones_are_refused(dialect):
 @pytest.mark.parametrize("on", [True, False])
 def test_a_request_for_stepping_is_a_stop_to_a_real_robot(dialect, on):
     emulator = emulator_for(dialect)
-    emulator.may_step = False
+    emulator.stepping_requests.clear()
     emulator.drive(5, 5)
     dialect.stop.parse(emulator.receive(dialect.stepping(on).line))
     assert not emulator.moving

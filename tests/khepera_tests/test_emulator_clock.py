@@ -66,7 +66,8 @@ class Spin(khepera.Controller):
 def test_an_unpaced_run_gets_one_period_for_each_command(tmp_path, ours):
     clock = Clock()
     with on_tcp(NO_LAG, clock=clock if ours else None) as server:
-        server.emulator.may_step = ours
+        if not ours:
+            server.emulator.stepping_requests.clear()
         khepera.drive(Spin(clock), unpaced(server.port), steps=60, log=tmp_path / "log")
     log = khepera.load_log(tmp_path / "log")
     sound = ~log.gaps[1:]

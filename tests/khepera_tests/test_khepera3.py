@@ -108,12 +108,12 @@ def test_the_quirks_of_the_makers_server_are_emulated_and_avoided():
     wire = wired(model="khepera3")
     emulator = wire.emulator
     emulator.receive(b"J,d20000,64\nI,l-123456789,l123456789\n")
-    assert emulator.firmware.acceleration == 4 and emulator.counters() == [-1234567, 12345678]
+    assert emulator.counters() == [-1234567, 12345678]
     with khepera.Khepera(in_memory(wire)) as robot:
         robot.set_counters(-9_999_999, 9_999_999)
         assert robot.counters() == (-9_999_999, 9_999_999)
         robot.move_to(0, 0)
-        assert emulator.firmware.acceleration == 64
+        assert [line for line in emulator.heard if line.startswith(b"J")][-1].endswith(b",064")  # The 0 is dropped.
         for too_far in (robot.set_counters, robot.move_to):
             with pytest.raises(ValueError, match="from -9999999"):
                 too_far(-10_000_000, 0)
