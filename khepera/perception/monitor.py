@@ -115,7 +115,11 @@ class Events(NamedTuple):
 
 
 def events_in(log: Log, settings: Settings) -> Events:
-    monitor = Monitor(log.dialect, log.header.period, settings.light_polarity, arrival=settings.task.arrival)
+    return log.once(_events_in, settings.light_polarity, settings.task.arrival)
+
+
+def _events_in(log: Log, polarity: str, arrival: float) -> Events:
+    monitor = Monitor(log.dialect, log.header.period, polarity, arrival=arrival)
     list(monitor.scan(rows := rows_of(log)))
     return Events(rows[:, _VISIT] > 0, rows[:, _BUMP] > 0)
 

@@ -11,6 +11,7 @@ Numbers in brackets are the paper's equations. Departures:
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from learning.jit import kernel
 from learning.lanes import LANES, aligned_zeros, load, spread, store
@@ -234,7 +235,8 @@ def best_policy(
         reversals.append(undone.sum() / max(obeyed.sum(), 1))
         # Turning to and fro also takes the robot on. The log shows that only where it drew the policy's action.
         charges.append((turns[chosen[punished]] == 0).sum() + len(turns) * undone[punished].sum())
-    earned = policy_values(policies[:, 0, known], _FAR_DISCOUNT, *states[:, known], actions[known], rewards[known])
+    with threadpool_limits(1, "blas"):  # On a busy computer, its threads make these small systems far slower.
+        earned = policy_values(policies[:, 0, known], _FAR_DISCOUNT, *states[:, known], actions[known], rewards[known])
     return int(np.argsort(np.argsort(np.vstack([-earned, reversals, charges]), kind="stable")).sum(axis=0).argmin())
 
 
