@@ -27,7 +27,7 @@ from khepera.runtime.controller import STOP, Controller, Observation
 from khepera.runtime.rules import Unsticking
 from khepera.runtime.session import Connection
 from khepera.settings import Settings
-from khepera.tasks.experience import experience_between
+from khepera.tasks.experience import experience_over
 from khepera.tasks.goals import TASKS
 from khepera.tasks.rewards import RewardFunction
 
@@ -123,7 +123,7 @@ class KheperaEnv(gymnasium.Env):
         before, cues = self._seen, self._cues
         self._loop.command(self._actions[int(action)])
         observation = self._read(self._observe())
-        reward = self.task.rewards(experience_between(before, cues, self._seen, self._cues, self._metadata.top_speed))
+        reward = self.task.rewards(experience_over((before, self._seen), (cues, self._cues), self._metadata.top_speed))
         self._steps += 1
         self.steps_taken += 1
         is_stuck = self._summary.override == Unsticking.name

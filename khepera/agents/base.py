@@ -1,7 +1,6 @@
 """The one base class of every method, built in or a user's own."""
 
 import copy
-import dataclasses
 import inspect
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
@@ -20,7 +19,7 @@ from khepera.settings import Settings
 from khepera.settings.loading import convert
 from khepera.settings.values import Table
 from khepera.tasks.dataset import Dataset, without_wall_following
-from khepera.tasks.experience import Experience, joined
+from khepera.tasks.experience import Experience
 from khepera.tasks.goals import TASKS, ArenaTask
 from khepera.tasks.rewards import RewardFunction
 from khepera.tasks.skills import Skill
@@ -47,13 +46,12 @@ class Agent(ABC):
     own_task: ClassVar[type[ArenaTask] | None] = None  # for a method that serves one task only
     learned: ClassVar[tuple[str, ...]] = ()  # the arrays that `randomised` replaces, if not all of them
     wanted_steps: ClassVar[int] = 0  # in its logs, if it needs more than `collect` takes for a map
-    replay_interval: ClassVar[int] = 20  # The replays of so many steps are learned together, which is quicker.
+    replay_interval = 20  # The replays of so many steps are learned together, which is quicker.
     learns_in_batches: ClassVar[bool] = False  # New steps wait for those too, and no `Batch` is `on_policy`.
     needs_next_actions: ClassVar[bool] = False  # as SARSA does; each `update` then waits for the next action
     rewards_follow_cues: ClassVar[bool] = False  # Its own `rewards` reads no raw readings, so steps can be varied.
     start: tuple[float, float, float] | None = None  # where a run is told that it starts on a map, in mm and radians
-    _observed = 0
-    _waiting: tuple[Experience, bool] | None = None  # the step whose next action is not known yet, and its `on_policy`
+    _unreplayed = 0  # steps
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__)
@@ -70,7 +68,6 @@ class Agent(ABC):
         self.facts = dict(metadata.facts)  # small JSON values, saved beside the arrays
         self.arrays = self.initial_arrays()
         self._sectors, self._replay_buffer = sectors_of(self.dialect), ReplayBuffer(self.settings.learn.buffer_size)
-        self._unlearned: list[Experience] = []
         # As many as `q-table` gets, unless an option says. An old next action is not what SARSA needs.
         usual_replays = 0 if self.needs_next_actions else self.settings.q_table.replays
         self._replays = getattr(self.options, "replays", usual_replays)
@@ -166,23 +163,14 @@ class Agent(ABC):
         greedy = self.act(observations, state)
         return self.actions[[self.random.integers(len(self.actions))]] if self.random.random() < epsilon else greedy
 
-    def observe(self, step: Experience, on_policy: bool) -> None:
+    def observe(self, steps: Experience, on_policy: bool) -> None:
         """Learn from the step that has just been taken, whoever chose it, and from the replay buffer."""
-        if self.needs_next_actions:
-            waiting, self._waiting = self._waiting, (step, on_policy)
-            if not waiting or waiting[0].next_cues is not step.cues:  # There was a gap between the two.
-                return
-            step, on_policy = dataclasses.replace(waiting[0], next_speeds=step.speeds), waiting[1] and on_policy
-        self._unlearned.append(step)
-        self._observed += 1
-        is_due = self._observed % self.replay_interval == 0
-        if is_due or self._observed == 1 or not self.learns_in_batches:  # A rehearsal has just one step.
-            new, self._unlearned = joined(self._unlearned), []
-            self._learn_from(new, on_policy and not self.learns_in_batches)
-            self._replay_buffer.add(*vars(new).values())
-        if is_due and self._replays:
-            old = Experience(*self._replay_buffer.sample(self._replays * self.replay_interval, self.random))
-            self._learn_from(self.recalled(old))
+        self._learn_from(steps, on_policy)
+        self._replay_buffer.add(*vars(steps).values())
+        self._unreplayed += len(steps)
+        if self._replays and self._unreplayed >= self.replay_interval:
+            count, self._unreplayed = self._replays * self._unreplayed, 0
+            self._learn_from(self.recalled(Experience(*self._replay_buffer.sample(count, self.random))))
 
     def finish_episode(self, outcome: str, mark: int) -> None:
         """Called once the robot is reset. `outcome` is empty if it was cut short; `mark` is the last key pressed."""
@@ -283,8 +271,8 @@ def steering_of(speeds: np.ndarray) -> np.ndarray:
 
 def nearest_actions(speeds: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each pair of speeds the nearest action, and whether it is near enough to count as that action."""
-    distances = np.abs(speeds[:, :1] - actions[:, 0]) + np.abs(speeds[:, 1:] - actions[:, 1])
-    return distances.argmin(axis=1), distances.min(axis=1) <= _SAME_ACTION
+    distances = np.abs(speeds[:, 0] - actions[:, :1]) + np.abs(speeds[:, 1] - actions[:, 1:])
+    return distances.argmin(axis=0), distances.min(axis=0) <= _SAME_ACTION
 
 
 def noise_like(values: np.ndarray, random: np.random.Generator) -> np.ndarray:

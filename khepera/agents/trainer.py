@@ -1,20 +1,23 @@
 """The one online training loop: calibrate, then episodes and resets in turn, as the task has them."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+import numpy as np
 from msgspec.structs import replace
 
 from khepera.agents.base import Agent
 from khepera.agents.interface import Observations
+from khepera.agents.policy import Metadata
 from khepera.agents.runner import Runner, rehearsal
-from khepera.logs.records import Episode
+from khepera.logs.reader import Log
+from khepera.logs.records import Episode, Robot, new_header
 from khepera.navigation.exploring.explorer import Explorer
-from khepera.perception.calibration import Calibration
+from khepera.perception.calibration import Calibration, calibrate
 from khepera.perception.monitor import CLEAR_OF_LAMP
 from khepera.perception.senses import Cues
 from khepera.runtime.controller import STOP, Controller, Observation, Speeds
-from khepera.tasks.experience import Experience, experience_between, joined
+from khepera.tasks.experience import Experience, experience_over, joined
 from khepera.tasks.skills import arriving, unlearned
 
 _MOST_KEPT = 4500  # steps, as in a usual log
@@ -33,40 +36,40 @@ class Trainer(Controller):
         explorer: Explorer,
         *,
         teacher: Controller | None = None,
-        calibrate: Callable[[list[Observation]], Calibration] | None = None,  # None if the calibration is known
+        calibrates: bool = False,
         after_step: Callable[[int], None] = lambda steps: None,
     ) -> None:
         self.agent = agent
         self.steps = self.arrivals = 0
         self.episodes: list[tuple[int, int, bool]] = []  # the last step, the length, and whether it arrived
-        self._task, self._explorer, self._teacher = agent.task, explorer, teacher
-        self._calibrate, self._after_step = calibrate, after_step
-        self._seen: list[Observation] = []
-        self._recent: deque[Experience] = deque(maxlen=_MOST_KEPT)
-        self._recalibrate = None if self._task.carried_back else calibrate
-        self._moves = deque(self._task.calibration_moves() if calibrate else ())
-        self._last: tuple[Observation, Cues] | None = None
+        self._task, self._explorer, self._teacher, self._after_step = agent.task, explorer, teacher, after_step
+        self._is_calibrating, self._remeasures = calibrates, calibrates and not self._task.carried_back
+        self._moves = deque(self._task.calibration_moves() if calibrates else ())
+        self._seen: list[Observation] = []  # to calibrate from
+        self._batch_size = agent.replay_interval if agent.learns_in_batches else 1
+        self._stretch: list[tuple[Observation, Cues, bool]] = []  # not learned yet, and whether the agent chose each
+        self._recent: deque[Experience] = deque(maxlen=_MOST_KEPT // self._batch_size + 1)
         self._chosen: Speeds | None = None  # by the agent, at the last step
         self._episode_steps = self._mark = 0
         self._start, self._farthest = 0j, 0.0  # of the episode, by dead reckoning in wheel bases
         self._outcome = self._status = ""
         agent.prepare()
         self._rehearse()
-        if not calibrate:
+        if not calibrates:
             self._begin()
 
     def status(self) -> str:
-        return "calibrating" if self._calibrate else self._status or f"arrivals {self.arrivals}"
+        return "calibrating" if self._is_calibrating else self._status or f"arrivals {self.arrivals}"
 
     def measure_lamp_again(self) -> None:
         """Call this once the wheels stand. The first steps may have seen the lamp only from afar."""
-        if self._recalibrate and not self._calibrate:
-            about, approach = self.agent.metadata, self._recalibrate(self._seen).lamp_approach
+        if self._remeasures and not self._is_calibrating:
+            about, approach = self.agent.metadata, self._calibration().lamp_approach
             self.agent.metadata = replace(about, calibration=replace(about.calibration, lamp_approach=approach))
 
     def shortcomings(self, from_scratch: bool) -> list[str]:
         """Why the policy may not work yet, in words."""
-        if self._calibrate:
+        if self._is_calibrating:
             needed = len(self._task.calibration_moves())
             return [f"it stopped while calibrating, which takes {needed} steps, so nothing is learned yet"]
         if from_scratch and self._task.seeks_lamp and not self.arrivals:
@@ -82,22 +85,25 @@ class Trainer(Controller):
     def act(self, observation: Observation) -> Speeds:
         self.episode = None
         explorers = self._explorer.act(observation)  # It must see every step, to be ready for the next reset.
-        if self._calibrate or (self._recalibrate and self.steps < _MOST_KEPT):
+        if self._is_calibrating or (self._remeasures and self.steps < _MOST_KEPT):
             self._seen.append(observation)
-        speeds = self._calibration_step(observation) if self._calibrate else self._learn(observation)
+        speeds = self._calibration_step() if self._is_calibrating else self._learn(observation)
         if self._task.needs_light and not self._task.seeks_lamp:  # For a lamp to seek, the loop itself watches.
             self.notice, self._explorer.notice = self.notice or self._explorer.notice, ""
         self.steps += 1
         self._after_step(self.steps)
         return speeds or explorers
 
-    def _calibration_step(self, observation: Observation) -> Speeds | None:
+    def _calibration_step(self) -> Speeds | None:
         move = self._moves.popleft()
-        if self._calibrate and not self._moves:
-            self.agent.metadata = replace(self.agent.metadata, calibration=self._calibrate(self._seen))
-            self._calibrate = None
+        if not self._moves:
+            self.agent.metadata = replace(self.agent.metadata, calibration=self._calibration())
+            self._is_calibrating = False
             self._begin()
         return move
+
+    def _calibration(self) -> Calibration:
+        return calibrate(log_of_steps(self._seen, self.agent.metadata), self.agent.settings.light_polarity)
 
     def _begin(self) -> None:
         self._runner = Runner(self.agent)
@@ -105,13 +111,25 @@ class Trainer(Controller):
             self.notice = self._task.carried_back
             self._moves.extend(self._task.reset_moves(self.agent.random))
 
+    def _hand_over(self, least: int = 1, ends: bool = False) -> None:
+        """Give the agent the stretch's transitions, once so many are ready. SARSA's wait for the next action."""
+        agent, unready = self.agent, 1 + self.agent.needs_next_actions
+        if len(self._stretch) >= least + unready:
+            seen, cues, chosen = zip(*self._stretch, strict=True)
+            steps = experience_over(seen, cues, agent.top_speed)
+            self._recent.append(steps.take(slice(-1)) if agent.needs_next_actions else steps)
+            agent.observe(self._recent[-1], on_policy=all(chosen[1:]) and not agent.learns_in_batches)
+            del self._stretch[:-unready]
+        if ends:
+            self._stretch.clear()
+
     def _learn(self, observation: Observation) -> Speeds | None:
         observations = self._runner.perceive_one(observation)
-        if self._last and not observation.gap:
-            step = experience_between(*self._last, observation, observations.cues, self.agent.top_speed)
-            self.agent.observe(step, on_policy=observation.speeds == self._chosen)
-            self._recent.append(step)
-        self._last, self._chosen, self._mark = (observation, observations.cues), None, observation.mark or self._mark
+        if observation.gap:
+            self._hand_over(ends=True)
+        self._stretch.append((observation, observations.cues, observation.speeds == self._chosen))
+        self._hand_over(self._batch_size)
+        self._chosen, self._mark = None, observation.mark or self._mark
         is_passive = self.steps < self.agent.settings.learn.passive_steps
         taught = self._teacher.act(observation) if self._teacher and is_passive else None
         if not self._moves and (speeds := self._episode_step(observations, taught)):
@@ -154,7 +172,8 @@ class Trainer(Controller):
             self.agent.finish_episode(self._outcome, self._mark)
         self._episode_steps = self._mark = 0
         if self._task.carried_back:  # Its senses, too, start afresh.
-            self._runner, self._last = Runner(self.agent), None
+            self._hand_over(ends=True)
+            self._runner = Runner(self.agent)
         else:
             self._runner.state = self.agent.initial_state(1)
 
@@ -165,5 +184,17 @@ class Trainer(Controller):
         for epsilon in (0.0, 1.0):
             spare.act(observations, epsilon)
         moved = still._replace(speeds=tuple(self.agent.actions[0].tolist()))
-        step = experience_between(still, observations.cues, moved, observations.cues, self.agent.top_speed)
-        spare.agent.observe(step, on_policy=True)
+        steps = experience_over((still, moved, moved), [observations.cues] * 3, self.agent.top_speed)
+        spare.agent.replay_interval = 1  # so that it replays too
+        spare.agent.observe(steps.take(slice(1)), on_policy=True)
+
+
+def log_of_steps(seen: Sequence[Observation], about: Metadata) -> Log:
+    """The steps of a run so far, as a log that has no file."""
+    robot = Robot(name="", dialect=about.dialect, versions=[], port="", baud=0, top_speed=about.top_speed)
+    header, steps = new_header(command="learn", robot=robot, period=about.period, paced=False), np.arange(len(seen))
+    proximity, light, last_speeds, counted, marks, gaps, _, moved, *_ = zip(*seen, strict=True)
+    near, glow, speeds = (np.array(rows, np.int32) for rows in (proximity, light, (*last_speeds[1:], STOP)))
+    counters = np.array(counted) if all(counted) else None
+    flags, drove_on = (np.array(marks), np.array(gaps), np.zeros(len(steps), bool)), np.array(gaps) & ~np.array(moved)
+    return Log("this run", header, steps, steps * about.period, near, glow, speeds, counters, *flags, drove_on=drove_on)

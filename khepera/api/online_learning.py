@@ -1,7 +1,6 @@
 """`learn`: a policy learned on the moving robot, and saved as it goes."""
 
 import copy
-import functools
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from msgspec.structs import replace
 
 from khepera.agents.base import Agent
@@ -26,10 +24,10 @@ from khepera.api.training import listed, method_for, note_arena, references, set
 from khepera.errors import FileError, MismatchError, SettingsError
 from khepera.files import FileInUse, FilePath, kind_of, same_file
 from khepera.logs.reader import Log, load_log
-from khepera.perception.calibration import Calibration, calibrate
+from khepera.perception.calibration import Calibration
 from khepera.robot.dialects import Dialect
-from khepera.runtime.controller import Controller, Observation
-from khepera.runtime.session import Connection, Session
+from khepera.runtime.controller import Controller
+from khepera.runtime.session import Connection
 from khepera.runtime.summary import Summary
 from khepera.runtime.supervisor import Expectations
 from khepera.settings import Settings, Source
@@ -97,7 +95,7 @@ def learn(
                     agent,
                     wanderer(session.dialect, session.settings, seed),
                     teacher=prior.teacher(session.settings, session.dialect),
-                    calibrate=None if calibration else functools.partial(_calibration_from, session=session),
+                    calibrates=not calibration,
                     after_step=saver.after_step,
                 )
                 try:
@@ -147,14 +145,6 @@ class _Saver(ThreadPoolExecutor):
         policy = self._agent.policy
         report = TrainingReport(transitions=policy.metadata.report.transitions + steps, **findings)
         return Policy(replace(policy.metadata, report=report), copy.deepcopy(policy.arrays))
-
-
-def _calibration_from(seen: list[Observation], session: Session) -> Calibration:
-    names = ("proximity", "light", "speeds", "mark", "gap")
-    proximity, light, last_speeds, marks, gaps = (np.array([getattr(one, name) for one in seen]) for name in names)
-    steps, speeds = np.arange(len(seen)), np.roll(last_speeds, -1, axis=0)
-    log = Log("", session.header, steps, steps, proximity, light, speeds, None, marks, gaps, gaps)
-    return calibrate(log, session.settings.light_polarity)
 
 
 class _Prior:

@@ -44,7 +44,7 @@ class Experience:
     def forward(self) -> np.ndarray:
         return (self.speeds[:, 0] + self.speeds[:, 1]) / 2
 
-    def take(self, rows: np.ndarray) -> "Experience":
+    def take(self, rows: np.ndarray | slice) -> "Experience":
         numbers = np.arange(len(self))[rows]
         return Experience(*[column.take(numbers, axis=0) for column in vars(self).values()])
 
@@ -102,14 +102,13 @@ def experience_of(log: Log, steps: np.ndarray, calibration: Calibration, arrival
     )
 
 
-def experience_between(
-    before: Observation, cues: Cues, after: Observation, next_cues: Cues, top_speed: int
-) -> Experience:
-    """One transition, as it happens. A mark goes to this step, since the earlier ones have been learned already."""
-    raw = np.array((before.proximity, before.light, after.proximity, after.light))[:, None]
-    speeds, last_speeds, unknown = np.array((after.speeds, before.speeds, (np.nan, np.nan)))[:, None] / top_speed
-    columns = [cues.rows, next_cues.rows, *raw, speeds, last_speeds, np.array([after.mark], float), unknown]
-    return Experience(*columns)
+def experience_over(seen: Sequence[Observation], cues: Sequence[Cues], top_speed: int) -> Experience:
+    """The transitions of some steps in a row, as they happen. A mark goes to the step of the press."""
+    proximity, light, speeds, _, marks, *_ = zip(*seen, strict=True)
+    raw, rows = np.array((proximity, light)), np.concatenate([one.rows for one in cues])
+    shares = np.array((*speeds, (np.nan, np.nan))) / top_speed
+    pressed = np.array(marks[1:], float)
+    return Experience(rows[:-1], rows[1:], *raw[:, :-1], *raw[:, 1:], shares[1:-1], shares[:-2], pressed, shares[2:])
 
 
 def _credited_marks(log: Log) -> np.ndarray:

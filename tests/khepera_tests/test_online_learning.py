@@ -82,11 +82,13 @@ def test_fuzzy_follows_the_tasks_reward_at_obstacles_too(log, trained):
 
 
 def test_a_passive_phase_gives_a_head_start(log, policy):
-    def success(**start):
-        learned = khepera.learn("fuzzy", unpaced("sim://corner"), steps=600, **start)
-        return khepera.evaluate(learned.policy, trials=50).success
+    def successes(**start):
+        runs = (khepera.learn("fuzzy", unpaced("sim://corner"), steps=600, seed=seed, **start) for seed in range(4))
+        return [khepera.evaluate(learned.policy, trials=50).success for learned in runs]
 
-    assert success() < 0.3 and success(start=[log]) > 0.7
+    # After a hundred steps of its own, one policy may score anything.
+    studied = successes(start=[log])
+    assert min(studied) > 0.7 and np.mean(studied) > np.mean(successes()) + 0.4
     taught = khepera.learn("q-net", unpaced("sim://corner"), steps=1000, start=[policy])
     assert taught.summary.controller.arrivals >= 4
     assert taught.policy.metadata.calibration == khepera.load_policy(policy).metadata.calibration

@@ -200,3 +200,21 @@ def test_mistakes_in_plugging_in_are_named(mine, log):
     ]:
         with pytest.raises(SettingsError, match=complaint):
             khepera.train(log, method=mine, settings=khepera.load_settings({"agents": table}))
+
+
+def test_old_steps_are_replayed_once_before_the_wheels_turn():
+    recalls = []
+
+    class Replaying(khepera.Agent):
+        def act(self, observations, state):
+            return self.actions[[0]]
+
+        def update(self, batch):
+            pass
+
+        def recalled(self, steps):
+            recalls.append(len(steps))
+            return steps
+
+    khepera.learn(Replaying, unpaced("sim://corner"), steps=1)
+    assert recalls == [24]

@@ -117,8 +117,8 @@ class RlLstm(Agent):
         self._rows.append((inputs[0], decision.speeds[0] * (not np.any(decision.done))))
         return decision._replace(status=f"trials {self._driven}, paid {self._paid}", notice=notice)
 
-    def observe(self, step: Experience, on_policy: bool) -> None:
-        if not step.speeds.any():
+    def observe(self, steps: Experience, on_policy: bool) -> None:
+        if not steps.speeds.any():
             self._replay(self.options.replays)
         elif not on_policy:
             self._overridden = True

@@ -223,7 +223,7 @@ class CompositionalQ(Agent):
             walkers.go(0, self.floor.neighbours[self._under_way] if self._under_way else NOWHERE)
         return Decision(walkers.speeds(observations), status=f"rounds {self._rounds}")
 
-    def observe(self, step: Experience, on_policy: bool) -> None:
+    def observe(self, steps: Experience, on_policy: bool) -> None:
         """One step teaches nothing. `explore` learns from each whole move, as it ends."""
 
     def choose_move(self, cell: int) -> int:

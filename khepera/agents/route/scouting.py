@@ -5,9 +5,7 @@ from msgspec.structs import replace
 
 from khepera.agents.base import Agent
 from khepera.agents.interface import Decision, Observations
-from khepera.files import LOG_FORMAT
-from khepera.logs import records
-from khepera.logs.reader import Log
+from khepera.agents.trainer import log_of_steps
 from khepera.navigation.exploring.explorer import Explorer
 from khepera.perception.observation import STOP, Observation
 from khepera.tasks.dataset import Dataset, dataset_of
@@ -36,34 +34,12 @@ class Scout:
         return len(self.seen) > 1 and len(self.seen) % self._spell == 1
 
     def step(self, observations: Observations) -> Decision:
-        proximity, light, (left, right) = (
-            tuple(rows[0].tolist()) for rows in (observations.proximity, observations.light, observations.speeds)
-        )
-        counters = None if observations.counters is None else tuple(observations.counters[0].tolist())
-        gap, moved = bool(observations.gaps[0]), observations.moved
-        self.seen.append(Observation(proximity, light, (left, right), counters, gap=gap, moved=moved))
+        self.seen += observations.each()
         speeds, done = self._explorer.act(self.seen[-1]), len(self.seen) % self._spell
         if not done or self.has_enough:
             return Decision(np.array([STOP]), status="drawing the map")
         return Decision(np.array([speeds]), status=f"exploring for the map, {done / self._spell:.0%}")
 
     def dataset(self) -> Dataset:
-        agent, about, steps = self._agent, self._agent.metadata, np.arange(len(self.seen))
-        robot = records.Robot(name="", dialect=about.dialect, versions=[], port="", baud=0, top_speed=about.top_speed)
-        header = records.Header(
-            format=LOG_FORMAT,
-            version=records.VERSION,
-            program=about.program,
-            created="2000-01-01T00:00:00+00:00",  # It is never saved.
-            command="learn",
-            robot=robot,
-            period=about.period,
-            paced=False,
-        )
-        proximity, light, last_speeds, counted, marks, gaps, _, moved, *_ = zip(*self.seen, strict=True)
-        near, glow, speeds = (np.array(rows, np.int32) for rows in (proximity, light, (*last_speeds[1:], STOP)))
-        counters = np.array(counted) if all(counted) else None
-        flags = np.array(marks), np.array(gaps), np.zeros(len(steps), bool)
-        times, drove_on = steps * about.period, np.array(gaps) & ~np.array(moved)
-        log = Log("this run", header, steps, times, near, glow, speeds, counters, *flags, drove_on=drove_on)
-        return dataset_of([log], agent.task, agent.settings, about.seed)
+        agent, about = self._agent, self._agent.metadata
+        return dataset_of([log_of_steps(self.seen, about)], agent.task, agent.settings, about.seed)
