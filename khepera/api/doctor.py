@@ -14,7 +14,7 @@ from khepera.perception.health import FROZEN, SUNLIT, standing_faults
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import Observation
 from khepera.runtime.edges import drops, sees_edges
-from khepera.runtime.session import Connection, Session
+from khepera.runtime.session import Connection
 from khepera.settings import Settings
 
 _BRIGHT_WALL = 0.3  # of full scale; white paper that the robot almost touches gives about three times this
@@ -50,7 +50,13 @@ def doctor(
         ]
         if (volts := robot.battery()) is not None:
             facts.append(f"Battery: {volts:.2f} V")
-        problems = list(_line_problems(session))
+        problems, wanted = [], session.settings.period
+        try:
+            if (period := session.settle_period()) > wanted:
+                slowed = f"The line is too slow for {wanted * 1000:g} ms a step, so logs would use {period * 1000:g} ms"
+                problems.append(f"{slowed}. {dialect.slow_line_advice(robot.baud)}.")
+        except MismatchError as error:
+            problems.append(str(error))
         watches_edges = session.settings.edges and sees_edges(dialect)
         if wheels and watches_edges and any(drops(robot.proximity()[dialect.ring :], dialect)):
             problems.append("The wheels were not tried, since the robot does not move while it sees no floor.")
@@ -65,7 +71,6 @@ def doctor(
         problems.append(f"{summary.line_faults} replies were damaged or late. Check the cable, plugs and battery.")
     if summary.outcome != "finished":  # Half a survey would blame the wheel whose turn had not come.
         problems.append(f"The examination was cut short ({summary.outcome}), so nothing was judged. Run it again.")
-    if not survey.seen or summary.outcome != "finished":
         return Checkup(facts, problems)
     proximity = np.array([seen.proximity for seen in survey.seen])
     raw_light = np.array([seen.light for seen in survey.seen])
@@ -91,20 +96,6 @@ def doctor(
             "If the first spin went to the right, check the motor plugs."
         )
     return Checkup(facts, problems)
-
-
-def _line_problems(session: Session) -> Iterator[str]:
-    wanted = session.settings.period
-    try:
-        period = session.settle_period()
-    except MismatchError as error:
-        yield str(error)
-        return
-    if period > wanted:
-        yield (
-            f"The line is too slow for {wanted * 1000:g} ms a step, so logs would use {period * 1000:g} ms. "
-            f"{session.dialect.slow_line_advice(session.robot.baud)}."
-        )
 
 
 def _sensor_problems(proximity: np.ndarray, light: np.ndarray, dialect: Dialect) -> Iterator[str]:

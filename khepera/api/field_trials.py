@@ -109,10 +109,13 @@ def trials(
 ) -> Standings:
     """Run each policy from each start in turn. The folder `out` holds the progress; the same call goes on from it."""
     sources, names, settings = list(map(resolve, policies)), list(map(_name, policies)), settings or settings_for(port)
-    fingerprints = [_fingerprint(source, settings) for source in sources]
+    for source in sources:
+        load_agent(source, settings)  # It refuses now the settings that it cannot follow.
+    fingerprints = [one.fingerprint if (one := trained_policy(source)) else name_of(source) for source in sources]
     conditions = {key: value for key, value in given_values(settings).items() if key.startswith(_CONDITIONS)}
     record = _open_record(folder := make_folder(out), _Record(fingerprints, starts, [], steps, conditions))
-    total = rounds * starts * len(policies)
+    total, summaries = rounds * starts * len(policies), list[Summary]()
+    port = telling(port, summaries.append)
     while (number := len(record.results)) < total:
         group, turn = divmod(number, len(policies))
         lap, start = divmod(group, starts)
@@ -121,7 +124,10 @@ def trials(
             break
         attempts = (folder / f"trial-{number + 1:03}-{attempt}.log" for attempt in itertools.count(1))
         log = next(path for path in attempts if not os.path.lexists(path))
-        summary = _one_trial(sources[policy], port, steps, log, settings)
+        try:
+            summary = run(sources[policy], port, steps=steps, log=log, settings=settings)
+        except GotNowhere:  # That is a trial like any other.
+            summary = replace(summaries[-1], outcome=TIMED_OUT)
         if verdict := operator.judge(summary):
             # A run that gave up, or that the clock ended, does not tell when the robot got there.
             is_untimed = summary.reason or summary.outcome in (TIMED_OUT, FINISHED)
@@ -136,20 +142,6 @@ def _name(policy: Driver) -> str:
         return os.fspath(policy)
     trained = trained_policy(policy)
     return f"{trained.metadata.method} {trained.fingerprint[:6]}" if trained else name_of(policy)
-
-
-def _fingerprint(source: Any, settings: Settings) -> str:
-    load_agent(source, settings)  # It refuses now the settings that it cannot follow.
-    return policy.fingerprint if (policy := trained_policy(source)) else name_of(source)
-
-
-def _one_trial(source: Driver, port: str | Connection, steps: int, log: Path, settings: Settings) -> Summary:
-    """A run that gets nowhere is a trial like any other."""
-    summaries: list[Summary] = []
-    try:
-        return run(source, telling(port, summaries.append), steps=steps, log=log, settings=settings)
-    except GotNowhere:
-        return replace(summaries[0], outcome=TIMED_OUT)
 
 
 def _open_record(folder: Path, new: _Record) -> _Record:

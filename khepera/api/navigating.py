@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -215,15 +215,21 @@ class Navigator:
         usual_end = TIMED_OUT if is_trip else FINISHED
 
         def after_step() -> bool:
-            report.steps += 1
-            self._describe(report, is_trip)
-            if ender := pilot.trip if is_trip else driver:
+            report.steps, report.status = report.steps + 1, pilot.status()
+            if trip := pilot.trip if is_trip else None:
+                way = self.path @ [1, 1j] if trip.state == State.FOLLOWING else []
+                length = np.abs(np.diff([trip.here.position, *way, trip.goal])).sum()
+                report.state = trip.state.value
+                report.distance_left = float(length) if math.isfinite(self.pose.radius) else math.inf
+            if ender := trip or driver:
                 report.outcome, report.reason = ender.outcome, ender.reason
             if progress:
                 progress(report)
             return bool(report.outcome) or self._is_cancelled or (steps is not None and report.steps >= steps)
 
-        with self._moving(replace(self._expected, goals=int(is_trip), gives_up=True)):
+        self._is_busy, self._is_cancelled = True, False
+        try:
+            self._loop.go_on(replace(self._expected, goals=int(is_trip), gives_up=True))
             pilot.obey(order)
             pilot.driver = driver
             try:
@@ -234,32 +240,17 @@ class Navigator:
             if summary.speeds != STOP:  # One step more shows where the last command has taken the robot.
                 pilot.obey(Order("stand"))
                 self._loop.run(until=lambda: True)
+        finally:
+            self._is_busy = False
+            self._loop.stand()
+            if pilot.is_driven or (pilot.trip and not pilot.trip.outcome):
+                pilot.obey(Order("stand"))
         if not report.outcome:
             is_cut_short = self._is_cancelled or summary.outcome not in ("", FINISHED)
             report.outcome = CANCELLED if is_cut_short else usual_end
         if report.outcome == TIMED_OUT and not report.reason:
             report.reason = f"The robot has not reached {pilot.destination} in {report.steps} steps. Allow it more."
         return report
-
-    @contextlib.contextmanager
-    def _moving(self, expected: Expectations) -> Iterator[None]:
-        self._is_busy, self._is_cancelled = True, False
-        try:
-            self._loop.go_on(expected)
-            yield
-        finally:
-            self._is_busy = False
-            self._loop.stand()
-            if self._pilot.is_driven or (self._pilot.trip and not self._pilot.trip.outcome):
-                self._pilot.obey(Order("stand"))
-
-    def _describe(self, report: TripReport, is_trip: bool) -> None:
-        report.status = self._pilot.status()
-        if is_trip and (trip := self._pilot.trip):
-            way = self.path @ [1, 1j] if trip.state == State.FOLLOWING else []
-            length = np.abs(np.diff([trip.here.position, *way, trip.goal])).sum()
-            report.state = trip.state.value
-            report.distance_left = float(length) if math.isfinite(self.pose.radius) else math.inf
 
     def _check_idle(self) -> None:
         if not self._is_open:

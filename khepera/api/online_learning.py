@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from khepera.agents.base import Agent
 from khepera.agents.loading import Driver, load_agent, new_agent, obeying, refuse_changes, resolve, trained_policy
 from khepera.agents.policy import Policy, TrainingReport, read_policy
+from khepera.agents.registry import agent_class
 from khepera.agents.runner import AgentController
 from khepera.agents.seeding import follows_seed
 from khepera.agents.trainer import Trainer
@@ -20,7 +21,7 @@ from khepera.api.connecting import check_period, connect, connection_to, setting
 from khepera.api.driving import wanderer
 from khepera.api.inspecting import is_log
 from khepera.api.outputs import claiming, unused_paths
-from khepera.api.training import listed, method_for, note_arena, references, settings_from
+from khepera.api.training import check_arena, listed, note_arena, references, settings_from
 from khepera.errors import FileError, MismatchError, SettingsError
 from khepera.files import FileInUse, FilePath, kind_of, same_file
 from khepera.logs.reader import Log, load_log
@@ -70,7 +71,7 @@ def learn(
     Without `log`, the run is recorded beside `out`. Only an unpaced run that has neither goes unrecorded.
     """
     settings = settings or settings_for(port)
-    kind = method_for(method, settings, arena)
+    check_arena(kind := agent_class(method or settings.method), arena)
     if not kind.learns_online():
         raise SettingsError(f"{kind.name} learns from logs: use `collect` and `train`. `learn` needs an `update`.")
     if out is not None and log is not None and same_file(out, log):
@@ -195,7 +196,13 @@ class _Prior:
             except ValueError as error:
                 raise MismatchError(f"The earlier policy does not suit the settings given: {error}.") from error
         if self.logs:
-            self._study(agent)
+            if (recorded := self.logs[0].dialect) is not agent.dialect:
+                raise MismatchError(f"The logs are of a {recorded.title}, not this {agent.dialect.title}. Use its own.")
+            dataset = dataset_of(self.logs, agent.task, agent.settings, agent.metadata.seed)
+            calibration = agent.metadata.calibration if self.policy else dataset.calibration
+            logs = (*agent.metadata.logs, *references(self.logs))
+            agent.metadata = replace(agent.metadata, calibration=calibration, logs=logs)
+            agent.fit(dataset)
         # An earlier run may have been stopped before it had calibrated.
         return None if agent.metadata.calibration == nominal else agent.metadata.calibration
 
@@ -204,15 +211,6 @@ class _Prior:
         if self.driver is None or self.own:
             return None
         return AgentController(load_agent(self.driver, replace(settings, given=("top_speed",)), dialect), True)
-
-    def _study(self, agent: Agent) -> None:
-        if (recorded := self.logs[0].dialect) is not agent.dialect:
-            raise MismatchError(f"The logs are of a {recorded.title}, not this {agent.dialect.title}. Use its own.")
-        dataset = dataset_of(self.logs, agent.task, agent.settings, agent.metadata.seed)
-        calibration = agent.metadata.calibration if self.policy else dataset.calibration
-        logs = (*agent.metadata.logs, *references(self.logs))
-        agent.metadata = replace(agent.metadata, calibration=calibration, logs=logs)
-        agent.fit(dataset)
 
     def _inherited(self, own: Policy, given: Settings) -> Settings:
         """A task that is named replaces the policy's whole; single keys are laid over it."""

@@ -30,7 +30,6 @@ from khepera.reports.comparison_figure import comparison_figure
 from khepera.reports.figures import trajectory_figure
 from khepera.reports.log_figures import trace_figure
 from khepera.reports.policy_figures import policy_figure
-from khepera.reports.review import Review, explainer_of
 from khepera.reports.verdicts import Entry, Scoreboard
 from khepera.runtime.controller import Controller
 from khepera.settings import Arena, Settings, Source, load_arena, load_settings
@@ -82,13 +81,8 @@ def report(
     suited = [name for name, agent in agents.items() if not agent.own_task or agent.own_task.table == goal]
     sections, boards = [], dict[str, Scoreboard]()
     for number, name in enumerate(named, 1):
-        if name in logs and not len(logs[name]):
-            sections.append(page.empty_section(name, logs[name]))
-            continue
         if name in logs:
-            explainer, role = explainer_of(logs[name], policies)
-            review = Review(logs[name], agents.get(explainer), role, settings)
-            sections.append(page.log_section(name, review, explainer))
+            sections.append(page.log_section(name, logs[name], policies, agents, settings))
             continue
         agent = agents[name] if trained_policy(sources[name]) else _on_equal_terms(sources[name], agents, own)
         result, about = _score(agent, arena if name in suited or not suited else None, own), agent.metadata
@@ -120,19 +114,15 @@ def _subjects(given: object) -> Iterator[Subject]:
 
 def _names(subjects: list[Subject]) -> list[str]:
     """Files of one name get the part of their paths that differs, and a number if that does not tell them apart."""
-    paths = [
-        Path(f"{one.metadata.method} policy" if isinstance(one, Policy | Agent) else _path_of(one)) for one in subjects
-    ]
-    names = []
+    paths, names = [], []
+    for one in subjects:
+        one = f"{one.metadata.method} policy" if isinstance(one, Policy | Agent) else one
+        paths.append(Path(os.path.abspath(one.path or "log" if isinstance(one, Log) else one)))
     for number, path in enumerate(paths):
         shared = os.path.commonpath([other.parent for other in paths if other.name == path.name])
         twin = f" ({paths[: number + 1].count(path)})" * (paths.count(path) > 1)
         names.append(f"{path.relative_to(shared)}{twin}")
     return names
-
-
-def _path_of(log: FilePath | Log) -> str:
-    return os.path.abspath(log.path or "log" if isinstance(log, Log) else log)
 
 
 def _on_equal_terms(source: Driver, agents: dict[str, Agent], settings: Settings) -> Agent:

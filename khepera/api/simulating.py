@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from khepera.errors import SettingsError
@@ -68,24 +68,19 @@ def grade(
     open_to_read(script).close()
     robot = _Watched(load_arena(arena), settings, seed, round(seconds / settings.period))
     first_arena, deadline = robot.world.arena, time.perf_counter() + seconds + _PATIENCE
-    with TcpServer(Wire(robot, settings.line, seed)) as server:
+    with TcpServer(Wire(robot, settings.line, seed)) as server, tempfile.TemporaryFile() as output:
         command = [sys.executable, "-u", "-X", "utf8", os.path.abspath(script), *arguments, server.port]
-        ending, output = _run(command, lambda: robot.is_over or time.perf_counter() > deadline)
-    path = TruePath.of(first_arena, robot.rows)
-    return Grade(mark_of(judge, path), path, "timed out" if robot.is_over else ending, output)
-
-
-def _run(command: list[FilePath], is_late: Callable[[], bool]) -> tuple[str, str]:
-    with tempfile.TemporaryFile() as output:
         with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output) as process:
             try:
-                while process.poll() is None and not is_late():
+                while process.poll() is None and not robot.is_over and time.perf_counter() < deadline:
                     time.sleep(_POLL)
                 ending = {None: "timed out", 0: "finished"}.get(process.poll(), "failed")
             finally:
                 process.kill()
         output.seek(max(os.fstat(output.fileno()).st_size - _KEPT_OUTPUT, 0))
-        return ending, output.read().decode(errors="replace")
+        printed = output.read().decode(errors="replace")
+    path = TruePath.of(first_arena, robot.rows)
+    return Grade(mark_of(judge, path), path, "timed out" if robot.is_over else ending, printed)
 
 
 def emulate(

@@ -54,26 +54,28 @@ def train(
     `start` is a policy whose map the logs bring up to date. All else in it stays as it is.
     """
     settings = settings or load_settings()
-    if start is not None and (arena or reward or not issubclass(method_for(method, settings), Kohonen)):
+    kind = registry.agent_class(method or settings.method)
+    if start is not None and (arena or reward or not issubclass(kind, Kohonen)):
         raise SettingsError("--from keeps the policy's method, reward and plan, so give none of those with it.")
     with claiming(out):  # An old policy is read under the lock, since it may be the same file.
-        if start is None:
-            _keep_learned(out)
-            policy = _trained(logs, method_for(method, settings), seed, settings, reward, arena)
-            _keep_map(out, policy)
-        else:
-            policy = _updated(start, logs, out, settings)
+        if (old := _stored_at(out)) and old.command == "learn":
+            raise FileError(f"{out} was learned on the robot, and no training can bring it back. Choose another name.")
+        if not (loaded := [load_log(log) for log in listed(logs)]):
+            raise TrainingError("There is no log to train from. Record one with `khepera collect`.")
+        policy = _updated(start, loaded, settings) if start else _trained(loaded, kind, seed, settings, reward, arena)
+        for lack in policy.metadata.report.shortcomings:
+            if lack.startswith(NO_MAP) and old and "places" in old.facts:
+                raise TrainingError(f"{out} has a map, so it is kept; choose another name. These logs give {lack}.")
         if out is not None:
             policy.save(out)
     return policy
 
 
 def _trained(
-    logs: Any, kind: type[Agent], seed: int, settings: Settings, reward: RewardFunction | None, arena: Any
+    loaded: list[Log], kind: type[Agent], seed: int, settings: Settings, reward: RewardFunction | None, arena: Any
 ) -> Policy:
     floor_plan = _floor_plan(arena, settings) if arena and issubclass(kind, Kohonen) else None
-    method_for(kind, settings, None if floor_plan else arena)
-    loaded = _loaded(logs)
+    check_arena(kind, None if floor_plan else arena)
     settings, recorded = settings_from(loaded, settings), _recorded_arena(loaded)
     agent = new_agent(kind, settings, loaded[0].dialect, arena=arena or recorded, reward=reward, seed=seed)
     if floor_plan and isinstance(agent, Kohonen):
@@ -97,13 +99,11 @@ def _trained(
     return agent.policy
 
 
-def _updated(old: FilePath | Policy, logs: Any, out: FilePath | None, settings: Settings) -> Policy:
+def _updated(old: FilePath | Policy, logs: list[Log], settings: Settings) -> Policy:
     """The policy with its map brought up to date. Its reflexes and its calibration stay as they are."""
-    agent = with_map(load_agent(old := load_policy(old), settings), "be brought up to date")
-    if _stored_at(out) != old.metadata:
-        _keep_learned(out)
+    agent = with_map(load_agent(load_policy(old), settings), "be brought up to date")
     known = {log.sha256 for log in agent.metadata.logs}  # One of these would undo what later ones have shown.
-    loaded = list({digest: log for log in _loaded(logs) if (digest := log.sha256()) not in known}.values())
+    loaded = list({digest: log for log in logs if (digest := log.sha256()) not in known}.values())
     note_arena(agent, _recorded_arena(loaded))
     about, arena_map, recordings = agent.metadata, agent.mapped("be brought up to date"), []
     for number, log in enumerate(loaded, len(about.logs)):
@@ -127,25 +127,15 @@ def _updated(old: FilePath | Policy, logs: Any, out: FilePath | None, settings: 
     return Policy(about, agent.policy.arrays | arrays)
 
 
-def _loaded(logs: Any) -> list[Log]:
-    if loaded := [source if isinstance(source, Log) else load_log(source) for source in listed(logs)]:
-        return loaded
-    raise TrainingError("There is no log to train from. Record one with `khepera collect`.")
-
-
 def listed(given: Any) -> list[Any]:
     """Where several logs or policies may be given, one may stand alone."""
     is_one = isinstance(given, str | Log) or not isinstance(given, Iterable) or hasattr(given, "columns")  # or a table
     return [given] if is_one else list(given)
 
 
-def method_for(
-    method: str | type[Agent] | None, settings: Settings, arena: Source | Arena | None = None
-) -> type[Agent]:
-    kind = registry.agent_class(method or settings.method)
+def check_arena(kind: type[Agent], arena: Source | Arena | None) -> None:
     if arena and not kind.own_task:
         raise SettingsError(f"{kind.name} needs no plan of the arena. A simulated one goes in the port.")
-    return kind
 
 
 def settings_from(logs: Sequence[Log], settings: Settings) -> Settings:
@@ -178,17 +168,6 @@ def _floor_plan(source: Source | Arena, settings: Settings) -> Arena:
     if not (plan.corners and plan.walled):
         raise SettingsError("A plan needs outer walls to be a map. Give it a `size` or an `outline`, and walls.")
     return replace(plan, posts=[post for post in plan.posts if not post.speed])
-
-
-def _keep_learned(path: FilePath | None) -> None:
-    if (old := _stored_at(path)) and old.command == "learn":
-        raise FileError(f"{path} was learned on the robot, and no training can bring it back. Choose another name.")
-
-
-def _keep_map(path: FilePath | None, new: Policy) -> None:
-    failure = next((lack for lack in new.metadata.report.shortcomings if lack.startswith(NO_MAP)), None)
-    if failure and (old := _stored_at(path)) and "places" in old.facts:
-        raise TrainingError(f"{path} has a map, so it is kept; choose another name. These logs give {failure}.")
 
 
 def _stored_at(path: FilePath | None) -> Metadata | None:

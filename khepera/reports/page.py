@@ -28,8 +28,9 @@ from khepera.reports.facts import fact_rows, log_facts, policy_facts
 from khepera.reports.following import steers_by_map
 from khepera.reports.kohonen_figures import FIGURES, paper_figures
 from khepera.reports.player import player_data
-from khepera.reports.review import DROVE, Review, episodes_of
+from khepera.reports.review import DROVE, Review, episodes_of, explainer_of
 from khepera.reports.verdicts import Curve, Scoreboard, Verdict
+from khepera.settings import Settings
 from khepera.tables import counted, percent
 
 _LEARNING, _DATA, _LEARNED = "Is it learning?", "What did it try?", "What did it learn?"
@@ -63,14 +64,20 @@ class Section:
         return {question: [one for one in self.pictures if one.question == question] for question in questions}
 
 
-def log_section(name: str, review: Review, policy_name: str = "") -> Section:
-    log = review.log
+def log_section(
+    name: str, log: Log, policies: dict[str, Policy], agents: dict[str, Agent], settings: Settings | None = None
+) -> Section:
+    """One of the `policies` on the page may explain the log. Their `agents` have the same names."""
+    facts, (policy_name, role) = fact_rows(log_facts(log)), explainer_of(log, policies)
+    if not len(log):
+        return Section("Log", name, f"{log.header.command}: no steps", [Verdict("poor", "The log is empty")], facts)
+    review = Review(log, agents.get(policy_name), role, settings)
     begun = {kind: at & np.diff(at, prepend=False) if kind in _LASTING else at for kind, at in review.events.items()}
     counts = {kind: int(at.sum()) for kind, at in begun.items()}
     nouns = _EVENTS | {"override": "safety override", "arrival": "lamp visit" if review.counts_visits else "arrival"}
     happened = [counted(n, nouns.get(kind, kind)) for kind, n in counts.items() if n or kind in ("bump", "gap")]
     about = f"{log.header.command}: {counted(len(log), 'step')} in {verdicts.duration(log)}, {', '.join(happened)}"
-    section = Section("Log", name, about, [verdicts.log_verdict(review)], fact_rows(log_facts(log)))
+    section = Section("Log", name, about, [verdicts.log_verdict(review)], facts)
     if log.header.command == "learn":
         section.verdicts.insert(0, verdicts.progress_verdict(review, curves := verdicts.curves_of(review)))
         section.pictures += map(_curve_picture, curves)
@@ -82,17 +89,11 @@ def log_section(name: str, review: Review, policy_name: str = "") -> Section:
                 figure = log_figures.coverage_figure(tried, labels, of_light)
                 section.pictures.append(Picture(_DATA, f"Coverage of {sense}", caption, figure))
     if review.rewards is not None:
-        total = f"{np.nansum(review.rewards):,.1f} in all, by the task {review.settings.task.name}"
-        section.facts.append(("Reward", total))
+        facts.append(("Reward", f"{np.nansum(review.rewards):,.1f} in all, by the task {review.settings.task.name}"))
     section.player = {"review": review, "data": player_data(review), "counts": counts, "nouns": nouns}
     on_map, note = bool(review.path.plan and learned_map(review.agent)), " ".join(_notes(review, policy_name))
     section.player |= {"on_map": on_map, "note": note}
     return section
-
-
-def empty_section(name: str, log: Log) -> Section:
-    verdict = Verdict("poor", "The log is empty")
-    return Section("Log", name, f"{log.header.command}: no steps", [verdict], fact_rows(log_facts(log)))
 
 
 def _curve_picture(curve: Curve) -> Picture:

@@ -55,7 +55,7 @@ def test_a_robot_that_stays_at_the_lamp_has_visited_it_once(log, tmp_path):
     khepera.run(policy, robot.port, steps=1000, keep_going=True, log=tmp_path / "log")
     review = Review(khepera.load_log(tmp_path / "log"))
     assert approaches(robot.gaps(1000)[0], 50, 200) == 1 and approaches(-review.cues.level, -0.82, -0.5) > 10
-    assert ", 1 lamp visit, " in log_section("", review).about
+    assert ", 1 lamp visit, " in log_section("", review.log, {}, {}).about
 
 
 def test_train_and_the_report_warn_of_two_visits_though_each_passed_under_the_lamp(log):
@@ -107,7 +107,7 @@ def test_no_episode_begins_at_the_lamp_and_the_log_holds_them_all(tmp_path):
     lamp = robot.gaps(6000)[0]
     assert len(ends) > 15 and lengths.min() > 10 and lamp[ends].max() < 200
     assert min(lamp[end + 1 - length : end].max() for end, length in zip(ends, lengths, strict=True)) > 80
-    earlier = log_section("", Review(replace(review.log, episodes={})))  # as earlier versions recorded it
+    earlier = log_section("", replace(review.log, episodes={}), {}, {})  # as earlier versions recorded it
     assert "lamp visits" in earlier.about and "holds no episodes" in earlier.verdicts[0].details[-1]
 
 
