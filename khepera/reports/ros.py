@@ -110,17 +110,12 @@ def _messages(agent: Kohonen, log: Log, rows: Iterator[tuple]) -> Iterator[tuple
     """Each step's time, and its messages by topic. The frames are those of REP 105, with one for each sensor."""
     arena_map, calibration, period = agent.mapped("give poses"), agent.metadata.calibration, log.header.period
     ring, closeness = arena_map.ring, Cues(senses_of(log, calibration)).closeness
-    rim, ranges = (
-        min(ring.radius, ring.nearest),
-        readings_of(log, closeness, calibration, arena_map.facts.gauges).ranges,
-    )
+    rim = min(ring.radius, ring.nearest)
+    ranges = readings_of(log, closeness, calibration, arena_map.facts.gauges).ranges
     ranges = np.where(ranges < ring.farthest, ranges - rim, np.inf) / 1000
     beam = _INFRARED, _CONE, (ring.nearest - rim) / 1000, (ring.farthest - rim) / 1000
-    # An agent keeps a belief only on its way to somewhere.
-    guesses = reasoning_of(
-        agent, log, log.header.to or ([] if steers_by_map(agent) else [some_place(arena_map)])
-    ).guesses
-    odometry = agent.odometry_of(log)
+    anywhere = [] if steers_by_map(agent) else [some_place(arena_map)]  # It keeps a belief only on its way somewhere.
+    guesses, odometry = reasoning_of(agent, log, log.header.to or anywhere).guesses, agent.odometry_of(log)
     for row, (stamp, step) in enumerate(zip(mcap_stamps(log).tolist(), rows, strict=True)):
         time = divmod(stamp, 10**9)
         topics = ({} if row else _lasting(arena_map, rim, time)) | {"/khepera/step": step}

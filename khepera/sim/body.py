@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from khepera.errors import SettingsError
+from khepera.perception.state import state_of
 from khepera.robot.dialects import dialect_named
 from khepera.settings.arena import MAX_WANDERERS
 from khepera.settings.robot import FloorSensors, ProximitySensors, RobotModel
@@ -76,9 +77,8 @@ def build_unit(model: RobotModel, seed: int) -> np.ndarray:
 
 def record(**fields: Any) -> np.ndarray:
     """An array of one record. Plain integers become floats, so that all robots of a shape share their kernels."""
-    arrays = [np.asarray(value) for value in fields.values()]
-    kinds = [(float if array.dtype.kind == "i" else array.dtype, array.shape) for array in arrays]
-    return np.array([tuple(arrays)], np.dtype(list(zip(fields, kinds, strict=True)), align=True))
+    arrays = {name: np.asarray(value) for name, value in fields.items()}
+    return state_of({name: one.astype(float) if one.dtype.kind == "i" else one for name, one in arrays.items()})
 
 
 def _unit_vectors(degrees: np.ndarray) -> np.ndarray:

@@ -3,13 +3,10 @@
 import functools
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from khepera.errors import SettingsError
 from khepera.robot.dialects import Khepera1, Khepera3, Khepera4
-
-if TYPE_CHECKING:
-    from khepera.sim.emulator import Emulator
+from khepera.sim.hardware import Hardware
 
 Action = Callable[..., Sequence[object] | None]  # It returns the reply's values.
 Commands = dict[bytes, tuple[list[range], Action]]  # for each letter, the range of each argument and what to do
@@ -33,7 +30,7 @@ class Firmware:
     ending = "\r\n"
     loses_queued_commands = False
 
-    def __init__(self, robot: "Emulator") -> None:
+    def __init__(self, robot: Hardware) -> None:
         self._robot = robot
         self._commands = self._table()
         self._understood = functools.lru_cache(maxsize=1024)(self._parse)  # A run repeats a few commands.
@@ -42,6 +39,12 @@ class Firmware:
         start, act, arguments = self._understood(line)
         values = tuple(act(*arguments) or ())
         return (start + ",%s" * len(values) % values + self.ending).encode()
+
+    def restart(self) -> bytes:
+        """Reset as at power-on, and return the banner."""
+        self._robot.set_autonomy(0)
+        self._robot.set_counters(0, 0)
+        return self.banner
 
     def _parse(self, line: bytes) -> tuple[str, Action, list[int]]:
         """How the reply starts, what to do, and its arguments."""
@@ -76,7 +79,7 @@ class Khepera1Firmware(Firmware):
     )
 
     def answer(self, line: bytes) -> bytes:
-        return self._robot.restart() if line == b"restart" else super().answer(line)
+        return self.restart() if line == b"restart" else super().answer(line)
 
     def _refusal(self, letter: bytes) -> str:
         if letter == b"T":
@@ -114,7 +117,7 @@ class Khepera1Firmware(Firmware):
 class Khepera3Firmware(Firmware):
     """It reads arguments as K-Team's server does. Ultrasound, the binary read and the boot loader are refused."""
 
-    def __init__(self, robot: "Emulator") -> None:
+    def __init__(self, robot: Hardware) -> None:
         super().__init__(robot)
         self._version = (2, 2) if robot.dialect.variant == "early" else (3, 0)
         self._zero_time = 0.0
@@ -165,7 +168,7 @@ class Khepera4Firmware(Firmware):
     _NO_ECHO = 1000
     crashed = False
 
-    def __init__(self, robot: "Emulator") -> None:
+    def __init__(self, robot: Hardware) -> None:
         super().__init__(robot)
         self._arguments = [0] * self._MOST_ARGUMENTS  # One that is left out keeps its last value.
         robot.leds = [False] * 3
@@ -226,7 +229,7 @@ class Khepera4Firmware(Firmware):
 _FIRMWARES = {Khepera1: Khepera1Firmware, Khepera3: Khepera3Firmware, Khepera4: Khepera4Firmware}
 
 
-def firmware_for(robot: "Emulator") -> Firmware:
+def firmware_for(robot: Hardware) -> Firmware:
     """A dialect that is derived from a built-in one, say for another ring of sensors, gets that one's firmware."""
     for protocol, firmware in _FIRMWARES.items():
         if isinstance(robot.dialect, protocol):

@@ -8,6 +8,7 @@ from khepera.settings.arena import Arena, Daylight, SunPatch
 from khepera.settings.shapes import corners_of
 from khepera.sim.geometry import Region
 from khepera.sim.optics import RAYS
+from learning.jit import kernel
 
 _CASTER = 0.71  # of the radius, ahead of the axle and behind it: 50 mm on a Khepera IV
 
@@ -56,7 +57,13 @@ class Surroundings:
         return light.counts * np.maximum(facing, 0) ** bodies["focus"][:, None]
 
 
+@kernel
 def _in_arena(bodies: np.ndarray, places: np.ndarray) -> np.ndarray:
     """(robots, places, 2), from mm ahead of each robot's centre and to its left."""
-    turned = np.exp(1j * bodies["heading"])[:, None, None] * places.view(complex)
-    return (turned + (bodies["x"] + 1j * bodies["y"])[:, None, None]).view(float)
+    points = np.empty((len(bodies), len(places), 2))
+    for index in range(len(bodies)):
+        cos, sin = math.cos(bodies[index]["heading"]), math.sin(bodies[index]["heading"])
+        for place in range(len(places)):
+            points[index, place, 0] = bodies[index]["x"] + cos * places[place, 0] - sin * places[place, 1]
+            points[index, place, 1] = bodies[index]["y"] + sin * places[place, 0] + cos * places[place, 1]
+    return points

@@ -21,7 +21,7 @@ class Wire:
         self._random = random.Random(seed)
         self._instant = not (line.baud or line.latency or line.fault_rate or line.echo)
         self._started = self._free_at = time.perf_counter()
-        self.under_way = deque([(0.0, emulator.restart())])  # replies, each with when it arrives
+        self.under_way = deque([(0.0, emulator.firmware.restart())])  # replies, each with when it arrives
         self._old_replies: deque[bytes] = deque(maxlen=6)
 
     @property
@@ -59,7 +59,7 @@ class Wire:
         place = self._random.randrange(len(reply) - 1)
         noise = bytes(self._random.choices(_NOISE, k=self._random.randint(1, 4)))
         if fault == "banner":
-            return self.emulator.restart(), 0.0
+            return self.emulator.firmware.restart(), 0.0
         damaged = {
             "drop": b"",
             "cut": reply[: place + 1],

@@ -74,7 +74,9 @@ def test_a_run_on_a_bad_line_replays_exactly(policy, tmp_path, virtual_time):
 
 def restart_at(server, *steps):
     emulator, count = server.emulator, itertools.count()
-    emulator.tamper = lambda line, reply: emulator.restart() if line == b"O" and next(count) in steps else reply
+    emulator.tamper = lambda line, reply: (
+        emulator.firmware.restart() if line == b"O" and next(count) in steps else reply
+    )
 
 
 def test_one_banner_is_a_gap(server, tmp_path):
