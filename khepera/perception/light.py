@@ -77,9 +77,7 @@ def meter_state(dialect: Dialect, polarity: str) -> dict[str, Any]:
         "falling": np.zeros(dialect.ring, np.int32),  # the readings, such that low is bright
         "ranked": np.zeros(dialect.ring, np.int32),  # the same, sorted
         "level": 0.0,  # as `Cues.level`
-        "ahead": 0.0,  # With `aside`, a noisy vector towards even a faint lamp, in shares of the light's range.
-        "aside": 0.0,
-        "bearing": math.nan,  # of that, in radians to the left, where the lamp stands out
+        "bearing": math.nan,  # in radians to the left, where the lamp stands out
         "lit_steps": 0,
         "seen_at": -1,  # the step at which a lamp was last surely seen
     }
@@ -98,10 +96,9 @@ def take_light(state: Any, raw: np.ndarray) -> None:
 def measure_light(state: Any, ring: int, step: int) -> None:
     """From the readings of `take_light`."""
     state.level, headroom = light_level(state, state.falling[:ring])
-    lamp = lamp_vector(state, state.falling[:ring]) / state.light_range
-    state.ahead, state.aside = lamp.real, lamp.imag
+    lamp = lamp_vector(state, state.falling[:ring])
     stands_out = state.knows_polarity and state.level * headroom > _CLEAR_CONTRAST * state.light_range
-    state.bearing = math.atan2(state.aside, state.ahead) if stands_out else math.nan
+    state.bearing = math.atan2(lamp.imag, lamp.real) if stands_out else math.nan
     state.lit_steps = state.lit_steps + 1 if stands_out else 0
     if state.lit_steps >= _LIT_STEPS:
         state.seen_at = step

@@ -14,8 +14,8 @@ from learning.jit import in_order
 
 WALLS, LAMP = range(2)  # the landmarks
 _DELAYS = 5  # The readings may follow the commands by 0 to 4 steps.
-SHARP_TURN = 0.04  # radians in a step; a gentler one is lost in the noise of a bearing
-SURE_SWING = 1.5  # radians by which a landmark has swung one way rather than the other
+_SHARP_TURN = 0.04  # radians in a step; a gentler one is lost in the noise of a bearing
+_SURE_SWING = 1.5  # radians by which a landmark has swung one way rather than the other
 _CHANCE = 0.1  # of all the turning in its view. Noise adds up to less, as it does while the robot is lifted.
 _CROSSED_STEPS = 5  # of lasting turns, in a row, that the counters show the other way round
 _MEMORY = 0.9  # the weight that earlier changes of speed keep at each new one
@@ -85,15 +85,15 @@ def watch_landmarks(motion: Any, walls: float, lamp: float, gap: bool) -> None:
     """
     is_pivot = abs(motion.turn) > abs(motion.travel)  # Steering along a wall, or round a post, swings nothing.
     by_walls = _swing(motion, WALLS, math.nan if gap else walls, motion.turn * is_pivot)
-    motion.lamp_swing = _swing(motion, LAMP, math.nan if gap else lamp, motion.turn * (abs(motion.turn) > SHARP_TURN))
-    if abs(by_walls + motion.lamp_swing) > SURE_SWING:
+    motion.lamp_swing = _swing(motion, LAMP, math.nan if gap else lamp, motion.turn * (abs(motion.turn) > _SHARP_TURN))
+    if abs(by_walls + motion.lamp_swing) > _SURE_SWING:
         motion.handedness = 1 if by_walls + motion.lamp_swing > 0 else -1
     elif motion.crossed_steps >= _CROSSED_STEPS and not motion.handedness:
         motion.handedness = -1
     swings, best = motion.swings[WALLS], 0
     for delay in range(1, _DELAYS):
         best = delay if motion.handedness * (swings[delay] - swings[best]) > 0 else best
-    motion.delay = best if abs(swings[best]) > max(SURE_SWING, 1.15 * abs(swings[0])) else 0
+    motion.delay = best if abs(swings[best]) > max(_SURE_SWING, 1.15 * abs(swings[0])) else 0
 
 
 @in_order

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from khepera.perception.motion import SHARP_TURN, SURE_SWING, wrapped
+from khepera.perception.motion import wrapped
 from khepera.robot.dialects import Dialect
 from learning.jit import in_order
 
@@ -22,10 +22,10 @@ _FULL_LEVEL_RANGE = 150.0  # mm from the lamp at which a level of 1 is typical
 _STRETCH = 0.7  # wheel bases of wheel travel between corrections; nearer readings share their errors
 _BEARING_VARIANCE = 0.3**2  # A ring has gaps, and a shadow's edge hides some of its sensors.
 # Variances for each wheel base of travel.
-_SLIP, _UNSEEN_PASSING, _HOME_VARIANCE = 0.025**2, 0.2**2, 5.0
+_SLIP, _UNSEEN_PASSING, _HOME_VARIANCE = 0.025**2, 0.2**2, 3.0
 _CIRCLING, _CIRCLING_MEMORY = 2.5, 60.0  # radians round the lamp, within this many wheel bases
 _CIRCLING_DOUBT = 10.0  # so large that only the stretches towards or away from the lamp then count
-_AVERAGING, _FAINT_GLOW = 0.2, 0.02  # This weight of a new reading leaves a fifth of that glow as noise.
+_CARRIED = 0.7  # radians by which no bearing is off, unless the robot has been carried or has passed under the lamp
 _NO_OFFSET = 0.14  # a level that unequal dark levels do not give
 _UNMEASURED_DRIFT = 0.03  # a deviation that is still near the first
 
@@ -41,8 +41,6 @@ def winding_state(dialect: Dialect) -> dict[str, Any]:
         "covariance": np.zeros((4, 4)),
         "spread": np.zeros(4),
         **dict.fromkeys(("home", "circled", "lit_travel", "net_travel"), 0.0),
-        # The mean glow, if it keeps its direction in the room or on the body, and how much better the first fits.
-        **dict.fromkeys(("room_ahead", "room_aside", "body_ahead", "body_aside", "fit"), 0.0),
         **dict.fromkeys(("rolled", "travel", "passing", "sideways"), 0.0),  # since the last correction
     }
 
@@ -56,9 +54,8 @@ def wind(state: Any, motion: Any, light: Any) -> None:
     if not math.isnan(state.known_drift) and covariance[_DRIFT, _DRIFT] > _UNMEASURED_DRIFT**2:
         mean[_HEADING] += (state.known_drift - mean[_DRIFT]) * state.net_travel
         mean[_DRIFT] = state.known_drift
-    rolled, bearing = abs(travel) + abs(motion.turn) / 2, _faint_bearing(state, light, motion.turn)
-    if not math.isnan(light.bearing) and (abs(motion.lamp_swing) > SURE_SWING or light.level > _NO_OFFSET):
-        bearing = light.bearing * state.sense
+    is_a_lamp = motion.lamp_swing != 0 or light.level > _NO_OFFSET
+    rolled, bearing = abs(travel) + abs(motion.turn) / 2, light.bearing * state.sense if is_a_lamp else math.nan
     mean[_HEADING] += motion.turn
     _predict(state, _HEADING, _DRIFT, travel)
     covariance[_HEADING, _HEADING] += _SLIP * rolled
@@ -87,20 +84,6 @@ def _restart(state: Any, sense: int) -> None:
 
 
 @in_order
-def _faint_bearing(state: Any, light: Any, turn: float) -> float:
-    """From the average of several readings, if the light swings against the robot's turns as a lamp's does."""
-    glow = complex(light.ahead, light.aside * state.sense)
-    in_room = complex(state.room_ahead, state.room_aside) * complex(math.cos(turn), -math.sin(turn))
-    on_body = complex(state.body_ahead, state.body_aside)
-    in_room, on_body = in_room + _AVERAGING * (glow - in_room), on_body + _AVERAGING * (glow - on_body)
-    state.room_ahead, state.room_aside = in_room.real, in_room.imag
-    state.body_ahead, state.body_aside = on_body.real, on_body.imag
-    if abs(turn) > SHARP_TURN:
-        state.fit += _AVERAGING / 4 * (abs(in_room) - abs(on_body) - state.fit)
-    return math.atan2(in_room.imag, in_room.real) if state.fit > 0 and abs(in_room) > _FAINT_GLOW else math.nan
-
-
-@in_order
 def _end_stretch(state: Any, bearing: float) -> None:
     mean, covariance, travel = state.mean, state.covariance, abs(state.travel)
     covariance[_LAMP, _LAMP] += state.passing**2
@@ -111,7 +94,7 @@ def _end_stretch(state: Any, bearing: float) -> None:
     if math.isnan(bearing):
         return
     innovation = wrapped(bearing - mean[_LAMP] + mean[_HEADING])
-    if abs(innovation) > 1.2:  # The robot has been carried, or has passed under the lamp.
+    if abs(innovation) > _CARRIED:
         covariance[_LAMP, _LAMP] += innovation**2
     _correct(state, 1.0, innovation, _BEARING_VARIANCE)
     # A lamp that the robot does not drive round stays in much the same direction, so errors cannot add up.
