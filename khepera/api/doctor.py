@@ -9,12 +9,13 @@ from serial.tools.list_ports import comports
 from khepera.agents.survey import Survey
 from khepera.api.connecting import connect
 from khepera.errors import MismatchError
-from khepera.perception.calibration import IN_VIEW, falling_light, light_falls, light_swing
+from khepera.perception.calibration import IN_VIEW, falling_light, light_falls
 from khepera.perception.health import FROZEN, SUNLIT, standing_faults
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import Observation
 from khepera.runtime.edges import drops, sees_edges
 from khepera.runtime.session import Connection
+from khepera.runtime.supervisor import Expectations
 from khepera.settings import Settings
 
 _BRIGHT_WALL = 0.3  # of full scale; white paper that the robot almost touches gives about three times this
@@ -23,7 +24,6 @@ _SMOOTHING = 8  # steps; averages the noise away, yet a spin still shows each wa
 _LEAST_RESPONSE = 0.02  # seconds' worth of a command that a wheel must turn in a step; a fifth of the default period
 _DARK_FLOOR = 1.5  # times the reading that counts as a drop; noise and stains may make up the difference
 _UNEVEN_FLOOR = 0.5  # of the brightest floor sensor; sound ones on one surface differ by far less
-_REVERSED = 0.3  # of the turn that a step should make; more than noise, if the lamp swings the other way
 _EDGE_TEST = "Before you trust them at an edge, lift the robot and run this again: all four should then see no floor."
 
 
@@ -64,8 +64,9 @@ def doctor(
         survey = Survey(dialect, session.settings.period, session.top_speed, seconds, wheels)
         if wheels and watches_edges:
             survey.notice += " Before all this it rolls 3 cm forwards, since it cannot see the floor behind it."
-        session.repairs = False
-        summary = session.run(survey, survey.steps, command="doctor")
+        session.expectations = Expectations(examining=True)
+        with session.loop(survey, survey.steps, command="doctor") as (loop, summary):
+            loop.run()
         polarity = session.settings.light_polarity
     if summary.line_faults:
         problems.append(f"{summary.line_faults} replies were damaged or late. Check the cable, plugs and battery.")
@@ -89,7 +90,7 @@ def doctor(
         facts.append("Floor sensors: not used. Nothing keeps this robot from falling off a table, so give it walls.")
     problems += [fault for fault in summary.faults if fault not in problems]
     if wheels:
-        wheel_problems = list(_wheel_problems(survey.seen, light, dialect))
+        wheel_problems = list(_wheel_problems(survey.seen, loop.supervisor.motion.handedness, dialect))
         problems += wheel_problems
         facts.append(
             f"Wheels: {'see below' if wheel_problems else 'both turn as told'}. "
@@ -136,7 +137,7 @@ def _smoothed(readings: np.ndarray) -> np.ndarray:
     return np.lib.stride_tricks.sliding_window_view(readings, min(len(readings), _SMOOTHING), axis=0).mean(axis=2)
 
 
-def _wheel_problems(seen: list[Observation], light: np.ndarray, dialect: Dialect) -> Iterator[str]:
+def _wheel_problems(seen: list[Observation], handedness: int, dialect: Dialect) -> Iterator[str]:
     last_speeds = np.array([observation.speeds for observation in seen])
     if all(observation.counters for observation in seen):
         travel = np.diff([observation.counters or () for observation in seen], axis=0)
@@ -149,9 +150,8 @@ def _wheel_problems(seen: list[Observation], light: np.ndarray, dialect: Dialect
                 yield f"The {name} wheel counts backwards. Check its motor plug."
             elif response[wheel, wheel] < least:
                 yield f"The {name} wheel does not turn. Free it of dust and hair, and charge the battery."
-    swing = light_swing(light, np.roll(last_speeds, -1, axis=0), dialect)
-    if swing and swing < -_REVERSED * dialect.turn(0, 1, 0.1):
+    if handedness < 0:
         yield (
-            "Judged by the lamp, the robot turns right when told to turn left: its motors are swapped or reversed. "
+            "The robot turns right when told to turn left: its motors are swapped or reversed. "
             "Check the motor plugs. Training and `run` adapt to swapped motors."
         )

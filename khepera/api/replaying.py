@@ -14,12 +14,11 @@ from khepera.files import FilePath
 from khepera.logs.reader import Log, load_log, read_records
 from khepera.logs.records import Values
 from khepera.perception.observation import STOP, Observation, Speeds, in_radians
-from khepera.robot.driver import TIMEOUT, Khepera
+from khepera.robot.driver import Khepera
 from khepera.runtime.controller import Controller
-from khepera.runtime.robot_io import RobotIO
 from khepera.runtime.summary import Summary
 from khepera.runtime.supervisor import Expectations, Supervisor
-from khepera.runtime.timing import Pacer, Timing
+from khepera.runtime.timing import Pacer
 from khepera.settings import Settings
 from khepera.settings.loading import restore_settings
 from khepera.tables import percent
@@ -79,9 +78,11 @@ def replay(
     with Khepera(f"replay://{log.path}") as robot:
         # Logs that record `tether` were driven with stand-ins for stuck sensors, so their policy gets them again.
         if agent and controller and is_own and "tether" in header.settings:
-            io, expected = RobotIO(robot, header.period, TIMEOUT, False), Expectations(agent.metadata.calibration)
-            aside = Summary(controller, robot.dialect, header.period, timing=Timing(header.period))
-            supervisor = Supervisor(io, aside, restore_settings(header.settings), header.robot.top_speed, expected)
+            aside, expected = (
+                Summary(controller, robot.dialect, header.period),
+                Expectations(agent.metadata.calibration),
+            )
+            supervisor = Supervisor(aside, restore_settings(header.settings), header.robot.top_speed, expected)
         for step, seen in _decoded(log, robot, paced):
             speeds = controller and _choice(controller, supervisor, step, seen, log)
             if speeds and not step.override:

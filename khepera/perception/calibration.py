@@ -114,7 +114,7 @@ def calibrate(log: Log, polarity: str = "auto") -> Calibration:
     is_steady = (spread < 1.3 * light_noise) & (spread < np.median(spread) / 3)
     dead_light = _dead(is_steady, -dimness - light, 5 * light_noise, light_noise, dialect)
     vectors = _product(-dimness - light, compass_weights(dialect, dead_light)) / light_noise
-    turns = turn_rates(vectors, log.speeds[recent], breaks)
+    turns = _turn_rates(vectors, log.speeds[recent], breaks)
     stride = dialect.mm_per_second * log.header.period
     return Calibration(
         floors=floors.tolist(),
@@ -144,13 +144,6 @@ def _dead(is_silent: np.ndarray, signals: np.ndarray, clear: float, noise: float
         is_mute = noise > 1 and signals[:, sensor].std() < noise / 3
         dead[sensor] = is_mute or encounters >= _TELLING_ENCOUNTERS
     return dead
-
-
-def light_swing(light: np.ndarray, speeds: np.ndarray, dialect: Dialect) -> float | None:
-    """A quick look at a few readings: radians to the left for one unit of (right - left), or None without light."""
-    vectors = -light @ compass_weights(dialect, np.ptp(light, axis=0) == 0) / (0.01 * dialect.darkest)
-    rates = turn_rates(vectors, speeds, np.zeros(len(light), bool))
-    return sum(rates) if rates else None
 
 
 def compass_weights(dialect: Dialect, dead: np.ndarray) -> np.ndarray:
@@ -221,7 +214,7 @@ def _resting_levels(readings: np.ndarray) -> tuple[np.ndarray, float]:
     return np.array(levels), float(np.median(deviations))
 
 
-def turn_rates(vectors: np.ndarray, speeds: np.ndarray, gaps: np.ndarray) -> tuple[float, float] | None:
+def _turn_rates(vectors: np.ndarray, speeds: np.ndarray, gaps: np.ndarray) -> tuple[float, float] | None:
     """How commands turn the robot, seen in how the light swings round it. None if there is no light to see."""
     bounded = (vectors[:, 0] + 1j * vectors[:, 1]) / np.sqrt((vectors**2).sum(axis=1) + 25)
     swings = bounded[2:] * bounded[1:-1].conj() * ~(gaps[2:] | gaps[1:-1])

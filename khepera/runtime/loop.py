@@ -10,12 +10,12 @@ from khepera.errors import EndOfReplay, StopRequested
 from khepera.logs.records import DROVE_ON, Step
 from khepera.logs.writer import LogWriter
 from khepera.runtime.controller import STOP, Observation, Speeds, speeds_from
-from khepera.runtime.keyboard import KeySource, no_keys
+from khepera.runtime.keyboard import KeySource
 from khepera.runtime.naming import QUICKEST_CARRY, PlaceNames
 from khepera.runtime.robot_io import Readings, RobotIO
 from khepera.runtime.summary import FINISHED, Summary
 from khepera.runtime.supervisor import Expectations, Supervisor
-from khepera.runtime.timing import Pacer
+from khepera.runtime.timing import Pacer, SteppingCheck
 
 KEY_HELP = "+ reward, - punish, 1-9 name this place, space pause, q finish"
 _MARKS = {"+": 1, "=": 1, "-": -1, "_": -1}
@@ -32,16 +32,11 @@ class Loop:
     kept: list[Step] | None = None  # Set this to have the log's steps in memory too.
 
     def __init__(
-        self,
-        io: RobotIO,
-        summary: Summary,
-        *,
-        supervisor: Supervisor | None = None,
-        log: LogWriter | None = None,
-        keys: KeySource = no_keys,
+        self, io: RobotIO, summary: Summary, supervisor: Supervisor, log: LogWriter | None, keys: KeySource
     ) -> None:
-        self.io = io
-        self._robot, self._summary, self._supervisor, self._log, self._keys = io.robot, summary, supervisor, log, keys
+        self.io, self.supervisor = io, supervisor
+        self._robot, self._summary, self._log, self._keys = io.robot, summary, log, keys
+        self._stepping = None if summary.timing.period else SteppingCheck(io.robot, summary.period, supervisor.motion)
         self._pacer = Pacer(summary.timing.period, sleep=io.robot.sleep) if summary.timing.period else None
         self._naming = PlaceNames(summary.dialect, self._write, summary.notices.append)
         self._other_keys, self._mark = "", 0
@@ -78,10 +73,8 @@ class Loop:
         while not summary.outcome:
             self._wait_for_tick()
             self._take_keys()
-            if (
-                summary.limit is not None and summary.steps >= summary.limit
-            ):  # Only now has the last command had its period.
-                summary.outcome = FINISHED
+            if summary.limit is not None and summary.steps >= summary.limit:
+                summary.outcome = FINISHED  # Only now has the last command had its period.
             elif summary.paused:
                 self._pause()
             elif not summary.outcome and (observation := self._read()):
@@ -97,26 +90,24 @@ class Loop:
             summary.notices.append(controller.notice)
             controller.notice = ""
         override = ""
-        if self._supervisor and controller.outcome and speeds == STOP:
-            self._supervisor.confirm_arrival()
-        elif self._supervisor:
-            speeds, override = self._supervisor.permit(speeds)
+        if controller.outcome and speeds == STOP:
+            self.supervisor.confirm_arrival()
+        else:
+            speeds, override = self.supervisor.permit(speeds)
         summary.blind = not self.io.send(speeds)
         if summary.blind:
             speeds, override = STOP, "dropped"
         self._answer(speeds, override)
         if not controller.outcome:
-            if self._supervisor:
-                self._supervisor.check_progress()
+            self.supervisor.check_progress()
         elif may_end and not summary.outcome:
             summary.outcome, summary.reason = controller.outcome, controller.reason
 
     def rest(self) -> None:
         """Stop the wheels. The next step, whenever it comes, is marked as following a pause."""
-        self.io.try_to_stop()
+        self.io.attempt(self._robot.stop)
         self._gap = "pause"
-        if self._supervisor:
-            self._supervisor.forget_place()
+        self.supervisor.forget_place()
         if self._pacer:
             self._pacer.restart()
 
@@ -126,7 +117,7 @@ class Loop:
         self._gap = "stood" if self._summary.steps and self._gap != "pause" else self._gap
         self._stood_at = time.perf_counter()
         try:
-            self.io.try_to_stop() if self._summary.blind else self._robot.stop()
+            self.io.attempt(self._robot.stop) if self._summary.blind else self._robot.stop()
         finally:
             if self._unanswered:  # An error came between. The controller has seen the step, so a replay must too.
                 self._answer(STOP, "dropped")
@@ -135,15 +126,14 @@ class Loop:
         self._robot.supervise()
         if self._pacer:
             self._pacer.restart()
-        if self._supervisor:
-            self._supervisor.expect(expected)
-            if time.perf_counter() > self._stood_at + QUICKEST_CARRY:  # The safety rules take nothing on trust.
-                self._supervisor.forget_place()
+        self.supervisor.expect(expected)
+        if time.perf_counter() > self._stood_at + QUICKEST_CARRY:  # The safety rules take nothing on trust.
+            self.supervisor.forget_place()
 
     def start_afresh(self) -> None:
         """Go on as in a new run. Only a simulated robot can, since a real one keeps its faults and its wound tether."""
-        self._summary.speeds = STOP
-        self._supervisor = self._supervisor and self._supervisor.renewed()
+        self._summary.speeds, self._stepping = STOP, None
+        self.supervisor = self.supervisor.renewed()
 
     def _wait_for_tick(self) -> None:
         if self._pacer and (missed := self._pacer.wait()):
@@ -167,7 +157,7 @@ class Loop:
                 self._other_keys += key
 
     def _pause(self) -> None:
-        self._naming.stop(self._look(), bool(self._supervisor and self._supervisor.sees_something))
+        self._naming.stop(self._look(), self.supervisor.sees_something)
         while self._summary.paused and not self._summary.outcome:
             self.rest()
             self._robot.sleep(_PAUSE_POLL)
@@ -203,7 +193,7 @@ class Loop:
             summary.blind = True
             return None
         step = self._step_of(readings, seconds)
-        if gap := io.trouble or self._gap:
+        if gap := "pause" if self._gap == "pause" else io.trouble or self._gap:
             self._naming.settle(step)
             step.gap, self._gap, io.trouble = gap, "", ""
         elif summary.steps > 1:
@@ -213,7 +203,9 @@ class Loop:
         summary.observation = Observation(
             step.prox, step.light, summary.speeds, step.counters, step.mark, bool(gap), keys, moved
         )
-        observation = self._supervisor.check(summary.observation) if self._supervisor else summary.observation
+        observation = self.supervisor.check(summary.observation)
+        if self._stepping and self._stepping.has_passed():
+            self._stepping = None
         self._unanswered = step
         return observation
 
@@ -226,8 +218,8 @@ class Loop:
         step.episode, step.orders, controller.orders = controller.episode, controller.orders, ()
         step.place = self._naming.names.popleft() if self._naming.names else ""
         self._write(step)
-        if step.gap or step.mark:
-            summary.gaps += bool(step.gap)
+        summary.gaps += bool(step.gap)
+        if step.mark:
             summary.rewards += step.mark > 0
             summary.punishments += step.mark < 0
 

@@ -1,8 +1,7 @@
 """The loop's way to the robot: whole, fresh readings or none, and patience with a bad line."""
 
-import contextlib
+import math
 import time
-from collections import deque
 from collections.abc import Callable
 
 from khepera.errors import Frozen, PortError, ReplyError, RobotError
@@ -36,8 +35,7 @@ class RobotIO:
         self._steps, self._next_battery = 0, 0.0
         self._blind_since: float | None = None
         self._port_lost = False
-        self._restarts = robot.line.restarts
-        self._restart_times: deque[float] = deque(maxlen=_RESTARTS)
+        self._restart_times = [-math.inf] * robot.line.restarts
 
     def read(self) -> Readings | None:
         """A fault spoils the whole reading, so it starts again. After a second one the wheels stop."""
@@ -66,33 +64,23 @@ class RobotIO:
     def send(self, speeds: Speeds) -> bool:
         """False if the command was dropped, or never confirmed; the wheels have then been told to stop."""
         faults = self.robot.line.faults
+        if failure := self.attempt(self.robot.set_speeds, *speeds):
+            self._go_blind(failure)
+            return False
+        self._blind_since = None  # Only now has a whole step worked.
+        if self.robot.line.faults != faults:
+            self.trouble = "line"
+        return True
+
+    def attempt(self, command: Callable[..., None], *arguments: object) -> Exception | None:
+        """Returns the fault, if it fails. A line that stays so bad is dealt with by the next `read`."""
         for _ in range(2):
             try:
-                self.robot.set_speeds(*speeds)
-                self._blind_since = None  # Only now has a whole step worked.
-                if self.robot.line.faults != faults:
-                    self.trouble = "line"
-                return True
+                return command(*arguments)
             except _FAULTS as error:
                 if not self._may_retry(failure := error):
                     break
-        self._go_blind(failure)
-        return False
-
-    def try_to_stop(self) -> None:
-        """Where the line is too bad for that, the next `read` finds out."""
-        for _ in range(2):
-            with contextlib.suppress(ReplyError, PortError):
-                self.robot.stop()
-                return
-
-    def attempt(self, command: Callable[[], None]) -> None:
-        """For what a run can do without. Where the line is too bad for it, the next `read` finds out."""
-        for _ in range(2):
-            try:
-                return command()
-            except _FAULTS as error:
-                self._may_retry(error)
+        return failure
 
     def _may_retry(self, error: Exception) -> bool:
         """Take note of a fault. Only a bad reply is worth a second try at once."""
@@ -104,7 +92,7 @@ class RobotIO:
         now = time.perf_counter()
         if self._blind_since is None or isinstance(failure, Frozen):
             self._blind_since = now
-        self.try_to_stop()
+        self.attempt(self.robot.stop)
         self._count_restarts()
         if now - self._blind_since > BLIND_SECONDS:
             kind = PortError if self._port_lost else ReplyError
@@ -116,10 +104,9 @@ class RobotIO:
             time.sleep(_RECONNECT_SECONDS)
 
     def _count_restarts(self) -> None:
-        while self._restarts < self.robot.line.restarts:
-            self._restarts += 1
+        times = self._restart_times
+        while len(times) < self.robot.line.restarts:
             self.trouble = "restart"
-            self._restart_times.append(self._steps * self._period)
-            times = self._restart_times
-            if len(times) == _RESTARTS and times[-1] - times[0] < _RESTART_SECONDS:
+            times.append(self._steps * self._period)
+            if len(times) >= _RESTARTS and times[-1] - times[-_RESTARTS] < _RESTART_SECONDS:
                 raise RobotError(FLAT_BATTERY)

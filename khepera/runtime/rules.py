@@ -1,4 +1,4 @@
-"""The safety rules, which stand between every controller and the wheels. The monitor does their measuring."""
+"""The safety rules that take the wheels over for a while. The monitor does their measuring."""
 
 import math
 from collections import deque
@@ -8,7 +8,6 @@ from khepera.errors import RobotError
 from khepera.perception.monitor import Monitor
 from khepera.perception.observation import STOP, Observation, Speeds
 from khepera.perception.stall import forget_pushing
-from khepera.robot.dialects import Dialect
 
 # The tether may be wound three times. The rest is left for the error of the estimate.
 _MOST_WINDING = 2 * math.tau
@@ -40,20 +39,6 @@ def held_to(speeds: Speeds, top_speed: int) -> Speeds:
     return round(speeds[0] / fastest * top_speed), round(speeds[1] / fastest * top_speed)
 
 
-class TopSpeed(Rule):
-    name = "speed"
-
-    def __init__(self, dialect: Dialect, top_speed: int) -> None:
-        self._top_speed = top_speed
-        self.notice = (
-            f"The controller asks for more than the top speed, and is held to {top_speed} units "
-            f"({top_speed * dialect.mm_per_second:.0f} mm/s). The setting is `top_speed`."
-        )
-
-    def apply(self, observation: Observation, speeds: Speeds) -> Speeds | None:
-        return None if (held := held_to(speeds, self._top_speed)) is speeds else held
-
-
 class Unwinding(Rule):
     """Spins back by two whole turns, so that the controller finds the robot as it left it."""
 
@@ -81,36 +66,14 @@ class Unwinding(Rule):
         return self._sense * self._top_speed, -self._sense * self._top_speed
 
 
-class SwappedMotors(Rule):
-    """Exchanges the wheels' commands if the robot is seen to turn otherwise than it did in training."""
-
-    name = "swapped"
-    notice = (
-        "The motors are swapped: the robot turns the other way than the policy expects. "
-        "Their commands are exchanged for this run. Check the motor plugs."
-    )
-
-    def __init__(self, monitor: Monitor, trained_handedness: float) -> None:
-        self.in_force = False
-        self._motion, self._trained = monitor.motion, trained_handedness
-
-    def apply(self, observation: Observation, speeds: Speeds) -> Speeds | None:
-        self.in_force = self._motion.handedness * self._trained < 0
-        return (speeds[1], speeds[0]) if self.in_force and speeds[0] != speeds[1] else None
-
-
 class Unsticking(Rule):
     """Backs off and turns when the robot has pushed against something for seconds."""
 
     name = "stuck"
 
     def __init__(self, monitor: Monitor, period: float, top_speed: int, on_escape: Callable[[], None]) -> None:
-        self._stall, self._walls, self._motion, self._on_escape = (
-            monitor.stall,
-            monitor.walls,
-            monitor.motion,
-            on_escape,
-        )
+        self._stall, self._walls, self._motion = monitor.stall, monitor.walls, monitor.motion
+        self._on_escape = on_escape
         self._patience, self._backing = (max(round(time / period), 1) for time in (_PUSH_SECONDS, _BACK_SECONDS))
         self._top, self._spin, self._failures = top_speed, top_speed, 0
         self._culprit: int | None = None  # the sensor that set off the last escape, which worked if it is released

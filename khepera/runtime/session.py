@@ -1,6 +1,7 @@
 """What every job that moves a robot shares: connect, measure the line, open the log, run the loop."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -44,11 +45,10 @@ class Connection:
 class Session:
     """A robot that is connected and standing still, on a line that has been measured.
 
-    Before a run, a job may change `top_speed`, to which the loop holds every command, and these two.
+    Before a run, a job may change its `expectations`, and `top_speed`, to which the loop holds every command.
     """
 
     expectations = Expectations()
-    repairs = True  # whether the controller is given stand-ins for stuck sensors
 
     def __init__(self, robot: Khepera, connection: Connection, settings: Settings, log: FilePath | None) -> None:
         self.robot = robot
@@ -98,27 +98,18 @@ class Session:
         connection, period = self._connection, self.settings.period
         check_battery(self.robot)
         self._slow_down_for_edges()
-        summary = Summary(
-            controller,
-            self.dialect,
-            period,
-            steps,
-            Timing(None if connection.unpaced else period),
-            notices=self._notices,
-            log=None if self._log is None else str(self._log),
-        )
-        read_counters = self.budget.has_room_for_counters(summary.timing.period)
+        path, timing = None if self._log is None else str(self._log), Timing(None if connection.unpaced else period)
+        summary = Summary(controller, self.dialect, period, steps, timing, path, notices=self._notices)
+        read_counters = self.budget.has_room_for_counters(timing.period)
         io = RobotIO(self.robot, period, connection.timeout or self.budget.timeout, read_counters)
-        supervisor = Supervisor(io, summary, self.settings, self.top_speed, self.expectations, self.repairs)
+        reset_motors = functools.partial(io.attempt, self.robot.reset_motors)
+        supervisor = Supervisor(summary, self.settings, self.top_speed, self.expectations, reset_motors)
         with contextlib.ExitStack() as cleanup:
             self.header = self._header(header)
             cleanup.push(self._discard_false_log)
-            log = None if self._log is None else cleanup.enter_context(LogWriter(self._log, self.header))
+            log = None if path is None else cleanup.enter_context(LogWriter(path, self.header))
             cleanup.enter_context(connection.watcher(summary))
-            yield (
-                cleanup.enter_context(Loop(io, summary, supervisor=supervisor, log=log, keys=connection.keys)),
-                summary,
-            )
+            yield cleanup.enter_context(Loop(io, summary, supervisor, log, connection.keys)), summary
 
     def _discard_false_log(self, _: object, error: BaseException | None, __: object) -> None:
         """Its few steps claim a period that they did not have."""

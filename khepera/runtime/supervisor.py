@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from khepera.errors import RobotError
@@ -12,10 +13,8 @@ from khepera.perception.monitor import Monitor
 from khepera.perception.observation import Observation, Speeds
 from khepera.robot.dialects import Dialect
 from khepera.runtime.edges import Edges, sees_edges
-from khepera.runtime.robot_io import RobotIO
-from khepera.runtime.rules import Rule, SwappedMotors, TopSpeed, Unsticking, Unwinding
+from khepera.runtime.rules import Rule, Unsticking, Unwinding, held_to
 from khepera.runtime.summary import Summary
-from khepera.runtime.timing import SteppingCheck
 from khepera.settings import Settings
 
 _CLEAR_ECHO = 0.08  # of full scale
@@ -26,6 +25,10 @@ _FIRST_LOOK_SECONDS = 45.0
 
 _A_LAMP = "a filament or halogen lamp (LEDs give almost no infrared) and set it low."
 _LAMP_ADVICE = f"Switch on {_A_LAMP}"
+_SWAPPED = (
+    "The motors are swapped: the robot turns the other way than the policy expects. "
+    "Their commands are exchanged for this run. Check the motor plugs."
+)
 _SPOT_ADVICE = "See that it is not lifted or pinned, and check its motors with `khepera doctor --wheels`."
 
 
@@ -42,6 +45,7 @@ class Expectations:
     goals: int = 0  # how many places it has to reach; 0 if it has no end of its own
     learning: bool = False  # A learner may stray in the dark for long, and must not learn from spoiled steps.
     gives_up: bool = False  # The controller knows the arena, so it can better tell when a trip is hopeless.
+    examining: bool = False  # The controller is to see stuck sensors as they are.
 
 
 def first_look(dialect: Dialect, period: float) -> int:
@@ -52,33 +56,30 @@ def first_look(dialect: Dialect, period: float) -> int:
 class Supervisor:
     def __init__(
         self,
-        io: RobotIO,
         summary: Summary,
         settings: Settings,
         top_speed: int,
         expected: Expectations,
-        repairs: bool = True,
+        reset_motors: Callable[[], object] = lambda: None,
     ) -> None:
         dialect, period, trained = summary.dialect, summary.period, expected.calibration
-        self._summary, self._repairs, self._seen = summary, repairs, summary.observation
-        self.renewed = functools.partial(Supervisor, io, summary, settings, top_speed, expected, repairs)
+        self._summary, self._top_speed, self._seen = summary, top_speed, summary.observation
+        self.renewed = functools.partial(Supervisor, summary, settings, top_speed, expected, reset_motors)
         self._monitor = monitor = Monitor(
             dialect, period, settings.light_polarity, top_speed=top_speed, checks_health=True, trained=trained
         )
+        self.motion = monitor.motion
         self._faults: list[Fault] = []  # those of the latest step
         self._stride, self._first_look = dialect.turn(0, top_speed, period), first_look(dialect, period)
-        self._stepping = None if summary.timing.period else SteppingCheck(io.robot, period, monitor.motion)
-        self._swap = SwappedMotors(monitor, trained.handedness if trained and trained.saw_light else 0)
+        self._trained_handedness = trained.handedness if trained and trained.saw_light else 0
+        self._is_swapped = False
         self.expect(expected)
 
         def on_escape() -> None:
             summary.escapes += 1
-            io.attempt(io.robot.reset_motors)
+            reset_motors()
 
-        # A later rule overrules an earlier one.
-        self.rules: list[Rule] = [
-            self._swap,
-            TopSpeed(dialect, top_speed),
+        self._rules: list[Rule] = [
             *([Unwinding(monitor, top_speed)] if settings.tether else []),
             Unsticking(monitor, period, top_speed, on_escape),
             *([Edges(monitor, dialect, period, top_speed)] if settings.edges and sees_edges(dialect) else []),
@@ -86,7 +87,7 @@ class Supervisor:
 
     def expect(self, expected: Expectations) -> None:
         """The watch on the run's progress starts afresh."""
-        motion, self._began_at = self._monitor.motion, self._monitor.state.steps
+        motion, self._began_at = self.motion, self._monitor.state.steps
         self._expected, self._spot = expected, (motion.x, motion.y, self._began_at)
 
     def check(self, seen: Observation) -> Observation:
@@ -95,8 +96,6 @@ class Supervisor:
         if (drift := self._summary.controller.drift) is not None:
             monitor.winding.known_drift = drift
         self._seen = sound = monitor.update(seen)
-        if self._stepping and self._stepping.has_passed():
-            self._stepping = None
         if monitor.health.news:
             self._faults = list(faults_in(monitor.health, self._summary.dialect, self._expected.needs_light))
         for fault in self._faults:
@@ -107,14 +106,24 @@ class Supervisor:
                 raise RobotError(f"{fault.message} The run has ended.")
             if fault.spoils and self._expected.learning:
                 sound = sound._replace(gap=True)
-        if self._swap.in_force:
+        if self._is_swapped:
             sound = sound._replace(speeds=(sound.speeds[1], sound.speeds[0]))
-        return sound if self._repairs else seen
+        return seen if self._expected.examining else sound
 
     def permit(self, speeds: Speeds) -> tuple[Speeds, str]:
         """The speeds to send, and the name of the last rule that changed them, if any did."""
-        override = ""
-        for rule in self.rules:
+        override, top_speed = "", self._top_speed
+        self._is_swapped = self.motion.handedness * self._trained_handedness < 0
+        if self._is_swapped and speeds[0] != speeds[1]:
+            speeds, override = (speeds[1], speeds[0]), "swapped"
+            self._tell(_SWAPPED)
+        if (held := held_to(speeds, top_speed)) is not speeds:
+            speeds, override = held, "speed"
+            self._tell(
+                f"The controller asks for more than the top speed, and is held to {top_speed} units "
+                f"({top_speed * self._summary.dialect.mm_per_second:.0f} mm/s). The setting is `top_speed`."
+            )
+        for rule in self._rules:
             if (other := rule.apply(self._seen, speeds)) is not None:
                 speeds, override = other, rule.name
                 self._tell(rule.notice)
@@ -125,7 +134,7 @@ class Supervisor:
         expected, period = self._expected, self._summary.period
         if not (expected.goals or expected.needs_light):
             return
-        motion, now, lit_until = self._monitor.motion, self._monitor.state.steps, self._monitor.light.seen_at + 1
+        motion, now, lit_until = self.motion, self._monitor.state.steps, self._monitor.light.seen_at + 1
         steps, is_unlit = now - self._began_at, expected.needs_light and lit_until <= self._began_at
         x, y, since = self._spot
         if math.hypot(motion.x - x, motion.y - y) > _SAME_SPOT:
@@ -154,7 +163,7 @@ class Supervisor:
         return bool(walls.strongest[ANYWHERE] > _CLEAR_ECHO * walls.full_scale or self._monitor.light.lit_steps)
 
     def forget_place(self) -> None:
-        for rule in self.rules:
+        for rule in self._rules:
             rule.forget_place()
 
     def confirm_arrival(self) -> None:

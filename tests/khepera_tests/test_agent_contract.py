@@ -128,7 +128,7 @@ def test_learning_on_line_follows_the_seed_and_leaves_the_earlier_policy_alone(m
 def test_it_learns_and_acts_on_another_ring_of_sensors(method, bearings, log, monkeypatch):
     """Each sensor of the made-up ring reads what the nearest one of the real log did."""
     ring = type("Ring", (Khepera1,), {"name": "ring", "bearings": bearings, "sensors": len(bearings)})()
-    monkeypatch.setitem(DIALECTS._loaded, "ring", ring)
+    monkeypatch.setitem(DIALECTS, "ring", ring)
     real, kind = khepera.load_log(log).first(600), agent_class(method)
     nearest = [np.cos(np.radians(np.subtract(real.dialect.bearings, bearing))).argmax() for bearing in bearings]
     proximity, light = (np.ascontiguousarray(column[:, nearest]) for column in (real.proximity, real.light))

@@ -20,13 +20,6 @@ KHEPERA, KHEPERA3, KHEPERA4 = Khepera1(), Khepera3(), Khepera4()
 DIALECTS: dict[str, Dialect] = {dialect.name: dialect for dialect in (KHEPERA, KHEPERA3, EarlyKhepera3(), KHEPERA4)}
 
 
-class _Dialects(dict[str, Dialect]):
-    _loaded = property(lambda self: self)
-
-
-DIALECTS = _Dialects(DIALECTS)
-
-
 @functools.cache
 def _offered() -> dict[str, Any]:
     from importlib.metadata import entry_points  # Slow to import, and most commands do without it.
