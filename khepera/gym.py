@@ -2,9 +2,7 @@
 
 import contextlib
 import dataclasses
-import itertools
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, SupportsFloat, cast
 
@@ -16,6 +14,7 @@ from khepera.agents.loading import new_metadata
 from khepera.agents.runner import FunctionAgent, Runner
 from khepera.api.connecting import connect, open_port, settings_for
 from khepera.api.driving import wanderer
+from khepera.api.outputs import unused_paths
 from khepera.errors import KheperaError, MissingExtra
 from khepera.evaluation.judges import MAX_STEPS
 from khepera.files import FilePath
@@ -73,6 +72,7 @@ class KheperaEnv(gymnasium.Env):
         modes = self.metadata["render_modes"] if render_mode or can_copy else []
         self.render_mode, self.metadata = render_mode, {"render_modes": modes, "render_fps": round(1 / settings.period)}
         self._film: Any = None
+        self._loop: Any = None
         recorded = None if calibration is None else load_log(calibration)
         self._dialect = recorded.dialect if recorded else dialect_named(settings.robot.dialect)
         self._metadata = new_metadata("gymnasium", settings, self._dialect)
@@ -82,7 +82,7 @@ class KheperaEnv(gymnasium.Env):
         self.world: Any = None  # the simulator's, on a sim:// port; for scoring only
         self.action_space = gymnasium.spaces.Discrete(len(self.task.actions))
         self._actions = [(left, right) for left, right in self.task.actions.tolist()]
-        self._logs, self._place, self._max_steps = _log_names(log), place, max_steps
+        self._log, self._place, self._max_steps = log, place, max_steps
         self.default_max_steps = MAX_STEPS
         self.steps_taken = 0  # in all the episodes
         self._hit = False
@@ -153,10 +153,12 @@ class KheperaEnv(gymnasium.Env):
             cleanup.close()
 
     def _open(self) -> None:
-        port = open_port(self._connection, self._settings)
+        port, log = open_port(self._connection, self._settings), self._log
+        if log is not None and self._loop:  # It was closed, and a log is never overwritten.
+            (log,) = unused_paths(Path(log).parent, Path(log).name)
         with contextlib.ExitStack() as cleanup:
             connection = dataclasses.replace(self._connection, port=port)
-            session = cleanup.enter_context(connect(connection, self._settings, next(self._logs)))
+            session = cleanup.enter_context(connect(connection, self._settings, log))
             if session.dialect is not self._dialect:
                 raise KheperaError(f"The robot is a {session.dialect.title}. Give a log of it as `calibration`.")
             session.settle_period(fixed=True)
@@ -205,15 +207,6 @@ class StopWhenTruncated(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs
         if truncated:
             self._robot.stop()
         return observation, reward, terminated, truncated, info
-
-
-def _log_names(log: FilePath | None) -> Iterator[FilePath | None]:
-    """A log is never overwritten, so each `reset` after a `close` starts a numbered one."""
-    yield log
-    for number in itertools.count(2):
-        name = None if log is None else Path(log).with_stem(f"{Path(log).stem}-{number}")
-        if name is None or not os.path.lexists(name):
-            yield name
 
 
 gymnasium.register(

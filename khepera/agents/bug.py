@@ -34,37 +34,29 @@ class BugGains(NamedTuple):
     # Meeting a wall
     met: float = 0.404  # closeness ahead
     met_diagonal: float = 1.12  # how much a diagonal sensor counts as ahead
-    met_side: float = 0.112
     light_side: float = 0.411  # weight of going round on the light's side, against turning away from the nearer side
-    same_side: float = 0.0571  # and of keeping the side of the last wall
     # Following it
     blocked: float = 0.364  # closeness ahead that starts a spin
     free: float = 0.328  # and that ends it
     blocked_diagonal: float = 0.844
-    blocked_far: float = 0.21  # the diagonal sensor on the other side
     wanted: float = 0.349  # closeness of the wall
     beside_diagonal: float = 3.23  # how much the diagonal sensor counts as beside
     gain: float = 0.406  # turn for each unit that the closeness is off
     damping: float = 0.157  # and for its change in one step
     wary: float = 0.482  # and for the closeness ahead
-    middle: float = 0.5  # and back, for that on the other side, in a narrow passage
     lost: float = 0.112  # closeness below which the wall has ended
     onward: float = 0.218  # way that it then drives on
     rounding: float = 0.529  # the turn that rounds the end
     # Leaving it
     brighter: float = 0.0149  # than the brightest so far
-    forgetting: float = 0.000161  # of that brightness, for each unit of way
     open_way: float = 0.224  # closeness towards the light
-    widest: float = 4.01  # radians from ahead, that the light may be
     shortest: float = 0.207  # way along the wall
     island: float = 7.38  # radians of turning towards the wall
-    dimmer: float = 0.567  # than the brightest so far: it has gone the wrong way, and turns back once
-    darkness: float = 20.0  # way into the dark, after which it turns back once
     patience: float = 87.6  # way along one wall
 
 
-_MEMORY = ("side", "last_side", "spinning", "beside", "lost_for", "followed", "wound", "brightest", "turned_back")
-_STATE = np.dtype([(name, float) for name in (*BugGains._fields, *_MEMORY, "unlit")] + [("light", complex)])
+_MEMORY = ("side", "spinning", "beside", "lost_for", "followed", "wound", "brightest", "unlit")
+_STATE = np.dtype([(name, float) for name in (*BugGains._fields, *_MEMORY)] + [("light", complex)])
 _FRONT, _DIAGONAL, _SIDE = range(3)
 _SMALL = 60.0  # mm between the wheels; the gains were searched on calibrated robots up to this size
 _UNCALIBRATED_CAUTION, _LARGE_CAUTION = 1.3, 0.75  # Other robots did best with their closeness scaled by these.
@@ -123,35 +115,28 @@ def _steer(
                     near[half, sector] = max(near[half, sector], sectors[half, sector, sensor] * cues[row, sensor])
             if (facing[sensor] * light.conjugate()).real > _TOWARDS * abs(light):
                 in_the_way = max(in_the_way, cues[row, sensor])
-        bug.brightest -= bug.forgetting * way
         if bug.side:
             bug.followed += way
             bug.wound += bug.side * turn
-            is_open = is_lit and in_the_way < bug.open_way and abs(cmath.phase(light)) < bug.widest
+            is_open = is_lit and in_the_way < bug.open_way
             is_nearer = brightness > bug.brightest + bug.brighter and bug.followed > bug.shortest
-            is_astray = (
-                brightness < bug.brightest - bug.dimmer if is_lit else bug.light != 0 and bug.unlit > bug.darkness
-            )
             if (is_open and is_nearer) or bug.wound > bug.island or bug.followed > bug.patience:
-                bug.last_side, bug.side = bug.side, 0.0
-            elif is_astray and not bug.turned_back:
-                bug.side, bug.turned_back, bug.spinning, bug.wound = -bug.side, 1.0, 2.0, 0.0
+                bug.side = 0.0
         if not bug.side:
             bug.brightest = max(bug.brightest, brightness)
             steering[row] = _head_for(bug, near, light, is_known)
         if bug.side:
-            half = 0 if bug.side > 0 else 1
-            steering[row] = -bug.side * _follow(bug, near[half], near[1 - half], way)
+            steering[row] = -bug.side * _follow(bug, near, way)
     return steering
 
 
 @inner
 def _head_for(bug: Any, near: np.ndarray, light: complex, is_known: bool) -> float:
     """The turn towards the light. If a wall is met, `side` becomes 1 to keep it on the left, or -1."""
-    left = max(near[0, _FRONT], bug.met_diagonal * near[0, _DIAGONAL], bug.met_side * near[0, _SIDE])
-    right = max(near[1, _FRONT], bug.met_diagonal * near[1, _DIAGONAL], bug.met_side * near[1, _SIDE])
+    left = max(near[0, _FRONT], bug.met_diagonal * near[0, _DIAGONAL])
+    right = max(near[1, _FRONT], bug.met_diagonal * near[1, _DIAGONAL])
     if max(left, right) > bug.met:
-        vote = sum(near[0]) - sum(near[1]) - is_known * bug.light_side * light.imag + bug.same_side * bug.last_side
+        vote = sum(near[0]) - sum(near[1]) - is_known * bug.light_side * light.imag
         bug.side, bug.spinning, bug.beside = math.copysign(1.0, vote), 1.0, bug.wanted
         bug.followed = bug.wound = bug.lost_for = 0.0
     turn = min(max((bug.pull if is_known else bug.faint_pull) * cmath.phase(light) * abs(light), -1.0), 1.0)
@@ -159,14 +144,10 @@ def _head_for(bug: Any, near: np.ndarray, light: complex, is_known: bool) -> flo
 
 
 @inner
-def _follow(bug: Any, wall: np.ndarray, other: np.ndarray, way: float) -> float:
+def _follow(bug: Any, near: np.ndarray, way: float) -> float:
     """The turn away from the wall."""
-    front = max(wall[_FRONT], other[_FRONT])
-    ahead = max(front, bug.blocked_diagonal * wall[_DIAGONAL], bug.blocked_far * other[_DIAGONAL])
+    wall, front = near[0 if bug.side > 0 else 1], max(near[0, _FRONT], near[1, _FRONT])
+    ahead = max(front, bug.blocked_diagonal * wall[_DIAGONAL])
     before, bug.beside = bug.beside, max(wall[_SIDE], bug.beside_diagonal * wall[_DIAGONAL])
-    if bug.spinning == 2:  # It is turning back, and the wall has yet to come round to this side.
-        bug.spinning = 1.0 if max(front, bug.beside) > bug.lost or bug.wound < -math.tau else 2.0
-        return 1.0
     correction = bug.gain * (bug.beside - bug.wanted) + bug.damping * (bug.beside - before)
-    shy = bug.wary * front - bug.middle * other[_SIDE]
-    return turn_from_wall(bug, ahead, correction, shy, bug.beside < bug.lost, way)
+    return turn_from_wall(bug, ahead, correction, bug.wary * front, bug.beside < bug.lost, way)

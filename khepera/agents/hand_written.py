@@ -21,7 +21,6 @@ class Gains(NamedTuple):
     blocked: float = 0.33  # closeness ahead that starts a spin
     free: float = 0.33  # and that ends it
     diagonal: float = 0.77  # how much a diagonal sensor counts as ahead
-    side: float = 0.0
     pull: float = 0.8  # turn for each radian that the light is off
     push: float = 1.0  # turn away for each unit of closeness
     shyness: float = 2.4  # how much something on the light's side weakens the pull
@@ -40,7 +39,7 @@ class HandWritten(Agent):
     def __init__(self, metadata: Metadata, reward: RewardFunction | None = None) -> None:
         super().__init__(metadata, reward)
         layout = self.dialect.layout
-        self._threat = np.array(layout.weights(front=1, diagonal=self.gains.diagonal, sides=self.gains.side))
+        self._threat = np.array(layout.weights(front=1, diagonal=self.gains.diagonal))
         halves = [*layout.front_left, *layout.left], [*layout.front_right, *layout.right]
         self._halves = np.array([np.isin(range(layout.ring), half) for half in halves])
 

@@ -45,6 +45,10 @@ def _from_version_1(about: dict[str, Any], arrays: Arrays) -> None:
         _map_the_box(about, arrays)
     if method == "paper":
         facts.setdefault("shaped_inputs", False)
+    if method == "hedger":
+        arrays.setdefault("scales", np.array([1, 1, 1, 1, 1, 1, 0.5]))
+    if method in ("mataric", "maes-brooks"):  # Any of its turns could be a spin.
+        arrays.setdefault("graded", np.zeros(1, bool))
     if method == "rl-lstm" and "turns" not in arrays:  # Its network was not told of its turns.
         arrays["turns"] = np.zeros((0, 5))
     if method in ("q-table", "hq-l", "w-learning"):

@@ -2,7 +2,6 @@
 
 import hashlib
 import zipfile
-import zlib
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -12,7 +11,7 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from khepera.agents.migrations import VERSION, migrate
-from khepera.errors import FileError, MismatchError
+from khepera.errors import FileError, KheperaError, MismatchError
 from khepera.files import POLICY, POLICY_FORMAT, FilePath, json_bytes, kind_of, open_to_read, replacing
 from khepera.logs.records import Stamp
 from khepera.perception.calibration import Calibration
@@ -200,18 +199,9 @@ def read_policy(path: FilePath) -> Policy:
             if version < VERSION:
                 return _migrated(msgspec.json.decode(text), arrays)
             return Policy(msgspec.json.decode(text, type=Metadata), arrays, msgspec.json.decode(text))
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        OSError,
-        EOFError,
-        RuntimeError,
-        MemoryError,
-    ) as error:
+    except KheperaError:
+        raise
+    except Exception as error:  # Three libraries read it, and each has errors of its own.
         raise damaged(path, error) from error
 
 

@@ -7,20 +7,7 @@ tried near a unit needs few, and also serves for actions that were never tried t
 import numpy as np
 import scipy.sparse
 
-from learning.jit import kernel
 from learning.states.blending import Blend, blend_rows
-
-
-@kernel
-def _add_moments(units: np.ndarray, weights: np.ndarray, columns: np.ndarray, moments: np.ndarray) -> None:
-    """For each unit, the weighted products of the first few columns with all of them."""
-    for row in range(len(units)):
-        for slot in range(units.shape[1]):
-            unit = np.uint64(units[row, slot])
-            for first in range(moments.shape[1] if weights[row, slot] else 0):
-                weighted = weights[row, slot] * columns[row, first]
-                for second in range(columns.shape[1]):
-                    moments[unit, first, second] += weighted * columns[row, second]
 
 
 def fit_linear_models(
@@ -30,18 +17,20 @@ def fit_linear_models(
 
     The ridge, in samples, draws a rarely seen unit's predictions towards zero.
     """
-    width, columns = inputs.shape[1], np.ascontiguousarray(np.hstack([inputs, targets]), float)
-    moments = np.zeros((count, width, columns.shape[1]))
-    _add_moments(units, weights, columns, moments)
+    width, columns = inputs.shape[1], np.hstack([inputs, targets])
+    moments = np.stack([_shares(units, weights * one[:, None], count).T @ columns for one in inputs.T], axis=1)
     return np.linalg.solve(moments[..., :width] + ridge * np.eye(width), moments[..., width:])
 
 
 def predict(units: np.ndarray, weights: np.ndarray, inputs: np.ndarray, models: np.ndarray) -> np.ndarray:
     """One target for each row, from (units, inputs) linear models."""
-    targets = np.zeros(len(units))
-    for slopes, column in zip(models.T, inputs.T, strict=True):
-        targets += np.einsum("ij,ij->i", slopes.take(units), weights) * column
-    return targets
+    return np.einsum("ri,ri->r", _shares(units, weights, len(models)) @ models, inputs)
+
+
+def _shares(units: np.ndarray, weights: np.ndarray, count: int) -> scipy.sparse.csr_matrix:
+    """The weights as a matrix, with a column for each of `count` units."""
+    starts = np.arange(0, units.size + 1, units.shape[1])
+    return scipy.sparse.csr_matrix((weights.ravel(), units.ravel(), starts), shape=(len(units), count))
 
 
 def successors(templates: np.ndarray, models: np.ndarray, inputs: np.ndarray) -> Blend:
@@ -68,7 +57,6 @@ def joint_transitions(first: Blend, second: Blend) -> scipy.sparse.csr_matrix:
     columns = pairs * actions + np.arange(actions, dtype=np.int32)[:, None, None]
     chances = first_chances[:, None, :, :, :, None] * second_chances[None, :, :, :, None, :]
     states = len(first_units) * len(second_units) * actions
-    starts = np.arange(0, chances.size + 1, chances.size // (states * actions))
-    matrix = scipy.sparse.csr_matrix((chances.ravel(), columns.ravel(), starts), shape=(states * actions, states))
+    matrix = _shares(columns.reshape(states * actions, -1), chances, states)
     matrix.eliminate_zeros()
     return matrix

@@ -17,7 +17,7 @@ from tools.cases.robots import MODELS
 POOR_WHEELS = {"wheels": {"mismatch": 0.05, "base_error": 0.05}}
 _CALIBRATION_STEPS = 1500
 _SUCCESS_WEIGHT = 0.5  # beside SCT, which counts a failure once already
-_SMALLEST_SCALE = {"brighter": 0.05, "forgetting": 0.01}  # Their present values say little about their range.
+_SMALLEST_SCALE = {"brighter": 0.05}  # Its present value says little about its range.
 
 
 class Case:

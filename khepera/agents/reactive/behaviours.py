@@ -71,9 +71,6 @@ class Selector(ReactiveAgent):
     def initial_arrays(self) -> dict[str, np.ndarray]:
         return super().initial_arrays() | {"graded": np.ones(1, bool)}
 
-    def load(self, arrays: dict[str, np.ndarray]) -> None:
-        super().load({"graded": np.zeros(1, bool)} | arrays)  # as in the policies of the first release
-
     def greedy(self, states: np.ndarray) -> np.ndarray:
         return self._speeds(states, self._behaviours(states))
 

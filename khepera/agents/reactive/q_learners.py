@@ -78,7 +78,6 @@ class Hedger(ReactiveAgent):
     learned = ("q",)
     # A little closeness changes the best action more than much of the light's direction, or the last turn.
     _SCALES = np.array([2, 2, 2, 2, 0.4, 0.4, 0.2])
-    _FIRST_SCALES = np.array([1, 1, 1, 1, 1, 1, 0.5])  # of the first release, whose policies do not hold theirs
 
     def __init__(self, metadata: Metadata, reward: RewardFunction | None = None) -> None:
         super().__init__(metadata, reward)
@@ -90,7 +89,7 @@ class Hedger(ReactiveAgent):
         return super().initial_arrays() | memory | {"scales": self._SCALES}
 
     def load(self, arrays: dict[str, np.ndarray]) -> None:
-        super().load({"scales": self._FIRST_SCALES} | arrays)
+        super().load(arrays)
         points, q, counts = (self.arrays[name] for name in ("points", "q", "counts"))
         self._memory = hedger.Memory.of(points, q, counts, self.options.bandwidth)
 
