@@ -7,11 +7,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from khepera.agents.places.agent import Kohonen
-from khepera.agents.route.placing import Overlay, overlay
 from khepera.errors import MismatchError, TrainingError
 from khepera.evaluation.judges import UNDECIDED, Judge, TrialStep
 from khepera.navigation import trip
 from khepera.navigation.map import ArenaMap, Place, corners_of_zone
+from khepera.navigation.overlay import Overlay, overlay_of
 from khepera.settings.arena import Arena, Block
 from khepera.sim.geometry import Geometry, Region
 from khepera.sim.ways import Ways
@@ -78,7 +78,7 @@ class Waypoint(NamedTuple):
 
 def _frame(arena_map: ArenaMap, arena: Arena, base: float) -> Overlay:
     try:
-        return (1, 0) if arena == arena_map.plan() else overlay(arena_map, arena, base)
+        return (1, 0) if arena == arena_map.plan() else overlay_of(arena_map, arena, base)
     except TrainingError as error:
         raise MismatchError(str(error)) from error
 

@@ -3,14 +3,13 @@
 The modules learn from where each move was seen to lead. The gate learns the order from the task's reward.
 """
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
-from khepera.agents.base import Agent
 from khepera.agents.hand_written import HandWritten
-from khepera.agents.interface import Decision, Observations
+from khepera.agents.interface import Decision, Observations, State
 from khepera.agents.places.steering import fit_steering
 from khepera.agents.policy import Metadata, Policy, TrainingReport
 from khepera.agents.route import cells, placing
@@ -22,6 +21,7 @@ from khepera.errors import MismatchError, TrainingError
 from khepera.logs.reader import Log
 from khepera.navigation.map import ArenaMap
 from khepera.navigation.mapping import survey
+from khepera.navigation.overlay import overlay_of
 from khepera.navigation.trip import LOST
 from khepera.settings import Arena, schema
 from khepera.settings.arena import plain_name
@@ -45,15 +45,9 @@ _NO_MAP = "it has no map yet, so it only wanders; give it more steps, and start 
 _CHANGED = "The arena no longer fits the map, so the robot maps it again."
 
 
-@dataclass
-class Progress:
-    walkers: Walkers | None
-    stages: np.ndarray
-    wandering: dict[str, np.ndarray]
-    visits: int = 0
+class CompositionalQ(HandWritten):
+    """Until it has a map, it wanders as the hand-written controller does."""
 
-
-class CompositionalQ(Agent):
     name = "cq-l"
     Options = schema.CqL
     own_task = Route
@@ -65,10 +59,11 @@ class CompositionalQ(Agent):
     def __init__(self, metadata: Metadata, reward: RewardFunction | None = None) -> None:
         super().__init__(metadata, reward)
         assert metadata.plan and metadata.plan.route
-        self._plan, self._route, self._wanderer = metadata.plan, metadata.plan.route, HandWritten(metadata)
+        self._plan, self._route = metadata.plan, metadata.plan.route
         # While it learns:
         self._moves = ReplayBuffer(_KEPT_MOVES)
         self._scout: Scout | None = None
+        self._walker: Walkers | None = None
         self._stage = self._rounds = 0
         self._found: list[bool] = []  # whether it found itself, in each try on a new map
         self._module: int | None = None
@@ -123,39 +118,32 @@ class CompositionalQ(Agent):
 
     # Driving
 
-    def initial_state(self, count: int) -> Progress:
-        return Progress(self._walkers(count), np.zeros(count, int), self._wanderer.initial_state(count))
+    def initial_state(self, count: int) -> State:
+        if not self.floor:
+            return super().initial_state(count)
+        return Walkers(self.floor, count, int(self.composer.gate[0].argmax()))
 
-    def _walkers(self, count: int) -> Walkers | None:
-        return Walkers(self.floor, count, int(self.composer.gate[0].argmax())) if self.floor else None
+    def keep(self, state: State, robots: np.ndarray) -> State:
+        return state.keep(robots) if self.floor else super().keep(state, robots)
 
-    def keep(self, state: Progress, robots: np.ndarray) -> Progress:
-        if state.walkers:
-            state.walkers.keep(robots)
-        wandering = self._wanderer.keep(state.wandering, robots)
-        return Progress(state.walkers, state.stages[robots], wandering, state.visits)
-
-    def act(self, observations: Observations, state: Progress) -> Decision:
+    def act(self, observations: Observations, state: State) -> Any:
         """The robot goes by the order that its gate has learned."""
-        if not (self.floor and state.walkers):
-            return Decision(self._wanderer.act(observations, state.wandering), status="no map")
-        walkers, stops = state.walkers, self.floor.goals[self.composer.gate.argmax(axis=1)]
+        if not self.floor:
+            return Decision(super().act(observations, state), status="no map")
+        walkers, stops = state, self.floor.goals[self.composer.gate.argmax(axis=1)]
         (made, failed), trips = walkers.look(observations), walkers.trips
-        reached, gave_up = (
-            made & walkers.is_visit,
-            failed & (walkers.is_visit | [trip.outcome == LOST for trip in trips]),
-        )
-        done = gave_up | (state.stages + reached == len(stops))
-        state.stages = (state.stages + reached) % len(stops)
-        state.visits += int(reached.sum())
+        reached = made & walkers.is_visit
+        gave_up = failed & (walkers.is_visit | [trip.outcome == LOST for trip in trips])
+        walkers.visits += reached
         for robot in np.flatnonzero(made | failed).tolist():
-            here, stage = walkers.here[robot], state.stages[robot]
+            here, stage = walkers.here[robot], walkers.visits[robot] % len(stops)
             cell = self.floor.neighbours[here, cq_l.best_action(self.composer, stage, here)]
             # After a move has failed, the modules would only try it again. So the planner takes over for this stage.
             cell = stops[stage] if failed[robot] or here == stops[stage] else cell
             walkers.go(robot, cell, is_visit=cell == stops[stage])
+        done, status = gave_up | reached & (walkers.visits % len(stops) == 0), f"places reached {walkers.visits[0]}"
         outcome, notice = (trips[0].outcome, trips[0].reason) if gave_up[0] else ("completed the route", "")
-        return Decision(walkers.speeds(observations), done, reached, outcome, f"places reached {state.visits}", notice)
+        return Decision(walkers.speeds(observations), done, reached, outcome, status, notice)
 
     # Learning from logs
 
@@ -170,7 +158,7 @@ class CompositionalQ(Agent):
                 )
             return TrainingReport()
         if self._route.places:
-            overlay = placing.overlay(arena_map, self._plan, base)
+            overlay = overlay_of(arena_map, self._plan, base)
         else:
             overlay = 1, 0
             self._adopt(placing.plan_with_named_places(arena_map, self._route))
@@ -209,24 +197,23 @@ class CompositionalQ(Agent):
         cq_l.learn_composition(spare, nothing, 1.0, 1.0)
         cq_l.chances(spare, 0)
 
-    def explore(self, observations: Observations, state: Progress, epsilon: float) -> Decision:
-        if not self.floor or self._scout or (state.walkers and state.walkers.doubts_map):
-            return self._scouting(observations, state)
-        walkers = state.walkers = state.walkers or self._walkers(1)
-        assert walkers
+    def explore(self, observations: Observations, state: State, epsilon: float) -> Decision:
+        if not self.floor or self._scout or (self._walker and self._walker.doubts_map):
+            return self._scouting(observations)
+        walkers = self._walker = self._walker or self.initial_state(1)
         (made,), (failed,) = walkers.look(observations)
         if made or failed:
             cell = int(walkers.here[0])
             if self._under_way:  # A move that failed has gained nothing, wherever the search for a way has led.
-                self.learn_move(*self._under_way, cell if made else self._under_way[0])
-            self._under_way = (cell, self.choose_move(cell)) if made else None
+                self._learn_move(*self._under_way, cell if made else self._under_way[0])
+            self._under_way = (cell, self._choose_move(cell)) if made else None
             walkers.go(0, self.floor.neighbours[self._under_way] if self._under_way else NOWHERE)
         return Decision(walkers.speeds(observations), status=f"rounds {self._rounds}")
 
     def observe(self, steps: Experience, on_policy: bool) -> None:
         """One step teaches nothing. `explore` learns from each whole move, as it ends."""
 
-    def choose_move(self, cell: int) -> int:
+    def _choose_move(self, cell: int) -> int:
         assert self.floor
         possible = self.floor.neighbours[cell] != NOWHERE
         if (untried := possible & (self.arrays["outcomes"][cell, :, -1] == NOWHERE)).any():
@@ -235,7 +222,7 @@ class CompositionalQ(Agent):
             return int(self.random.choice(np.flatnonzero(possible)))
         return self._pursue(cell)
 
-    def learn_move(self, cell: int, action: int, reached: int) -> None:
+    def _learn_move(self, cell: int, action: int, reached: int) -> None:
         stage = self._stage
         self._remember(cell, action, reached)
         self._module = self._module if stage == self._stage else None
@@ -248,14 +235,14 @@ class CompositionalQ(Agent):
             self._module = cq_l.switch(self.composer, self._stage, self.random)
         return int(self.arrays["q"][self._module, cell].argmax())
 
-    def _scouting(self, observations: Observations, state: Progress) -> Decision:
+    def _scouting(self, observations: Observations) -> Decision:
         """If the map comes out badly, the robot explores on. An older map is kept until there is a new one."""
         scout, floor = self._scout or Scout(self), self.floor
         decision = scout.step(observations)
         if scout.has_enough:
             self.fit(scout.dataset())
         self._scout = scout if self.floor is floor else None
-        state.walkers = self._under_way = None
+        self._walker = self._under_way = None
         return decision._replace(notice=_CHANGED * bool(floor and len(scout.seen) == 1))
 
     def _remember(self, cell: int, action: int, reached: int) -> list[int]:

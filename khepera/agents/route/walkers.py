@@ -1,6 +1,7 @@
 """Robots that drive from cell to cell. Each move is a trip towards a cell's centre."""
 
 import math
+from typing import Self
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class Walkers:
         self._cells, self._fleet = cells, Fleet(cells.agent, cells.arena_map, count, cells.agent.start)
         # Where the walls look alike from several sides, only the light tells them apart. It never gives a full lead.
         self._margin = LIKELY if cells.arena_map.grid.is_symmetric and not cells.agent.start else MARGIN
-        self.here, self.is_visit = np.full(count, towards), np.zeros(count, bool)
+        self.here, self.is_visit, self.visits = np.full(count, towards), np.zeros(count, bool), np.zeros(count, int)
         self._targets, (self._motions, self._lost_for) = np.full(count, NOWHERE), np.zeros((2, count))
         for robot in range(count):
             self.go(robot, NOWHERE)
@@ -40,10 +41,11 @@ class Walkers:
         """Whether the first robot has been lost too long for the arena to be the map's."""
         return bool(self._lost_for[0] > _DOUBT_MAP)
 
-    def keep(self, robots: np.ndarray) -> None:
+    def keep(self, robots: np.ndarray) -> Self:
         self._fleet.keep(robots)
         self.here, self.is_visit, self._targets = self.here[robots], self.is_visit[robots], self._targets[robots]
-        self._motions, self._lost_for = self._motions[robots], self._lost_for[robots]
+        self.visits, self._motions, self._lost_for = self.visits[robots], self._motions[robots], self._lost_for[robots]
+        return self
 
     def look(self, observations: Observations) -> tuple[np.ndarray, np.ndarray]:
         """Take in a step, and update `here`. Returns whose moves have been made, and whose have failed."""
