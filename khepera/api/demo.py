@@ -1,8 +1,6 @@
 """The whole job on the simulator: collect, train, drive, replay, score and draw."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
 
 import numba
 
@@ -11,7 +9,7 @@ from khepera.agents.views import HasMaps
 from khepera.api.driving import collect
 from khepera.api.evaluating import evaluate
 from khepera.api.outputs import unused_paths
-from khepera.api.replaying import Replay, replay
+from khepera.api.replaying import replay
 from khepera.api.running import run
 from khepera.api.training import train
 from khepera.evaluation.judges import MAX_STEPS_AMONG_WALLS
@@ -30,20 +28,13 @@ _ARENA = "rooms"
 _TRIALS = 2 if numba.config.DISABLE_JIT else 100  # As plain Python, for a debugger, each takes half a minute.
 
 
-@dataclass(frozen=True)
-class Demo:
-    files: list[Path]
-    replay: Replay
-    evaluation: Evaluation
-
-
 def demo(
     out: FilePath = "khepera-demo",
     *,
     seed: int = 0,
     settings: Settings | None = None,
     say: Callable[[str], None] = print,
-) -> Demo:
+) -> Evaluation:
     """Learn an arena in which the way to the lamp leads away from it, and then drive there from an unknown start."""
     settings = settings or load_settings()
     files = unused_paths(make_folder(out), *_FILES)
@@ -51,8 +42,7 @@ def demo(
 
     port = Connection(f"sim://{_ARENA}?seed={seed}", unpaced=True)
     say(f"1. Exploring sim://{_ARENA} through the real driver.")
-    summary = collect(port, explore_log, seed=seed, settings=settings)
-    say(text.run_summary(summary))
+    say(text.run_summary(collect(port, explore_log, seed=seed, settings=settings)))
 
     say("\n2. Training.")
     policy = train(explore_log, policy_file, seed=seed, settings=settings)
@@ -62,8 +52,7 @@ def demo(
     say(text.run_summary(run(policy_file, port, steps=MAX_STEPS_AMONG_WALLS, log=run_log, settings=settings)))
 
     say("\n4. Replaying that run.")
-    replayed = replay(run_log, policy_file)
-    say(str(replayed))
+    say(str(replay(run_log, policy_file)))
 
     say("\n5. Scoring.")
     evaluation = evaluate(policy, _ARENA, trials=_TRIALS, seed=seed, settings=settings)
@@ -77,4 +66,4 @@ def demo(
     else:
         files.remove(arena_picture)
     say(f"\nSaved in {out}:\n  {', '.join(file.name for file in files)}")
-    return Demo(files, replayed, evaluation)
+    return evaluation

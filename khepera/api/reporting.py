@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import cast
@@ -79,7 +80,7 @@ def report(
     # A maze or a route keeps its own arena where the given one is for the other policies on the page.
     goal = load_arena(arena).goal if arena else None
     suited = [name for name, agent in agents.items() if not agent.own_task or agent.own_task.table == goal]
-    sections, boards = [], dict[str, Scoreboard]()
+    sections, contests = [], defaultdict[str, list[Entry]](list)
     for number, name in enumerate(named, 1):
         if name in logs:
             sections.append(page.log_section(name, logs[name], policies, agents, settings))
@@ -87,15 +88,17 @@ def report(
         agent = agents[name] if trained_policy(sources[name]) else _on_equal_terms(sources[name], agents, own)
         result, about = _score(agent, arena if name in suited or not suited else None, own), agent.metadata
         sections.append(page.policy_section(name, policies[name], agent, result, list(logs.values())))
-        if not result:
-            continue
-        if (contest := repr((result.arena, result.robot, about.goal, result.to))) not in boards:
-            random = None if result.to else _score(_RandomActions(about), result.arena, own)
-            boards[contest] = Scoreboard(random.score if random else None)
-        boards[contest].entries.append(Entry(name, f"file{number}", about.method, about.task, result))
+        if result:
+            contest = repr((result.arena, result.robot, about.goal, result.to))
+            contests[contest].append(Entry(name, f"file{number}", about, result))
+    boards = []
+    for entries in contests.values():
+        *_, about, first = entries[0]
+        random = None if first.to else _score(_RandomActions(about), first.arena, own)
+        boards.append(Scoreboard(entries, random and random.score))
     if figures_folder is not None:
         page.save_figures(sections, make_folder(figures_folder), figure_format)
-    html = page.render(sections, list(boards.values()), note)
+    html = page.render(sections, boards, note)
     with replacing(out, kind=REPORT) as file:
         file.write(html)
 

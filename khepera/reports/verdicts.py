@@ -1,12 +1,12 @@
 """What a report concludes: whether a log is good, whether the robot got better in it, and which policy is best."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import bdtr
 
+from khepera.agents.policy import Metadata
 from khepera.errors import TrainingError
 from khepera.evaluation.intervals import student_margin
 from khepera.evaluation.results import Evaluation, Score
@@ -53,8 +53,15 @@ def _sentences(*findings: str) -> tuple[str, ...]:
 def log_verdict(review: Review) -> Verdict:
     """Whether a log is good for what it was recorded for."""
     log, task, faults = review.log, review.task, _sentences(*review.exam.findings)
-    if log.header.command == "run":
-        return _run_verdict(review, faults)
+    if review.stopped_itself and review.arrivals[-1]:
+        return Verdict("fair" if faults else "good", f"Arrived after {duration(log)}", faults)
+    if log.header.command == "run" and review.gave_up:
+        return Verdict("poor", f"Gave up after {duration(log)}, blocked or lost", faults)
+    if review.stops:
+        ending = "Met a dead end" if review.stopped_itself else f"Ended after {duration(log)} without arriving"
+        return Verdict("poor", ending, faults)
+    if log.header.command in ("run", "navigate"):
+        return Verdict("plain", f"Drove for {duration(log)}", faults)
     if task.plan or log.header.command == "learn":
         return Verdict("fair", "The sensors had faults", faults) if faults else Verdict("good", "A sound log")
     try:
@@ -66,18 +73,6 @@ def log_verdict(review: Review) -> Verdict:
     if lacks := faults + _sentences(*adequacy.shortcomings(task, steps, [review.calibration], [review.exam.log])):
         return Verdict("fair", f"Usable for {review.settings.task.name}, with shortcomings", lacks)
     return Verdict("good", f"Enough to train {review.settings.task.name}")
-
-
-def _run_verdict(review: Review, faults: tuple[str, ...]) -> Verdict:
-    time = duration(review.log)
-    if review.stopped_itself and review.arrivals[-1]:
-        return Verdict("fair" if faults else "good", f"Arrived after {time}", faults)
-    if review.gave_up:
-        return Verdict("poor", f"Gave up after {time}, blocked or lost", faults)
-    if review.stops:
-        ending = "Met a dead end" if review.stopped_itself else f"Ended after {time} without arriving"
-        return Verdict("poor", ending, faults)
-    return Verdict("plain", f"Drove for {time}", faults)
 
 
 def episode_curves(episodes: Sequence[tuple[int, int, bool]], period: float) -> list[Curve]:
@@ -150,53 +145,39 @@ def learning_verdict(curve: Curve) -> Verdict:
 class Entry(NamedTuple):
     name: str
     anchor: str
-    method: str
-    task: str
+    about: Metadata
     evaluation: Evaluation
 
 
-@dataclass
 class Scoreboard:
-    random: Score | None  # of actions drawn at random
-    entries: list[Entry] = field(default_factory=list)
+    """The baselines drive the first entry's robot. One that is an entry itself is left out, so it has one score."""
 
-    @property
-    def first(self) -> Evaluation:
-        return self.entries[0].evaluation
+    def __init__(self, entries: list[Entry], random: Score | None) -> None:
+        self.entries, self.first = entries, entries[0].evaluation
+        self.ranked = sorted(entries, key=lambda entry: (-entry.evaluation.success, -entry.evaluation.sct))
+        self.verdict = comparison_verdict(*self.ranked[:2]) if len(entries) > 1 else ""
+        scores, entered = self.first.baselines | {"random actions": random}, {entry.about.method for entry in entries}
+        self.baselines = {name: score for name, score in scores.items() if score and name not in entered}
 
-    @property
-    def ranked(self) -> list[Entry]:
-        return sorted(self.entries, key=lambda entry: (-entry.evaluation.success, -entry.evaluation.sct))
 
-    @property
-    def baselines(self) -> dict[str, Score]:
-        """On the first entry's robot. One that is an entry itself is left out, so that it has one score."""
-        scores = self.first.baselines | {"random actions": self.random}
-        entered = {entry.method for entry in self.entries}
-        return {name: score for name, score in scores.items() if score and name not in entered}
-
-    @property
-    def verdict(self) -> str:
-        """On the best two. The differences are taken trial by trial."""
-        if len(self.entries) < 2:
-            return ""
-        best, second = self.ranked[:2]
-        ahead, behind = best.evaluation.trials, second.evaluation.trials
-        gained, lost = (ahead.successes > behind.successes).sum(), (ahead.successes < behind.successes).sum()
-        if bdtr(lost, gained + lost, 0.5) < _BY_CHANCE:  # McNemar's exact test
-            return (
-                f"{best.name} succeeds more often than {second.name}: in {gained} trials it alone succeeds, "
-                f"and in {lost} it alone fails."
-            )
-        both = ahead.successes & behind.successes
-        slower = np.log(behind.time_ratios[both] / ahead.time_ratios[both])
-        if abs(slowness := slower.sum() / max(len(slower), 1)) > (margin := student_margin(slower)):
-            saving, low, high = (percent(1 - np.exp(-abs(slowness) + shift)) for shift in (0, margin, -margin))
-            return (
-                f"Neither {best.name} nor {second.name} clearly succeeds more often. Where both succeed, "
-                f"{(best if slowness > 0 else second).name} is quicker: it takes {saving} ({low} to {high}) less time."
-            )
-        return f"These trials show no clear difference between {best.name} and {second.name}."
+def comparison_verdict(best: Entry, second: Entry) -> str:
+    """The differences are taken trial by trial."""
+    ahead, behind = best.evaluation.trials, second.evaluation.trials
+    gained, lost = (ahead.successes > behind.successes).sum(), (ahead.successes < behind.successes).sum()
+    if bdtr(lost, gained + lost, 0.5) < _BY_CHANCE:  # McNemar's exact test
+        return (
+            f"{best.name} succeeds more often than {second.name}: in {gained} trials it alone succeeds, "
+            f"and in {lost} it alone fails."
+        )
+    both = ahead.successes & behind.successes
+    slower = np.log(behind.time_ratios[both] / ahead.time_ratios[both])
+    if abs(slowness := slower.sum() / max(len(slower), 1)) > (margin := student_margin(slower)):
+        saving, low, high = (percent(1 - np.exp(-abs(slowness) + shift)) for shift in (0, margin, -margin))
+        return (
+            f"Neither {best.name} nor {second.name} clearly succeeds more often. Where both succeed, "
+            f"{(best if slowness > 0 else second).name} is quicker: it takes {saving} ({low} to {high}) less time."
+        )
+    return f"These trials show no clear difference between {best.name} and {second.name}."
 
 
 def policy_verdict(evaluation: Evaluation | None, shortcomings: Sequence[str]) -> Verdict:

@@ -23,7 +23,7 @@ from khepera.reports.review import Review
 from khepera.reports.verdicts import (
     Curve,
     Entry,
-    Scoreboard,
+    comparison_verdict,
     curves_of,
     learning_verdict,
     policy_verdict,
@@ -437,9 +437,9 @@ def test_one_goal_makes_one_table_in_which_a_controller_has_one_score(chromium, 
 def test_a_policy_is_called_better_only_beyond_the_interval(failures, ratio, words):
     def entry(name, failures, ratio):
         trials = Trials(1 * (np.arange(100) < failures), np.full(100, ratio), [])
-        return Entry(name, "", "", "", Evaluation(score_of(trials), None, "", 0, None, "", trials))
+        return Entry(name, "", None, Evaluation(score_of(trials), None, "", 0, None, "", trials))
 
-    assert words in Scoreboard(None, [entry("b", failures, ratio), entry("a", 0, 2)]).verdict
+    assert words in comparison_verdict(entry("a", 0, 2), entry("b", failures, ratio))
 
 
 def test_the_reactions_of_the_hand_written_controller_are_the_known_ones(log):
