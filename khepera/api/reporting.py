@@ -95,7 +95,7 @@ def report(
     for entries in contests.values():
         *_, about, first = entries[0]
         random = None if first.to else _score(_RandomActions(about), first.arena, own)
-        boards.append(Scoreboard(entries, random and random.score))
+        boards.append(Scoreboard(entries, random.score if random else None))
     if figures_folder is not None:
         page.save_figures(sections, make_folder(figures_folder), figure_format)
     html = page.render(sections, boards, note)

@@ -1,23 +1,23 @@
 """Follows the robot through a log: where it was, as well as can be told, and what a policy makes of each step."""
 
 import contextlib
-from collections.abc import Sequence
+import itertools
+import os
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from khepera.agents.base import Agent
-from khepera.agents.places.agent import Kohonen
+from khepera.agents.places.pilot import MapPilot
 from khepera.agents.places.steering import load_steering
-from khepera.agents.runner import Runner
 from khepera.agents.views import HasMaps, HasPreferences, Locates, Preferences
-from khepera.errors import KheperaError
 from khepera.evaluation.twins import learned_map
-from khepera.logs.reader import Log
-from khepera.navigation.map import Place
+from khepera.logs.reader import Log, read_records
+from khepera.logs.records import Order, Values
+from khepera.navigation.map import ArenaMap
 from khepera.navigation.trip import LIKELY
-from khepera.perception.observation import Start, in_radians
+from khepera.perception.observation import Observation
 from khepera.reports.moves import action_names
 from khepera.settings import Arena
 
@@ -111,19 +111,14 @@ class Reasoning:
 
 def steers_by_map(agent: Agent) -> bool:
     """One that has a map but no goal in it goes by its reflexes."""
-    return bool(learned_map(agent)) and agent.initial_state(1) is not None
+    return bool((arena_map := learned_map(agent)) and arena_map.facts.goal)
 
 
-def reasoning_of(agent: Agent, log: Log, goals: Sequence[Place] = (), start: Start | None = None) -> Reasoning:
+def reasoning_of(agent: Agent, log: Log, drove: bool) -> Reasoning:
     """The policy sees what the robot really did, whatever it would have chosen itself."""
-    if isinstance(agent, Kohonen):
-        agent = agent.with_policy(agent.policy)
-        agent.start = start and in_radians(start)
-        with contextlib.suppress(KheperaError):  # A lamp may stand where no robot could.
-            if goals:
-                agent.go_to(goals)
-    if steers_by_map(agent):
-        return _following(agent, log)
+    was_sent = drove and (log.header.to or log.header.command == "navigate")
+    if (arena_map := learned_map(agent)) and (was_sent or arena_map.facts.goal):
+        return reasoning_on(arena_map, agent, log, drove)
     if not isinstance(agent, HasMaps | HasPreferences):
         return Reasoning()
     names = action_names(agent.actions, agent.metadata.calibration.handedness)
@@ -138,16 +133,27 @@ def reasoning_of(agent: Agent, log: Log, goals: Sequence[Place] = (), start: Sta
     return Reasoning(Preferences(parts[0].measure, np.vstack([part.values for part in parts]), parts[0].names or names))
 
 
-def _following(agent: Agent, log: Log) -> Reasoning:
-    runner, last_speeds, pauses, rows = Runner(agent), log.last_speeds, log.pauses, []
-    for step in (slice(row, row + 1) for row in range(min(len(log), FOLLOWED_STEPS))):
-        counters = None if log.counters is None else log.counters[step]
-        seen = runner.perceive(log.proximity[step], log.light[step], last_speeds[step], counters)
-        runner.act(seen._replace(gaps=log.gaps[step], moved=bool(pauses[step][0])))
-        fleet = runner.state.fleet
-        here, trip = fleet.robots[0], fleet.trips[0]
-        rows.append((fleet.values.q[0], here.samples(_GUESSES).view(float), here.margin > LIKELY, trip.bearing))
-    q, guesses, sure, radians = map(np.array, zip(*rows, strict=True))
-    names = action_names(load_steering(agent).actions, agent.metadata.calibration.handedness)
-    last = np.array(here.pose) if len(rows) == len(log) and here.has_pose else None
+def reasoning_on(arena_map: ArenaMap, agent: Agent, log: Log, drove: bool) -> Reasoning:
+    """A pilot gets the orders that the log has for it. Without any, it goes round the log's goals, or to its own."""
+    header, count, last_speeds, pauses = log.header, min(len(log), FOLLOWED_STEPS), log.last_speeds, log.pauses
+    records = read_records(log.path, Values) if drove and os.path.isfile(log.path) else ()
+    orders = {row: record.orders for row, record in zip(range(count), records, strict=False) if record.orders}
+    goals = itertools.cycle(() if orders else (drove and header.to) or filter(None, [arena_map.facts.goal]))
+    pilot, actions = MapPilot(agent, arena_map, header.start if drove else None), load_steering(agent).actions
+    no_choice, rows = (np.full(len(actions), np.nan), np.nan), []
+    for row in range(count):
+        if (not pilot.trip or pilot.trip.outcome) and (goal := next(goals, None)):
+            pilot.obey(Order("seek" if arena_map.is_lamp(complex(*goal)) else "go", goal))
+        with contextlib.suppress(ValueError):  # `replay` tells of a damaged order.
+            for order in orders.get(row, ()):
+                pilot.obey(order)
+        proximity, light, speeds = log.proximity[row].tolist(), log.light[row].tolist(), last_speeds[row].tolist()
+        counters = None if log.counters is None else log.counters[row].tolist()
+        pilot.act(Observation(proximity, light, speeds, counters, gap=log.gaps[row], moved=pauses[row]))
+        here, trip, values = pilot.here, pilot.trip, pilot.fleet.values
+        choice = (values.q[0], trip.bearing) if values and trip and not trip.outcome else no_choice
+        rows.append((*choice, here.samples(_GUESSES).view(float), here.margin > LIKELY))
+    q, radians, guesses, sure = map(np.array, zip(*rows, strict=True))
+    names = action_names(actions, agent.metadata.calibration.handedness)
+    last = np.array(here.pose) if count == len(log) and here.has_pose else None
     return Reasoning(Preferences("Q value", q, names), None, {}, guesses, sure, np.degrees(radians), last)

@@ -75,7 +75,7 @@ class Player {
     const on = (selector, handle) => root.querySelectorAll(selector).forEach((one, index) => one.addEventListener("click", (event) => handle(one, index, event)));
     on("[data-do]", (button) => this[button.dataset.do]());
     on("button[data-kind]", (button) => this.seek((row) => this.begins(row) & (1 << log.kinds.indexOf(button.dataset.kind)), "has this event"));
-    on(".choices button", (button, choice) => this.seekTurn((row) => log.best[0][row] === choice, `has ${button.firstChild.textContent} as its best choice`));
+    on(".choices button", (button, choice) => this.seekTurn((row) => log.best[0][row] === choice && Number.isFinite(log.values[choice][row]), `has ${button.firstChild.textContent} as its best choice`));
     on(".sensed canvas", (canvas, _, { offsetX, offsetY }) => {
       const [nearest, sensor] = sensorAt(log, canvas, offsetX, offsetY);
       const sense = log[nearest] ? nearest : "proximity";
@@ -250,7 +250,7 @@ class Player {
       const known = Number.isFinite(values[choice]);
       button.classList.toggle("best", known && choice === this.log.best[0][this.row]);
       button.children[1].style.width = known ? `${4 + (96 * (values[choice] - low)) / (high - low || 1)}%` : 0;
-      button.children[2].textContent = known ? values[choice].toFixed(2) : values.length ? "untried" : "–";
+      button.children[2].textContent = known ? values[choice].toFixed(2) : values.some(Number.isFinite) ? "untried" : "–";
     });
   }
 }

@@ -103,8 +103,7 @@ class Review:
             self.rewards[self.usable] = task.rewards(self.transitions)
 
         # Where it was, and why it went there.
-        orders = (header.to or (), header.start) if role == DROVE else ((), None)
-        self.reasoning = reasoning_of(agent, repaired, *orders) if agent else Reasoning()
+        self.reasoning = reasoning_of(agent, repaired, role == DROVE) if agent else Reasoning()
         self.path = path_of(log, agent, self.reasoning.last_guess if driver else None)
 
         # How it ended. The last step of a run stands still only where its policy says that it is done.

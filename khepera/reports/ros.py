@@ -11,13 +11,12 @@ import yaml
 
 from khepera.agents.places.agent import Kohonen
 from khepera.errors import MissingExtra
-from khepera.evaluation.trips import some_place
 from khepera.files import FilePath, Kind, check_output, replacing
 from khepera.logs.export import mcap_columns, mcap_stamps, mcap_writer
 from khepera.logs.reader import Log, rows_of
 from khepera.navigation.map import ArenaMap, readings_of, senses_of
 from khepera.perception.senses import Cues
-from khepera.reports.following import reasoning_of, steers_by_map
+from khepera.reports.following import reasoning_on
 from learning.slam.occupancy_grid import GUESSED, WALL
 
 _YAML = Kind("exported ROS map", "", ".yaml .yml", seal=b"# A map for ROS. %s")
@@ -114,8 +113,8 @@ def _messages(agent: Kohonen, log: Log, rows: Iterator[tuple]) -> Iterator[tuple
     ranges = readings_of(log, closeness, calibration, arena_map.facts.gauges).ranges
     ranges = np.where(ranges < ring.farthest, ranges - rim, np.inf) / 1000
     beam = _INFRARED, _CONE, (ring.nearest - rim) / 1000, (ring.farthest - rim) / 1000
-    anywhere = [] if steers_by_map(agent) else [some_place(arena_map)]  # It keeps a belief only on its way somewhere.
-    guesses, odometry = reasoning_of(agent, log, log.header.to or anywhere).guesses, agent.odometry_of(log)
+    drove = log.header.policy == agent.policy.fingerprint
+    guesses, odometry = reasoning_on(arena_map, agent, log, drove).guesses, agent.odometry_of(log)
     for row, (stamp, step) in enumerate(zip(mcap_stamps(log).tolist(), rows, strict=True)):
         time = divmod(stamp, 10**9)
         topics = ({} if row else _lasting(arena_map, rim, time)) | {"/khepera/step": step}

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 import khepera
 from khepera.errors import KheperaError, MismatchError, SettingsError, StopRequested
-from khepera.reports.review import Review
+from khepera.reports.review import DROVE, Review
 from khepera.reports.text import run_summary
 from khepera.reports.verdicts import log_verdict
 from khepera.settings.arena import Pose
@@ -93,7 +93,12 @@ def test_a_mission_stays_localised_and_replays(policy, frame, places, tmp_path):
         assert robot.go_to("lamp").outcome == "arrived" and not len(robot.changes.new)
     assert not any(table.emulator.touches) and not khepera.load_log(tmp_path / "log").pauses.any()
     assert replays_exactly(tmp_path / "log", policy)
-    assert Review(khepera.load_log(tmp_path / "log")).arrivals.sum() == 3
+    review = Review(log := khepera.load_log(tmp_path / "log"), khepera.load_agent(policy), DROVE)
+    first, second, _ = np.flatnonzero(review.arrivals)
+    bearings = review.reasoning.bearings[: second + 1]  # The report explains each trip by its own goal.
+    sharp = np.flatnonzero((np.abs(bearings) > 60) & ~log.overrides[: second + 1])
+    assert np.isnan(bearings[[first, second]]).all() and sharp.max() > first
+    assert (np.sign(np.diff(log.speeds[sharp])[:, 0]) == np.sign(bearings[sharp])).all()
 
 
 def test_errors_in_the_users_code_stop_the_wheels_and_the_session_goes_on(policy, frame, places, tmp_path):

@@ -70,7 +70,7 @@ class MapPilot(Pilot):
         self.is_told, self._trip_steps = start is not None, 0
         self.drift = arena_map.wheel_drift(agent.dialect)
         spare, still = rehearsal(agent)
-        self._runner, self._fleet = Runner(agent), Fleet(agent, arena_map, 1, start and in_radians(start))
+        self._runner, self.fleet = Runner(agent), Fleet(agent, arena_map, 1, start and in_radians(start))
         trial, seen = Fleet(agent, arena_map, 1), spare.perceive_one(still)  # Its kernels compile now, too.
         trial.trips[0] = LampTrip(trial.robots[0], complex(arena_map.planner.spots[0]))
         trial.step(seen)
@@ -82,7 +82,7 @@ class MapPilot(Pilot):
 
     @property
     def here(self) -> Localiser:
-        return self._fleet.robots[0]
+        return self.fleet.robots[0]
 
     @property
     def pose(self) -> Pose:
@@ -96,7 +96,7 @@ class MapPilot(Pilot):
         here, last = self.here, self.trip
         if order.do == "set pose":
             x, y, degrees = order.at
-            self._fleet.robots[0], self.is_told = Localiser(here.map, in_radians((x, y, degrees))), True
+            self.fleet.robots[0], self.is_told = Localiser(here.map, in_radians((x, y, degrees))), True
             self.trip = None
         elif order.do == "take places":
             here.map = replace(here.map, facts=msgspec.convert(order.facts, MapFacts))
@@ -109,12 +109,12 @@ class MapPilot(Pilot):
             self.destination, self._trip_steps = self.trip.label, 0
         elif order.do == "stand" and last and last.outcome:
             self.trip = last
-        self._fleet.trips[0] = self.trip
+        self.fleet.trips[0] = self.trip
 
     def act(self, observation: Observation) -> Speeds:
         seen, trip = self._runner.perceive_one(observation), self.trip
         is_under_way, self.episode = trip and not trip.outcome, None
-        self._fleet.step(seen)
+        self.fleet.step(seen)
         if not (trip and is_under_way):
             if self.here.margin > LIKELY:
                 self.here.draw()
@@ -123,7 +123,7 @@ class MapPilot(Pilot):
         if trip.outcome:
             self.episode = Episode(self._trip_steps, trip.outcome == ARRIVED)
             return STOP
-        left, right = self._fleet.speeds(seen, self._light_seeking)[0].tolist()
+        left, right = self.fleet.speeds(seen, self._light_seeking)[0].tolist()
         return left, right
 
     def status(self) -> str:
