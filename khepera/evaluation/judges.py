@@ -20,7 +20,6 @@ TRAVEL_SHARE = 0.5  # of a straight run at top speed, for the tasks that have no
 CAUSES = ("success", "contact", "dithering", "lost in the dark", "wrong way")
 SUCCESS, CONTACT, DITHERING, LOST, WRONG_WAY = range(len(CAUSES))
 UNDECIDED = -1
-_SUCCESS_IF = np.array([UNDECIDED, SUCCESS])  # Taking from this is quicker than `np.where`.
 _LAST_STEPS = 100  # Whether these had light tells dithering from being lost.
 
 
@@ -75,7 +74,7 @@ class ToTheLamp(Judge):
         world = self._world
         if step.number > self.max_steps - _LAST_STEPS:
             self._lit_steps[running] += np.ptp(world.light[:, : world.ring], axis=1) > 5 * world.bodies["light_noise"]
-        return _SUCCESS_IF.take(self._short_by() < 0)
+        return np.where(self._short_by() < 0, SUCCESS, UNDECIDED)
 
     def timed_out(self, running: np.ndarray) -> np.ndarray:
         return np.where(self._lit_steps[running] < _LAST_STEPS / 2, LOST, DITHERING)

@@ -87,6 +87,7 @@ class OnTrips(Judge):
     """The robot must say when it is at each stop, and be right."""
 
     causes = OUTCOMES
+    must_say = True
 
     def __init__(self, world: World, course: Course, steps: int | None) -> None:
         super().__init__(world)
@@ -102,7 +103,7 @@ class OnTrips(Judge):
         stages, positions = self._stages[running], self._world.positions
         misses = np.hypot(*(positions - self._points[stages]).T)
         there = misses <= self._right[stages]
-        claims = self._claims(step, there)
+        claims = step.claims if self.must_say else there
         self._stages[running] += claims & there
         endings = {
             TRESPASSED: np.any([zone.holds(positions) for zone in self._zones], axis=0),
@@ -114,15 +115,11 @@ class OnTrips(Judge):
         }
         return np.select(list(endings.values()), list(endings), UNDECIDED)
 
-    def _claims(self, step: TrialStep, there: np.ndarray) -> np.ndarray:
-        return step.claims
-
 
 class ByChance(OnTrips):
     """For the null, which has no map. It need only pass each stop in turn."""
 
-    def _claims(self, step: TrialStep, there: np.ndarray) -> np.ndarray:
-        return there
+    must_say = False
 
 
 def some_place(arena_map: ArenaMap) -> Place:

@@ -15,7 +15,6 @@ MAX_TIME = 2e15  # beyond any clock, yet safe to square and sum
 DROVE_ON = frozenset({"late", "line", "port", "frozen", "stood"})  # gaps in which nobody has carried the robot off
 MAX_PLACE_NAME = 64  # characters; it is typed after --to
 
-Reading = Annotated[int, Meta(ge=0, le=65_535)]
 Int32 = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
 
 
@@ -84,14 +83,14 @@ class Order(Struct, frozen=True, omit_defaults=True):
 
 
 class Values(Struct, kw_only=True, omit_defaults=True, gc=False):
-    """A step without its raw bytes, which is quicker to read."""
+    """A step without its raw bytes, which is quicker to read. The reader limits its readings and speeds."""
 
     step: Annotated[int, Meta(ge=0, le=2**53)]
     time: Annotated[float, Meta(ge=-MAX_TIME, le=MAX_TIME)]  # seconds since the first step, as measured
-    prox: tuple[Reading, ...]
-    light: tuple[Reading, ...]
-    left: Int32
-    right: Int32
+    prox: tuple[int, ...]
+    light: tuple[int, ...]
+    left: int
+    right: int
     counters: tuple[Int32, Int32] | None = None
     mark: Annotated[int, Meta(ge=-1, le=1)] = 0
     gap: str = ""  # why this step does not follow on from the one before

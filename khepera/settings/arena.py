@@ -214,7 +214,7 @@ class Arena(Table):
         """The arena in which a robot of this radius is put."""
         if self.doubles_over is None or 2 * radius <= self.doubles_over:
             return self
-        return replace(_doubled(self), doubles_over=None)
+        return replace(redrawn(self, scale=2), doubles_over=None)
 
     @property
     def goal(self) -> Literal["maze", "route"] | None:
@@ -246,10 +246,13 @@ class Arena(Table):
         return [(0, 0), (width, 0), (width, height), (0, height)]
 
 
-def _doubled(value: Any, key: str = "") -> Any:
+def redrawn(value: Any, scale: float = 1, dx: float = 0, dy: float = 0, key: str = "") -> Any:
+    """An arena or a part of one, with its floor plan scaled and then shifted. `key` is the name that it has."""
     if isinstance(value, Table):
-        return replace(value, **{name: _doubled(inner, name) for name, inner in asdict(value).items()})
+        return replace(value, **{name: redrawn(part, scale, dx, dy, name) for name, part in asdict(value).items()})
     if isinstance(value, list | tuple):
-        return type(value)(_doubled(item, key) for item in value)
-    on_the_plan = key in ("x", "y", "size", "outline", "radius", "start", "end", "thickness", "to")
-    return 2 * value if on_the_plan and value is not None else value
+        is_point = key in ("outline", "start", "end", "to") and not isinstance(value[0], list | tuple)
+        keys = "xy" if is_point else [key] * len(value)
+        return type(value)(redrawn(item, scale, dx, dy, name) for item, name in zip(value, keys, strict=True))
+    shifts = {"x": dx, "y": dy, "size": 0, "radius": 0, "thickness": 0}
+    return scale * value + shifts[key] if key in shifts and value is not None else value

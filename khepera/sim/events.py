@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from khepera.errors import SettingsError
-from khepera.settings.arena import Additions, Arena, Block, Event, Pose, Post, SunPatch, Wall
+from khepera.settings.arena import Additions, Arena, Block, Event, Pose, Post, SunPatch, Wall, redrawn
 from khepera.sim.geometry import Geometry
 
 Thing = Wall | Block | Post | SunPatch
@@ -56,7 +56,7 @@ def after(event: Event, arena: Arena) -> Arena:
         moved = _named(event.move, arena)
         shift = np.subtract(event.to or 0, np.mean([_middle(thing) for thing in moved], axis=0)).tolist()
         changes = {
-            kind: [_shifted(thing, *shift) if thing in moved else thing for thing in getattr(arena, kind)]
+            kind: [redrawn(thing, 1, *shift) if thing in moved else thing for thing in getattr(arena, kind)]
             for kind in _KINDS
         }
     else:
@@ -80,16 +80,6 @@ def _middle(thing: Thing) -> np.ndarray:
     if isinstance(thing, Wall):
         return np.mean([thing.start, thing.end], axis=0)
     return np.array([thing.x, thing.y]) if isinstance(thing, Post) or not thing.outline else np.mean(thing.outline, 0)
-
-
-def _shifted(thing: Thing, dx: float, dy: float) -> Thing:
-    if isinstance(thing, Wall):
-        start, end = ((x + dx, y + dy) for x, y in (thing.start, thing.end))
-        return replace(thing, start=start, end=end)
-    if not isinstance(thing, Post) and thing.outline:
-        return replace(thing, outline=[(x + dx, y + dy) for x, y in thing.outline])
-    x, y = _middle(thing).tolist()
-    return replace(thing, x=x + dx, y=y + dy)
 
 
 def wander(
