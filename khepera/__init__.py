@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from khepera.api.driving import collect as collect, drive as drive, teleop as teleop
     from khepera.api.evaluating import evaluate as evaluate
     from khepera.api.field_trials import trials as trials
-    from khepera.api.inspecting import info as info
     from khepera.api.navigating import Navigator as Navigator
     from khepera.api.online_learning import learn as learn
     from khepera.api.places import places as places
@@ -34,6 +33,7 @@ if TYPE_CHECKING:
     from khepera.experiments.comparing import compare as compare
     from khepera.live.starting import ui as ui
     from khepera.logs.reader import Log as Log, load_log as load_log
+    from khepera.reports.facts import info as info
     from khepera.robot.driver import Khepera as Khepera
     from khepera.robot.stop_command import stop as stop
     from khepera.runtime.controller import Controller as Controller, Observation as Observation

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from khepera.api.inspecting import is_log
 from khepera.errors import FileError, wrong_kind
 from khepera.files import NEW_LOG, FilePath, check_output
 from khepera.logs.export import write_csv, write_mcap
 from khepera.logs.importing import read_csv, write_imported
-from khepera.logs.reader import Log, load_log
+from khepera.logs.reader import Log, is_log, load_log
 from khepera.tables import Tabular
 
 if TYPE_CHECKING:

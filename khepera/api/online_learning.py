@@ -19,12 +19,11 @@ from khepera.agents.seeding import follows_seed
 from khepera.agents.trainer import Trainer
 from khepera.api.connecting import check_period, connect, connection_to, settings_for, sim_address
 from khepera.api.driving import wanderer
-from khepera.api.inspecting import is_log
 from khepera.api.outputs import claiming, unused_paths
 from khepera.api.training import check_arena, listed, note_arena, references, settings_from
 from khepera.errors import FileError, MismatchError, SettingsError
 from khepera.files import FileInUse, FilePath, kind_of, same_file
-from khepera.logs.reader import Log, load_log
+from khepera.logs.reader import Log, is_log, load_log
 from khepera.perception.calibration import Calibration
 from khepera.robot.dialects import Dialect
 from khepera.runtime.controller import Controller

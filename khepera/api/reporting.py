@@ -17,7 +17,6 @@ from khepera.agents.interface import Observations, State
 from khepera.agents.loading import Driver, load_agent, resolve, trained_policy
 from khepera.agents.policy import Policy, TrainingReport
 from khepera.api.evaluating import evaluate
-from khepera.api.inspecting import is_log
 from khepera.api.online_learning import Learned
 from khepera.errors import FileError, MismatchError, wrong_kind
 from khepera.evaluation.comparison import Comparison
@@ -25,7 +24,7 @@ from khepera.evaluation.results import Evaluation
 from khepera.evaluation.trips import some_place
 from khepera.evaluation.twins import NamedArena, arena_for, learned_map
 from khepera.files import REPORT, FilePath, check_output, make_folder, replacing
-from khepera.logs.reader import Log, load_log
+from khepera.logs.reader import Log, is_log, load_log
 from khepera.reports import page
 from khepera.reports.comparison_figure import comparison_figure
 from khepera.reports.figures import trajectory_figure

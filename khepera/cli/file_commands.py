@@ -118,8 +118,8 @@ def compare(out: str, table: str | None, processes: int | None, as_json: bool, *
     """
     import msgspec
 
-    from khepera.api.inspecting import is_log
     from khepera.files import check_output, same_file
+    from khepera.logs.reader import is_log
     from khepera.reports import comparison_figure, csv_tables, figures
 
     figures.check_picture(out)

@@ -7,7 +7,7 @@ import os
 import struct
 from collections.abc import Callable, Collection, Generator, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, BinaryIO, TypeVar
+from typing import Annotated, Any, BinaryIO, TypeGuard, TypeVar
 
 import msgspec
 import numpy as np
@@ -140,6 +140,16 @@ def rows_of(columns: Collection[np.ndarray]) -> Iterator[tuple[Any, ...]]:
     """As Python's own values, of which only a few are made at a time."""
     for start in range(0, max(map(len, columns)), _BATCH):
         yield from zip(*(values[start : start + _BATCH].tolist() for values in columns), strict=True)
+
+
+def is_log(source: object) -> TypeGuard[FilePath | Log]:
+    """As against a policy, or the name of some code. Any other file is refused."""
+    if not (isinstance(source, str | os.PathLike) and os.path.isfile(source)) or str(source).endswith(".py"):
+        return isinstance(source, Log)
+    if (kind := kind_of(source)) not in ("log", "policy"):
+        what = "is empty" if kind == "empty" else "is neither a log nor a policy, or is damaged at its start"
+        raise FileError(f"{source} {what}. Give a file that `khepera collect`, `import`, `run` or `train` wrote.")
+    return kind == "log"
 
 
 def load_log(path: FilePath | Log) -> Log:

@@ -1,15 +1,30 @@
-"""The facts about a log or a policy: as plain values, and as rows for people."""
+"""`info`: the facts about a log or a policy: as plain values, and as rows for people."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 import numpy as np
 
-from khepera.logs.reader import Log
+from khepera.files import FilePath
+from khepera.logs.reader import Log, is_log, load_log
 from khepera.tables import percent, wrapped
 
 if TYPE_CHECKING:
+    from khepera.agents.base import Agent
     from khepera.agents.policy import Policy
+
+
+def info(path: "FilePath | Log | Policy | Agent") -> dict[str, Any]:
+    """The facts about a log or a policy, as plain values. `kind` says which it is."""
+    if is_log(path):
+        return log_facts(load_log(path))
+    from khepera.agents.loading import UnknownMethod, load_agent, load_policy  # These bring in Numba.
+    from khepera.agents.policy import read_policy
+
+    try:
+        return policy_facts(policy := load_policy(cast(Any, path)), load_agent(policy).describe())
+    except UnknownMethod:
+        return policy_facts(read_policy(cast(FilePath, path)), [])
 
 
 def policy_facts(policy: "Policy", rules: list[str]) -> dict[str, Any]:
