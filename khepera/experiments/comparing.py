@@ -131,35 +131,36 @@ def _read(file: Path) -> Run | None:
 def _carried_out(
     plans: list[RunPlan], finished: set[int], given: list[Log], executor: Executor | None, processes: int | None
 ) -> Generator[tuple[int, Run], None, None]:
-    """Each run as it ends, with its number. A job that makes a log is followed at once by the runs that share it."""
-    jobs: deque[tuple[int | list[int], workers.Job]] = deque()  # each after its run, or the runs that wait for its log
+    """Each run as it ends, with its number. A log is made only when it is soon needed, so that few are held at once."""
+    ready: deque[tuple[int, bytes]] = deque()  # runs, each with its pickled logs
     sharers, pickled = defaultdict(list), pickle.dumps(given) if given else b""
     for at, (setup, seed, *_) in enumerate(plans):
         if setup.learns and not (given or setup.learns_online):
             sharers[digest_of(setup.learn_in.arena, setup.exploring_settings, seed)].append(at)
         elif at not in finished:
             # A maze or a route takes longest, and at the end it would leave the other workers idle.
-            queue = jobs.appendleft if setup.score_in.arena.goal else jobs.append
-            queue((at, partial(runs.carry_out, plans[at], pickled if setup.learns else b"")))
-    for numbers in sharers.values():
-        if waiting := [at for at in numbers if at not in finished]:
-            steps = max(plans[at].setup.steps or 0 for at in numbers)  # A shorter log is the start of a longer.
-            jobs.appendleft((waiting, partial(runs.explored, plans[numbers[0]].setup, steps, plans[numbers[0]].seed)))
+            (ready.appendleft if setup.score_in.arena.goal else ready.append)((at, pickled if setup.learns else b""))
+    unexplored = [numbers for numbers in sharers.values() if not finished.issuperset(numbers)]
     width = _FOREIGN_WORKERS if executor else min(processes or loky.cpu_count(), len(plans) - len(finished))
     modules = {path: digest for plan in plans for path, digest in plan.setup.code.files.items()}
-    running: dict[Future[Any], int | list[int]] = {}
+    running: dict[Future[Any], int | list[int]] = {}  # each job's run, or the runs that share the log which it makes
     with workers.submitting(executor, width, modules) as submit:
         try:
-            while jobs or running:
-                while jobs and len(running) < width:
-                    subject, job = jobs.popleft()
-                    running[submit(job)] = subject
+            while ready or unexplored or running:
+                while (ready or unexplored) and len(running) < width:
+                    if unexplored and len(ready) <= (width - 1) * len(unexplored[-1]):
+                        first, numbers = plans[unexplored[-1][0]], unexplored.pop()
+                        steps = max(plans[at].setup.steps or 0 for at in numbers)  # A shorter log starts a longer.
+                        running[submit(partial(runs.explored, first.setup, steps, first.seed))] = numbers
+                    else:
+                        at, pickled = ready.popleft()
+                        running[submit(partial(runs.carry_out, plans[at], pickled))] = at
                 for future in wait(running, 0.5, FIRST_COMPLETED).done:  # On Windows, an endless wait ignores Ctrl-C.
                     if isinstance(subject := running.pop(future), int):
                         yield subject, future.result()
                     else:
                         pickled = pickle.dumps([future.result()])
-                        jobs.extendleft((at, partial(runs.carry_out, plans[at], pickled)) for at in reversed(subject))
+                        ready += ((at, pickled) for at in subject if at not in finished)
         except BrokenExecutor as error:
             raise KheperaError("A worker died, perhaps for lack of memory. Try again with fewer processes.") from error
         finally:
