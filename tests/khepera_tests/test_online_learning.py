@@ -140,7 +140,8 @@ def test_an_agent_joins_without_retraining_the_others_and_the_report_shows_who_w
     assert (three.policy.arrays["q"][known] == two.arrays["q"][known]).all()
     winners = khepera.load_agent(three.policy).winners()
     assert winners.names == ["avoid", "light", "wall"] and set(winners.agents.flat) == {-1, 0, 1, 2}
-    assert np.bincount(winners.agents[winners.obstacles.index("clear")]).argmax() == 1
+    # With the light ahead all three would drive on, so only a light that is behind gives its agent something to lose.
+    assert winners.agents[winners.obstacles.index("clear"), [0, -1]].tolist() == [1, 1]
     assert khepera.evaluate(three.policy, trials=50).success >= 0.8
     khepera.report(tmp_path / "three", tmp_path / "page.html")
     assert "Who wins" in (tmp_path / "page.html").read_text()

@@ -51,13 +51,13 @@ def mine(tmp_path):
 
 
 def test_the_manuals_learner_learns_and_goes_everywhere(mine, log, tmp_path):
-    policy, settings = tmp_path / "policy", khepera.load_settings({"agents": {"MyQ": {"rate": 0.03}}})
+    policy, settings = tmp_path / "policy", khepera.load_settings({"agents": {"MyQ": {"rate": 0.2}}})
     khepera.train(log, policy, method=mine, settings=settings)
     assert len(LEARNER.splitlines()) <= 32
-    assert khepera.info(policy)["settings"]["agents"] == {"myq": {"rate": 0.03, "discount": 0.8}}
+    assert khepera.info(policy)["settings"]["agents"] == {"myq": {"rate": 0.2, "discount": 0.8}}
     assert khepera.evaluate(policy, trials=40).success > 0.8 > 0.4 > khepera.evaluate(mine, trials=40).success
     more = khepera.learn(mine, unpaced("sim://corner"), steps=100, start=[policy]).policy
-    assert khepera.load_agent(more).options.rate == 0.03 and more.fingerprint != khepera.load_policy(policy).fingerprint
+    assert khepera.load_agent(more).options.rate == 0.2 and more.fingerprint != khepera.load_policy(policy).fingerprint
     (standing,) = khepera.trials([policy], unpaced("sim://corner"), tmp_path, Waiting(), starts=1, rounds=1)
     assert standing.arrived == 1
     assert "reproduces" in command("replay", tmp_path / "trial-001-1.log", "--policy", policy, "--method", mine).stdout

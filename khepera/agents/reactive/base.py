@@ -9,6 +9,8 @@ from khepera.agents.interface import Observations, State
 from khepera.tasks.experience import Experience
 from khepera.tasks.skills import Skill, reflex_skills
 
+_MOST_JUDGED = 10_000  # steps; they hold hundreds of cases of each skill
+
 
 class ReactiveAgent(Agent):
     rewards_follow_cues = True
@@ -25,6 +27,7 @@ class ReactiveAgent(Agent):
         return {"actions": self.actions}
 
     def skills(self, steps: Experience) -> list[Skill]:
+        steps = steps.take(slice(-_MOST_JUDGED, None))
         speeds = self.greedy(self.features(steps.before, steps.last_speeds))
         return reflex_skills(self.task, steps, speeds / self.top_speed, self.metadata.calibration.handedness)
 
