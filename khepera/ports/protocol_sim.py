@@ -30,7 +30,7 @@ class Serial(MemoryPort):
         self.write(b"")
 
     def write(self, data: Any) -> int:
-        if self.wire.unplugged or not self.is_open:
+        if not self.is_open or (self.wire.line.unplug_every and self.wire.unplugged):
             self.close()
             raise serial.SerialException("the simulated adapter is unplugged, or its port is closed")
         self._incoming += self.wire.carry(data)

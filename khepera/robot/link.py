@@ -66,7 +66,8 @@ class Link:
                 self.port.write_timeout = _WRITE_TIMEOUT
         except _SETUP_FAULTS as error:
             raise _why_not_open(self.name, error) from error
-        self._arrived = self._from_socket if self.name.lower().startswith("socket://") else self.port.read_all
+        take = self._from_socket if self.name.lower().startswith("socket://") else self.port.read_all
+        self._arrived: Callable[[], bytes] = (lambda: self._noted(take())) if self.trace else take
         if hasattr(self.port, "_internal_raw_write"):
             # pySerial's RFC 2217 thread would print a traceback when a server hangs up. The next read reports that.
             self.port._internal_raw_write = _ignoring_a_hang_up(self.port._internal_raw_write)
@@ -129,7 +130,7 @@ class Link:
             if not self.port.is_open:
                 raise serial.PortNotOpenError()
             while (more := self._arrived()) and len(unread) < _MAX_BACKLOG:
-                unread += self._noted(more)
+                unread += more
         except _PORT_FAULTS as error:
             raise self._lost(error) from error
         return unread
@@ -144,21 +145,26 @@ class Link:
 
     def read_line(self, deadline: float) -> bytes:
         """The next line with its ending or, at the deadline, as much of it as has come."""
-        expired = False
         try:
-            while _LF not in self._buffer and len(self._buffer) < MAX_LINE:
-                if not (more := self._arrived()):
-                    if expired:
-                        break
-                    self.while_waiting()
-                    # The clock is read first: if this process stalls, what came meanwhile is still taken.
-                    expired = time.perf_counter() >= deadline
-                    more = self.port.read(1)
-                self._buffer += self._noted(more) if self.trace and more else more
+            self._buffer = self._buffer or self._arrived()
+            if _LF not in self._buffer:
+                self._wait_for_line(deadline)
         except _PORT_FAULTS as error:
             raise self._lost(error) from error
         line, ending, self._buffer = self._buffer.partition(b"\n")
         return line + ending
+
+    def _wait_for_line(self, deadline: float) -> None:
+        expired = False
+        while _LF not in self._buffer and len(self._buffer) < MAX_LINE:
+            if not (more := self._arrived()):
+                if expired:
+                    break
+                self.while_waiting()
+                # The clock is read first: if this process stalls, what came meanwhile is still taken.
+                expired = time.perf_counter() >= deadline
+                more = self._noted(self.port.read(1))
+            self._buffer += more
 
     def _from_socket(self) -> bytes:
         """pySerial says only whether any bytes have come, and would read them one at a time."""
@@ -166,7 +172,8 @@ class Link:
         return self.port.read(waiting)
 
     def _noted(self, received: bytes) -> bytes:
-        self._note("got", received)
+        if received:
+            self._note("got", received)
         return received
 
     def _note(self, event: str, detail: object) -> None:

@@ -19,7 +19,8 @@ class Emulator(Hardware):
         self._unread = b""
 
     def receive(self, data: bytes) -> bytes:
-        return b"".join(map(self.answer, self.split(data)))
+        lines = self.split(data)
+        return self.answer(lines[0]) if len(lines) == 1 else b"".join(map(self.answer, lines))
 
     def split(self, data: bytes) -> tuple[bytes, ...]:
         """The commands that these bytes complete."""
