@@ -42,7 +42,7 @@ class Conversation:
                 self._get_in_step()
             link.send(request.line)
             line = link.read_line(deadline := time.perf_counter() + self.timeout)
-            while not (text := line.strip()) or text == request.line[:-1]:  # a blank line, or an echo
+            while not (text := line.strip()) or text == request.echo:
                 if time.perf_counter() >= deadline:
                     raise ReplyError(f"No reply to {request} within {self.timeout * 1000:.0f} ms.")
                 line = link.read_line(deadline)

@@ -27,7 +27,7 @@ def restless_threads():
     yield
     sys.setswitchinterval(interval)
     signal.signal(signal.SIGINT, handler)
-    signals._interrupted.clear()  # pytest's own threads
+    signals.interrupted_threads.clear()  # pytest's own threads
 
 
 def meddle(robot, seed, ended):

@@ -26,6 +26,7 @@ class Request:
 
     def __init__(self, line: bytes, reply: re.Pattern[bytes], low: int = 0, high: int = 0) -> None:
         self.line, self.reply, self.low, self.high = line, reply, low, high
+        self.echo = line.strip()
         self.key = chr(line[0])  # names the command, whatever its arguments; a log keeps raw replies under it
         self._value: Callable[[bytes], Any] = _number_between(low, high) if low < high else bytes.decode
 
@@ -39,7 +40,7 @@ class Request:
             raise ReplyError(f"The reply to {self} was outside {self.low} to {self.high}: {line!r}.") from None
 
     def __str__(self) -> str:
-        return self.line.decode().strip()
+        return self.echo.decode()
 
     def _fault(self, line: bytes) -> tuple[type[ReplyError], str]:
         if line.startswith(_REFUSALS):

@@ -259,10 +259,8 @@ class GuardedConnection:
             while True:
                 if urgent:
                     self._take_back_line()
-                else:
-                    self._check_wanted()
-                    if self._guard:
-                        self._consult(self._guard, moves)
+                elif self._guard or self._dismissed or self._closing or signals.interrupted_threads:
+                    self._consult(moves)
                 try:
                     return self.line.ask(request, urgent)
                 except ReplyError as error:
@@ -276,8 +274,11 @@ class GuardedConnection:
             self.line.in_step, self._stepping_lapsed = False, self._stepping
         return taken
 
-    def _consult(self, guard: Guard, moves: bool) -> None:
+    def _consult(self, moves: bool) -> None:
         """Before every command but a stop."""
+        self._check_wanted()
+        if not (guard := self._guard):
+            return
         if self._take_back_line():
             self._stop_quietly()  # The guard's own stop may have been cut short.
             self._check_wanted()

@@ -24,7 +24,7 @@ class Watched(NamedTuple):
 
 
 _watched: list[Watched] = []
-_interrupted: set[threading.Thread] = set()
+interrupted_threads: set[threading.Thread] = set()
 
 
 def holders(tags: set[str]) -> list[Watched]:
@@ -37,7 +37,7 @@ def interrupted() -> bool:
 
     It holds for good, or a pool would start its next job, and the robot with it.
     """
-    return bool(_interrupted) and threading.current_thread() in _interrupted
+    return bool(interrupted_threads) and threading.current_thread() in interrupted_threads
 
 
 def _on_main_thread() -> bool:
@@ -51,7 +51,7 @@ def _halt_all() -> None:
 
 def _interrupt_all() -> None:
     if _watched:
-        _interrupted.update(thread for thread in threading.enumerate() if thread is not threading.main_thread())
+        interrupted_threads.update(set(threading.enumerate()) - {threading.main_thread()})
         _halt_all()
 
 
