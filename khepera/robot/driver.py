@@ -43,7 +43,7 @@ class Khepera(GuardedConnection):
         """The measured (left, right) speeds."""
         return self._ask(self.dialect.speeds)
 
-    def counters(self) -> tuple[int, ...]:
+    def counters(self) -> tuple[int, int]:
         """The (left, right) wheel counters, in pulses of `dialect.mm_per_pulse`."""
         return self._ask(self.dialect.counters)
 

@@ -12,7 +12,7 @@ from khepera.logs.writer import LogWriter
 from khepera.runtime.controller import STOP, Observation, Speeds, speeds_from
 from khepera.runtime.keyboard import KeySource
 from khepera.runtime.naming import QUICKEST_CARRY, PlaceNames
-from khepera.runtime.robot_io import Readings, RobotIO
+from khepera.runtime.robot_io import RobotIO
 from khepera.runtime.summary import FINISHED, Summary
 from khepera.runtime.supervisor import Expectations, Supervisor
 from khepera.runtime.timing import Pacer, SteppingCheck
@@ -168,34 +168,18 @@ class Loop:
     def _look(self) -> Step | None:
         """Stop, and take readings that are for the log alone."""
         self.rest()
-        readings = self.io.read() if self._log else None
-        step = readings and self._step_of(readings, time.perf_counter() - self._started)
+        step = self.io.read(time.perf_counter() - self._started) if self._log else None
         return step and replace(step, override="pause", raw=dict(step.raw))
-
-    def _step_of(self, readings: Readings, seconds: float) -> Step:
-        """As if the robot stood. It gets its number when it is written."""
-        proximity, light, counters = readings
-        return Step(
-            step=0,
-            time=round(seconds * 1e6) / 1e6,
-            prox=proximity,
-            light=light,
-            left=0,
-            right=0,
-            counters=(counters[0], counters[1]) if counters else None,
-            raw=self._robot.line.replies,
-        )
 
     def _read(self) -> Observation | None:
         io, summary, seconds = self.io, self._summary, time.perf_counter() - self._started
         keys, self._other_keys = self._other_keys, ""
-        if (readings := io.read()) is None:
+        if (step := io.read(seconds)) is None:
             summary.blind = True
             return None
-        step = self._step_of(readings, seconds)
         if gap := "pause" if self._gap == "pause" else io.trouble or self._gap:
             self._naming.settle(step)
-            step.gap, self._gap, io.trouble = gap, "", ""
+            step.gap, self._gap, io.trouble, summary.gaps = gap, "", "", summary.gaps + 1
         elif summary.steps > 1:
             summary.timing.add(seconds - self._last_time)
         step.mark, self._mark, self._last_time, summary.volts = self._mark, 0, seconds, io.volts
@@ -218,7 +202,6 @@ class Loop:
         step.episode, step.orders, controller.orders = controller.episode, controller.orders, ()
         step.place = self._naming.names.popleft() if self._naming.names else ""
         self._write(step)
-        summary.gaps += bool(step.gap)
         if step.mark:
             summary.rewards += step.mark > 0
             summary.punishments += step.mark < 0

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 from khepera.errors import Frozen, PortError, ReplyError, RobotError
+from khepera.logs.records import Step
 from khepera.robot.conversation import FLAT_BATTERY
 from khepera.robot.driver import TIMEOUT, Khepera
 from khepera.runtime.controller import Speeds
@@ -15,8 +16,6 @@ _BATTERY_SECONDS = 5.0
 _RESTARTS, _RESTART_SECONDS = 3, 60.0
 _RECONNECT_SECONDS = 0.05
 _FAULTS = ReplyError, PortError, Frozen
-
-Readings = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...] | None]  # proximity, light and the counters
 
 
 def check_battery(robot: Khepera) -> float | None:
@@ -37,27 +36,32 @@ class RobotIO:
         self._port_lost = False
         self._restart_times = [-math.inf] * robot.line.restarts
 
-    def read(self) -> Readings | None:
-        """A fault spoils the whole reading, so it starts again. After a second one the wheels stop."""
-        robot = self.robot
+    def read(self, seconds: float) -> Step | None:
+        """A step with this time, as if the robot stood. It gets its number when it is written.
+
+        A fault spoils the whole reading, so it starts again. After a second one the wheels stop.
+        """
+        robot, line, seconds = self.robot, self.robot.line, round(seconds * 1e6) / 1e6
         for timeout in (self._timeout, 2 * self._timeout) if self._blind_since is None else (self._patience,):
-            robot.line.timeout = timeout
+            line.timeout = timeout
             try:
                 if self._port_lost:
                     robot.reconnect()
                     self._port_lost = False
-                robot.line.replies.clear()
+                line.replies = raw = {}
                 if self._steps * self._period >= self._next_battery:
                     self.volts = check_battery(robot)
                     self._next_battery += _BATTERY_SECONDS
-                readings = robot.proximity(), robot.light(), robot.counters() if self._read_counters else None
+                prox, light = robot.proximity(), robot.light()
+                counters = robot.counters() if self._read_counters else None
                 self._steps += 1
-                return readings
+                return Step(step=0, time=seconds, prox=prox, light=light, left=0, right=0, counters=counters, raw=raw)
             except _FAULTS as error:
                 if not self._may_retry(failure := error):
                     break
             finally:
-                self._count_restarts()
+                if line.restarts > len(self._restart_times):
+                    self._count_restarts()
         self._go_blind(failure)
         return None
 

@@ -33,8 +33,9 @@ class Rule:
 
 def held_to(speeds: Speeds, top_speed: int) -> Speeds:
     """Both wheels slow down alike, so that the robot keeps its curve."""
-    fastest = max(abs(speeds[0]), abs(speeds[1]))
-    if not top_speed < fastest < math.inf:
+    if -top_speed <= speeds[0] <= top_speed and -top_speed <= speeds[1] <= top_speed:
+        return speeds
+    if not top_speed < (fastest := max(abs(speeds[0]), abs(speeds[1]))) < math.inf:
         return speeds
     return round(speeds[0] / fastest * top_speed), round(speeds[1] / fastest * top_speed)
 
@@ -56,7 +57,7 @@ class Unwinding(Rule):
 
     def apply(self, observation: Observation, speeds: Speeds) -> Speeds | None:
         radians = self._winding.radians
-        if abs(radians) > (_MOST_WINDING_AT_FIRST if self._winding.way < _FIRST_WAY else _MOST_WINDING):
+        if abs(radians) > _MOST_WINDING and (abs(radians) > _MOST_WINDING_AT_FIRST or self._winding.way >= _FIRST_WAY):
             if not self._sense:
                 self._sense, self._until = (1 if radians > 0 else -1), radians - math.copysign(2 * math.tau, radians)
         elif (radians - self._until) * self._sense <= 0:
@@ -87,7 +88,7 @@ class Unsticking(Rule):
 
     def apply(self, observation: Observation, speeds: Speeds) -> Speeds | None:
         stall, culprit = self._stall, self._culprit
-        if not stall.blocked_steps and (culprit is None or self._walls.echoes[culprit] <= stall.pressed[culprit]):
+        if self._failures and not stall.blocked_steps and (culprit is None or self._walls.echoes[culprit] <= stall.pressed[culprit]):
             self._failures = 0
         if not self._plan:
             if stall.pushing_steps < self._patience:
