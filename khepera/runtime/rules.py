@@ -88,8 +88,8 @@ class Unsticking(Rule):
 
     def apply(self, observation: Observation, speeds: Speeds) -> Speeds | None:
         stall, culprit = self._stall, self._culprit
-        if self._failures and not stall.blocked_steps and (culprit is None or self._walls.echoes[culprit] <= stall.pressed[culprit]):
-            self._failures = 0
+        if self._failures and not stall.blocked_steps:
+            self._failures *= culprit is not None and self._walls.echoes[culprit] > stall.pressed[culprit]
         if not self._plan:
             if stall.pushing_steps < self._patience:
                 return None

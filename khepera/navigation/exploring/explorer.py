@@ -162,7 +162,7 @@ class Explorer(Controller):
             ):  # Wedged against a dark wall, it would read the same.
                 yield from [self._speeds(-1, 0)] * 2 + [self._speeds(0, -side)] + [self._speeds(1, 0)] * 3
                 steady_from = coverage.travelled
-            yield self._speeds(*follower.steer(monitor.echoes, self.motion.turn, self.motion.delay))
+            yield self._speeds(*follower.steer(monitor.sector_echoes, self.motion.turn, self.motion.delay))
             turned = -side * (coverage.heading - heading) / math.tau  # +1 round a room, and -1 round a block
             if abs(monitor.winding.radians) > 1.3 * _TIGHT:
                 before = coverage.heading

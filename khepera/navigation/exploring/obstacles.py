@@ -38,7 +38,13 @@ class ObstacleMonitor(Monitor):
 
     @property
     def echoes(self) -> list[float]:
-        echoes: list[float] = self.walls.echoes[: self._dialect.ring]
+        return self._without_tail(self.walls.echoes[: self._dialect.ring])
+
+    @property
+    def sector_echoes(self) -> list[float]:
+        return self._without_tail(self._sectors[:BEHIND])
+
+    def _without_tail(self, echoes: list[float]) -> list[float]:
         return [max(echo - self._tail, 0.0) for echo in echoes] if self._tail else echoes
 
     @property

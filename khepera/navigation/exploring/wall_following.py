@@ -7,6 +7,7 @@ over simulated robots and arenas.
 import math
 from typing import Any
 
+from khepera.perception.floors import FRONT, LEFT_DIAGONAL, LEFT_SIDE, RIGHT_DIAGONAL, RIGHT_SIDE
 from khepera.robot.dialects import Dialect
 from learning.jit import inner
 
@@ -43,9 +44,7 @@ class WallFollower:
     spinning, lost_for = True, 0.0  # The wall that it has just met is still ahead.
 
     def __init__(self, dialect: Dialect, side: int, strongest_echo: float) -> None:
-        layout, weights = dialect.layout, dialect.layout.weights(diagonal=_DIAGONAL_WEIGHT, sides=1)
-        self.side, self._front = side, layout.front
-        self._near, self._far = ([(s, weights[s]) for s in flank] for flank in (layout.left, layout.right)[::side])
+        self.side = side
         self._wanted = min(_WANTED_ECHO * dialect.echo_scale, _OF_STRONGEST * strongest_echo)
         self._wanted = max(self._wanted, _FAINTEST * dialect.echo_scale)
         self._damping = _DAMPING * dialect.size  # A larger robot's step changes its echoes less.
@@ -57,13 +56,15 @@ class WallFollower:
         return self.lost_for > _LONGEST_ROUNDING
 
     def steer(self, echoes: list[float], last_turn: float, delay: int = 0) -> tuple[float, float]:
-        """Forward speed and turn, in shares of the top speed. `last_turn` is in radians.
+        """Forward speed and turn, in shares of the top speed, by each sector's echo and the last radians.
 
         Where the echoes come `delay` steps late, it steers more gently, or it would weave.
         """
         gentle = 1 / (1 + _GENTLE * delay)
-        near, far = max([echoes[s] * w for s, w in self._near]), max([echoes[s] * w for s, w in self._far])
-        ahead = max([echoes[s] for s in self._front]) / max(self._wanted, min(near, far))
+        left = max(_DIAGONAL_WEIGHT * echoes[LEFT_DIAGONAL], echoes[LEFT_SIDE])
+        right = max(_DIAGONAL_WEIGHT * echoes[RIGHT_DIAGONAL], echoes[RIGHT_SIDE])
+        near, far = (left, right) if self.side > 0 else (right, left)
+        ahead = echoes[FRONT] / max(self._wanted, min(near, far))
         is_lost, before = near < _LOST_ECHO * self._wanted, self._error
         self._error = error = 0.0 if is_lost else math.log(near / max(self._wanted, far))  # the middle of a passage
         correction = (_GAIN * error * gentle + self._damping * (error - before) * self.is_steady) * gentle
