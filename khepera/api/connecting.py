@@ -1,8 +1,7 @@
 """From a port's name to a session: the one place where a simulated robot is told from a real one."""
 
 import contextlib
-import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -12,7 +11,6 @@ from khepera.files import NEW_LOG, FilePath, check_output, same_file
 from khepera.ports.addresses import SimAddress, is_simulated, parse_sim_url
 from khepera.robot.driver import Khepera
 from khepera.runtime.session import Connection, Session
-from khepera.runtime.summary import Summary
 from khepera.settings import Settings, Source, load_settings
 from khepera.settings.schema import LONGEST_PERIOD, SHORTEST_PERIOD
 
@@ -22,17 +20,6 @@ if TYPE_CHECKING:
 
 def connection_to(port: str | Connection) -> Connection:
     return port if isinstance(port, Connection) else Connection(port)
-
-
-def telling(port: str | Connection, listener: Callable[[Summary], object]) -> Connection:
-    """The same connection, which also hands over each run's summary as it starts. An error cannot lose that."""
-    connection = connection_to(port)
-
-    def watcher(summary: Summary) -> contextlib.AbstractContextManager[Any]:
-        listener(summary)
-        return connection.watcher(summary)
-
-    return dataclasses.replace(connection, watcher=watcher)
 
 
 def sim_address(port: str | Connection) -> SimAddress | None:

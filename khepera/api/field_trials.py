@@ -5,6 +5,7 @@ import os
 import statistics
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol, get_args
@@ -13,7 +14,7 @@ import msgspec
 
 from khepera.agents.loading import Driver, load_agent, resolve, trained_policy
 from khepera.agents.registry import name_of
-from khepera.api.connecting import settings_for, telling
+from khepera.api.connecting import connection_to, settings_for
 from khepera.api.running import run
 from khepera.errors import FileError
 from khepera.evaluation.intervals import FEWEST_FOR_MEDIAN, median_interval, wilson_interval
@@ -114,8 +115,13 @@ def trials(
     fingerprints = [one.fingerprint if (one := trained_policy(source)) else name_of(source) for source in sources]
     conditions = {key: value for key, value in given_values(settings).items() if key.startswith(_CONDITIONS)}
     record = _open_record(folder := make_folder(out), _Record(fingerprints, starts, [], steps, conditions))
-    total, summaries = rounds * starts * len(policies), list[Summary]()
-    port = telling(port, summaries.append)
+    total, connection, summaries = rounds * starts * len(policies), connection_to(port), []
+
+    def watcher(summary: Summary) -> AbstractContextManager[Any]:
+        summaries.append(summary)
+        return connection.watcher(summary)
+
+    port = replace(connection, watcher=watcher)
     while (number := len(record.results)) < total:
         group, turn = divmod(number, len(policies))
         lap, start = divmod(group, starts)

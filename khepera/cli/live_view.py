@@ -4,12 +4,14 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator
 
+import numpy as np
 from rich.console import Console, Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from khepera.reports.moves import MOVES, moves_of
 from khepera.reports.text import run_status
 from khepera.runtime.loop import KEY_HELP
 from khepera.runtime.summary import Summary
@@ -29,12 +31,11 @@ def live(summary: Summary, with_keys: bool) -> Iterator[Callable[[str], None]]:
 
 def _picture(summary: Summary, with_keys: bool) -> Group:
     left, right = (0, 0) if summary.paused else summary.speeds
-    way = "forward" if left + right > 0 else "back" if left + right < 0 else "spin" if left else "stop"
     timing = summary.timing
     facts = [
         Text.assemble(("outer ring: nearness", "cyan"), ", ", ("inner ring: light", "yellow"), ", 0 to 9"),
         Text(),
-        Text(f"wheels {left} {right}: {way}{' left' if right > left else ' right' if left > right else ''}", "bold"),
+        Text(f"wheels {left} {right}: {MOVES[moves_of(np.array([left, right]))]}", "bold"),
         Text(f"period {timing.mean_period * 1000:.1f} ms, missed ticks {timing.missed_ticks}"),
         Text(f"gaps {summary.gaps}, escapes {summary.escapes}"),
         Text(),

@@ -106,9 +106,8 @@ def trials(port: "khepera.Connection", out: str, as_json: bool, **given: Any) ->
     Mark numbered start positions on the table first. During a trial, q ends it. The same command goes on after an
     interruption.
     """
-    operator = terminal.TerminalOperator()
-    port = dataclasses.replace(port, keys=lambda: operator.keys(), watcher=operator.watch)
-    standings = khepera.trials(port=port, out=out, operator=operator, **given)
+    operator = terminal.TerminalOperator(port)
+    standings = khepera.trials(port=operator.port, out=out, operator=operator, **given)
     click.echo(json.dumps({"policies": list(map(dataclasses.asdict, standings))}) if as_json else standings)
     ending = "Give the same command to go on." if operator.left_early else f"The logs and results.csv are in {out}."
     click.echo(ending, err=True)

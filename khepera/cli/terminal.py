@@ -15,7 +15,7 @@ import click
 
 from khepera.errors import KheperaError
 from khepera.reports import text
-from khepera.runtime.keyboard import KeySource, keyboard, no_keys
+from khepera.runtime.keyboard import keyboard, no_keys
 from khepera.tables import for_terminal
 
 if TYPE_CHECKING:  # `stop` must not wait for these.
@@ -35,17 +35,16 @@ _VERDICTS: "dict[str, Ending | None]" = {
 }
 
 
-def attend(job: Callable[..., Result], port: "Connection", as_json: bool, **given: Any) -> Result:
+def attend(
+    job: Callable[..., Result], port: "Connection", as_json: bool, piped_keys: bool = False, **given: Any
+) -> Result:
     """Do a job that drives, with keys and progress, and print its summary however it ends."""
-    from khepera.api.connecting import telling
-
-    summaries: list[Summary] = []
+    operator = TerminalOperator(port, piped_keys)
     try:
-        with keyboard(given.pop("piped_keys", False)) as keys:
-            result = job(port=telling(replace(port, keys=keys, watcher=watching), summaries.append), **given)
+        result = job(port=operator.port, **given)
     finally:
         with contextlib.suppress(OSError):  # The terminal or pipe may be what went away.
-            for summary in summaries:
+            if summary := operator.summary:
                 click.echo(json.dumps(text.run_facts(summary)) if as_json else text.run_summary(summary))
     if reason := getattr(result, "reason", ""):
         raise click.exceptions.Exit(1) if as_json else KheperaError(reason)
@@ -53,15 +52,19 @@ def attend(job: Callable[..., Result], port: "Connection", as_json: bool, **give
 
 
 class TerminalOperator:
-    """The person who runs `khepera trials`, at a terminal or through a pipe."""
+    """The person at a terminal or a pipe. A run on this `port` takes their keys, and shows them its progress."""
 
-    def __init__(self) -> None:
-        self.left_early = False
-        self.keys: KeySource = no_keys
+    summary: "Summary | None" = None  # of the latest run
+    left_early = False
+
+    def __init__(self, port: "Connection", piped_keys: bool = False) -> None:
+        self._keys, self._piped_keys = no_keys, piped_keys
+        self.port = replace(port, keys=lambda: self._keys(), watcher=self._watch)
 
     @contextlib.contextmanager
-    def watch(self, summary: "Summary") -> Iterator[None]:
-        with keyboard() as self.keys, watching(summary):  # Between trials the terminal takes whole lines again.
+    def _watch(self, summary: "Summary") -> Iterator[None]:
+        self.summary = summary
+        with keyboard(self._piped_keys) as self._keys, watching(summary):  # Between runs it takes whole lines again.
             yield
 
     def place(self, start: int, trial: int, trials: int) -> bool:
