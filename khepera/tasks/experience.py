@@ -107,8 +107,8 @@ def experience_over(seen: Sequence[Observation], cues: Sequence[Cues], top_speed
     proximity, light, speeds, _, marks, *_ = zip(*seen, strict=True)
     raw, rows = np.array((proximity, light)), np.concatenate([one.rows for one in cues])
     shares = np.array((*speeds, (np.nan, np.nan))) / top_speed
-    pressed = np.array(marks[1:], float)
-    return Experience(rows[:-1], rows[1:], *raw[:, :-1], *raw[:, 1:], shares[1:-1], shares[:-2], pressed, shares[2:])
+    sensed = [rows[:-1], rows[1:], *raw[:, :-1], *raw[:, 1:]]
+    return Experience(*[*sensed, shares[1:-1], shares[:-2], np.array(marks[1:], float), shares[2:]])
 
 
 def _credited_marks(log: Log) -> np.ndarray:

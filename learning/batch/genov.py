@@ -51,9 +51,7 @@ class Solved(NamedTuple):
     chosen: np.ndarray  # (2, steps): the policy's action before each step, and after it
 
 
-def solve(
-    states: np.ndarray, actions: np.ndarray, rewards: np.ndarray, shape: tuple[int, int, int], rates: Rates
-) -> Solved:
+def solve(states: np.ndarray, actions: np.ndarray, rewards: np.ndarray, shape: tuple[int, ...], rates: Rates) -> Solved:
     """(5) to (8). `states` are the winners before each step, and those after; `shape` is (rows, cols, actions)."""
     (rows, cols, _), known = shape, np.flatnonzero(actions != NO_ACTION)
     moves = states[0].take(known), actions.take(known), states[1].take(known)
@@ -160,7 +158,7 @@ def moving_averages(keys: np.ndarray, values: np.ndarray, size: int, rate: float
 
 
 def mean_next_positions(
-    states: np.ndarray, actions: np.ndarray, successors: np.ndarray, shape: tuple[int, int, int], rate: float
+    states: np.ndarray, actions: np.ndarray, successors: np.ndarray, shape: tuple[int, ...], rate: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """(5): the mean next (row, col) for each state and action, and the counts. `shape` is (rows, cols, actions)."""
     rows, cols, action_count = shape
@@ -236,7 +234,8 @@ def best_policy(
         # Turning to and fro also takes the robot on. The log shows that only where it drew the policy's action.
         charges.append((turns[chosen[punished]] == 0).sum() + len(turns) * undone[punished].sum())
     with threadpool_limits(1, "blas"):  # On a busy computer, its threads make these small systems far slower.
-        earned = policy_values(policies[:, 0, known], _FAR_DISCOUNT, *states[:, known], actions[known], rewards[known])
+        starts, ends = states[:, known]
+    earned = policy_values(policies[:, 0, known], _FAR_DISCOUNT, starts, ends, actions[known], rewards[known])
     return int(np.argsort(np.argsort(np.vstack([-earned, reversals, charges]), kind="stable")).sum(axis=0).argmin())
 
 

@@ -77,7 +77,7 @@ class Paper(MapAgent):
         how = *options.map, options.map_steps, options.map_rate, options.neighbour_share, options.activity_rate
         if (key := repr((hashlib.sha256(inputs.data).digest(), how, seeds))) not in latest:
             maps = [genov.train_online_map(inputs[0], *(*how, seed)) for seed in seeds]
-            every, rows = [*(one.map for one in maps), train_map(inputs[0], *_FINE_MAP)], np.vstack(inputs)
+            every, rows = [*(one.map for one in maps), train_map(inputs[0], *_FINE_MAP)], np.concatenate(inputs)
             latest.clear()
             latest[key] = maps, [RoughSearch(one.units.astype("f4")).winners(rows).reshape(2, -1) for one in every]
         return latest[key]
