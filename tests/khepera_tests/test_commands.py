@@ -24,13 +24,13 @@ def test_collect_from_the_emulate_command(tmp_path, serving):
             command("collect", "--port", port, "--out", tmp_path / "log", "--steps", 5, "--name", "ada\x1b[2J")
         finally:
             emulator.terminate()
-    facts = json.loads(command("info", tmp_path / "log", "--json").stdout)
+    facts = json.loads(in_process("info", tmp_path / "log", "--json").stdout)
     assert (facts["steps"], facts["paced"], facts["proximity_range"][0] > 0) == (5, True, True)
-    assert "ada\\x1b" in command("info", tmp_path / "log").stdout
+    assert "ada\\x1b" in in_process("info", tmp_path / "log").stdout
 
 
 def test_train_reports_and_evaluate_scores(log, tmp_path):
-    report = command("train", log, log, "--out", tmp_path / "policy").stdout
+    report = in_process("train", log, log, "--out", tmp_path / "policy").stdout
     assert all(word in report for word in ("quantisation error", "Coverage", "converged"))
     assert "kohonen" in in_process("info", tmp_path / "policy").stdout
     score = json.loads(in_process("evaluate", tmp_path / "policy", "--trials", 50, "--json").stdout)
@@ -38,7 +38,7 @@ def test_train_reports_and_evaluate_scores(log, tmp_path):
 
 
 def test_replay_reproduces_a_run(run_log, policy):
-    assert "(100.0%)" in command("replay", run_log, "--policy", policy).stdout
+    assert "(100.0%)" in in_process("replay", run_log, "--policy", policy).stdout
 
 
 def test_replay_names_the_first_step_that_differs(run_log, policy, tmp_path):

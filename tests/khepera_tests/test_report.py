@@ -7,7 +7,7 @@ from pathlib import Path
 import browsers
 import numpy as np
 import pytest
-from helpers import NO_MAP, command, edited, record, unpaced, wait_until
+from helpers import NO_MAP, edited, in_process, record, unpaced, wait_until
 
 import khepera
 from khepera.cli import main
@@ -88,7 +88,7 @@ def go_to(browser, number, file=1):
 
 
 def test_the_player_shows_the_exported_numbers_where_lines_were_removed_too(browser, folder, tmp_path):
-    command("export", folder / "explore.log", "--out", tmp_path / "log.csv")
+    in_process("export", folder / "explore.log", "--out", tmp_path / "log.csv")
     with open(tmp_path / "log.csv") as file:
         rows = list(csv.DictReader(file))
     browser.open(folder / "page.html")
