@@ -16,7 +16,7 @@ from learning.localisation.belief import MARGIN
 _LONGEST_MOVE = 12.0  # A move that takes more motion has failed.
 # Of motion without a likely pose, beyond that with one: it looks for itself afresh, and it doubts its map.
 _START_AFRESH, _DOUBT_MAP = 80.0, 200.0
-_ONE_CHANGE = 8.0  # nats that a shut door or a moved block costs
+_ONE_CHANGE, _ANOTHER_ARENA = 8.0, 24.0  # nats: what a shut door or a moved block costs, and more than a few of those
 _LEEWAY = 1.25  # A visit may be so many times less exact than other trips.
 
 
@@ -38,8 +38,8 @@ class Walkers:
 
     @property
     def doubts_map(self) -> bool:
-        """Whether the first robot has been lost too long for the arena to be the map's."""
-        return bool(self._lost_for[0] > _DOUBT_MAP)
+        """Whether the first robot has long been lost, and not just for a shut door or a twin pose that fits too."""
+        return bool(self._lost_for[0] > _DOUBT_MAP and _changes_of(self._fleet.robots[0]) > _ANOTHER_ARENA)
 
     def keep(self, robots: np.ndarray) -> Self:
         self._fleet.keep(robots)
@@ -86,4 +86,8 @@ class Walkers:
 
 def _lead_of(robot: Localiser) -> float:
     """In another arena some pose leads too, but only by taking one wall after another for changed."""
-    return robot.margin - (max(robot.belief.leader["changes"] - _ONE_CHANGE, 0.0) if robot.has_pose else 0.0)
+    return robot.margin - max(_changes_of(robot) - _ONE_CHANGE, 0.0)
+
+
+def _changes_of(robot: Localiser) -> float:
+    return robot.belief.leader["changes"] if robot.has_pose else math.inf
