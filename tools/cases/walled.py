@@ -12,7 +12,7 @@ import khepera
 from khepera.settings import Arena, Settings
 from khepera.sim.world import World
 from tools.cases import arenas
-from tools.cases.robots import Robot, after_each_step
+from tools.cases.robots import Robot, after_each_step, model_of
 from tools.jobs import new_file
 
 _WORN_WHEELS = {"robot": {"wheels": {"mismatch": 0.05, "base_error": 0.05}}}
@@ -71,7 +71,21 @@ class Walled(Robot):
 
     @functools.cached_property
     def recording(self) -> Recording:
-        return self.trace(4500)
+        return self.trace(None)
+
+
+def with_other_sensors(number: int) -> Walled:
+    """They reach 25 to 120 mm, are narrow or wide, have noise cut off at 0, and may be late or drop readings."""
+    random = np.random.default_rng(number)
+    proximity = {
+        "range": random.uniform(25, 120),
+        "cone": random.uniform(8, 45),
+        "noise": random.uniform(4, 20),
+        "floor": [0, 1],
+        "delay": random.choice([0, 0, 0.1, 0.2]).item(),
+        "dropouts": random.choice([0, 0.05]).item(),
+    }
+    return Walled(number, model_of(number), {"proximity": proximity})
 
 
 def frame_of(policy: khepera.Policy, recording: Recording) -> Frame | None:

@@ -36,7 +36,7 @@ def _controllers(robot: Walled) -> dict[str, np.ndarray]:
 @first_option
 @evorobot_option
 def lamp(count: int, first: int, evorobot: Path | None) -> Rows:
-    """The default method beside its reflexes and the baselines, from logs of 4,500 steps."""
+    """The default method beside its reflexes and the baselines."""
     numbers = range(first, first + count)
     robots = [Walled(number, model_of(number)) for number in numbers]
     robots += [Walled(number, MODELS[0], evorobot=evorobot) for number in numbers if evorobot]
@@ -88,21 +88,22 @@ def _awkward(robot: Walled) -> dict[str, list[float]]:
     without_counters = plain._replace(log=dataclasses.replace(plain.log, counters=None))
     bare = InPreset(robot.number, robot.model)
     from_the_paper = khepera.train(bare.record(45_000, "genov"), settings=bare.settings(*sparse))
+    elsewhere = other.score(khepera.train(plain.log), _FEWER_TRIALS)
     return {
-        "`collect --steps 4500`": _learned(robot, plain),
-        "`collect`, until the map is whole": _learned(robot, robot.trace(None)),
-        "The same in four times the area": _learned(large, large.trace(None)),
-        "The same in 1.4 m² with nine tall blocks": _learned(course, course.trace(None)),
+        "`collect`, until the map is whole": _learned(robot, plain),
+        "The same in four times the area": _learned(large, large.recording),
+        "The same in 1.4 m² with nine tall blocks": _learned(course, course.recording),
+        "`collect --steps 4500`": _learned(robot, robot.trace(4500)),
         "Carried three times, in pauses": _learned(robot, robot.trace(4500, keys=_carrying)),
         "Two short logs": _learned(robot, robot.trace(2250, seed=1), robot.trace(2250, seed=2)),
-        "With a log of another arena": _learned(robot, plain, other.trace(3000)),
+        "With a log of another arena": _learned(robot, plain, other.trace(1500)),
         "No wheel counters": _learned(robot, without_counters),
         "Motors swapped": _learned(swapped, swapped.recording),
         "Random actions alone": _learned(robot, robot.trace(9000, {"collect": {"explorer": "held"}})),
         "The paper's sparse reward": _learned(robot, plain, settings=sparse),
         "The paper's reward and log, in `corner`": [*bare.score(from_the_paper, _FEWER_TRIALS), 45_000, np.nan],
         "A simulated person's marks alone": _learned(robot, robot.trace(4500, keys=_marking), settings=marks),
-        "Scored in another arena than its own": [*other.score(khepera.train(plain.log), _FEWER_TRIALS), 4500, np.nan],
+        "Scored in another arena than its own": [*elsewhere, len(plain.log), np.nan],
     }
 
 

@@ -19,7 +19,7 @@ from khepera.sim.geometry import Geometry
 from khepera.sim.world import World
 from khepera.tables import percent
 from tools.cases.robots import first_option, model_of
-from tools.cases.walled import Frame, Walled, frame_of
+from tools.cases.walled import Frame, Walled, frame_of, with_other_sensors
 from tools.jobs import gather
 from tools.manual import Rows, table
 
@@ -223,17 +223,18 @@ def trips(count: int, first: int, only: tuple[str, ...]) -> Rows:
 
 
 @table
-@click.option("--arenas", "count", default=6, type=click.IntRange(1))
+@click.option("--arenas", "count", default=10, type=click.IntRange(1))
 @first_option
 def other_robots(count: int, first: int) -> Rows:
     """Trips in unchanged arenas. Enki needs g++ and Debian's libenki-dev."""
     usual = [STUDIES["lit"], STUDIES["dark"], STUDIES["to-lamp"]]
     kinds = {
+        "Other sensors": (with_other_sensors, usual),
         "Khepera III": (functools.partial(Walled, model="khepera3"), usual),
         "Khepera IV": (functools.partial(Walled, model="khepera4"), usual),
         "Enki": (functools.partial(Walled, model="khepera1", on_enki=True), [STUDIES["dark"]]),
     }
     yield HEADER
     for name, (robot, studies) in kinds.items():
-        results = gather(functools.partial(_studied, studies), map(robot, range(first, first + 2 * count, 2)))
+        results = gather(functools.partial(_studied, studies), map(robot, range(first, first + 3 * count, 3)))
         yield from (row(f"{name}, {label.lower()}", parts) for label, parts in results.items())
