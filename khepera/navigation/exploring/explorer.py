@@ -22,6 +22,7 @@ from khepera.settings import Settings
 _WALK = (4.0, 14.0)  # of one random walk: enough to meet a wall a few times
 _LONGEST_CROSSING = 20.0  # about the width of a large arena
 _LAP, _LAP_EVERY = 130.0, 200.0  # the longest way round an arena, and the way after which another lap is due
+_TRIES, _LONGEST_TRY, _CREEPING = 3, 1.2, 0.4  # of a wall's echo: how many, how far, and the share of the top speed
 _CROSSINGS = 2  # between random walks
 _CORNER = 0.12  # of a turn, towards the wall
 # A wall that goes on for longer is the arena's own, which laps cover: before a corner, after one, and in all.
@@ -117,6 +118,22 @@ class Explorer(Controller):
         clear = [b for b in bearings if all(math.cos(b - wall) < -0.2 for wall in walls)]
         bearing = max(clear or bearings, key=lambda b: self._coverage.novelty(b) * self._random.uniform(0.7, 1))
         yield from self._head(bearing, _LONGEST_CROSSING)
+        if len(self._monitor.fadings) < _TRIES and not math.isnan(self._monitor.walls.bearing):
+            yield from self._try_wall()
+
+    def _try_wall(self) -> Iterator[Speeds]:
+        """It creeps squarely up to the wall in view and backs off, which shows how far its sensors reach."""
+        monitor, steps, retreat = self._monitor, round(_LONGEST_TRY / self._stride / _CREEPING), []
+        yield from self._head(monitor.walls.bearing, 0)
+        for _ in range(steps):
+            if monitor.whole_front > monitor.strong or monitor.strongest > 1.5 * monitor.strong or monitor.pushing:
+                break
+            yield self._speeds(_CREEPING, 0)
+        while len(retreat) < steps and monitor.whole_front > monitor.faint and monitor.behind < monitor.near:
+            yield self._speeds(-_CREEPING, 0)
+            retreat.append((self.motion.travel, monitor.whole_front))
+        monitor.fit_tail(retreat)
+        yield from self._head(0, _LONGEST_TRY)
 
     def _head(self, bearing: float, way: float) -> Iterator[Speeds]:
         for _ in range(round(abs(bearing) / (2 * self._stride))):

@@ -2,7 +2,6 @@
 
 import math
 import statistics
-from collections import deque
 
 from khepera.perception.floors import BEHIND, FRONT
 from khepera.perception.monitor import Monitor
@@ -13,8 +12,8 @@ from khepera.settings import Settings
 
 _STUCK_STEPS = 6
 _LEFT_LAMP = 0.7  # of the level of arrival
-_USUAL_FADING = 0.33  # wheel bases of approach, at most, over which a short-range sensor's echo grows e-fold
-_LONGEST_TAIL = 0.17  # of full scale
+_USUAL_FADING = 0.38  # wheel bases, at most, over which a short-range sensor's strong echo grows faint
+_TAIL_GROWTH, _LONGEST_TAIL = 0.6, 0.17  # of full scale: for each wheel base more, and at most
 _FORGETTING = 1.002  # for each step, by which a doubtful level of contact goes back up
 
 
@@ -31,9 +30,8 @@ class ObstacleMonitor(Monitor):
         self._usual_too_near = settings.collect.too_near * dialect.echo_scale
         self._least_too_near = min(1.5 * self.in_view, self._usual_too_near)
         self._tail = self._strongest_yet = 0.0
-        self._approach: list[float] = []  # the echoes dead ahead, on the present straight run
-        self._step = 0.0  # wheel bases, on that run
-        self._fadings: deque[float] = deque(maxlen=30)
+        self.faint, self.strong = self._least_too_near, self._usual_too_near  # echoes, with their tail
+        self.fadings: list[float] = []  # the ways over which a strong echo has grown faint
         self._contact = math.inf  # what a wall read when the robot last pushed at one
 
     @property
@@ -58,8 +56,12 @@ class ObstacleMonitor(Monitor):
 
     @property
     def near(self) -> float:
-        """Where a crossing ends. One that has had a wall ahead for long goes on, to show how the echo grows."""
-        return (0.8 if len(self._approach) > 2 and not self._tail else 0.4) * self.too_near
+        """Where a crossing ends."""
+        return 0.4 * self.too_near
+
+    @property
+    def whole_front(self) -> float:
+        return self.front + self._tail
 
     @property
     def is_wedged(self) -> bool:
@@ -75,15 +77,6 @@ class ObstacleMonitor(Monitor):
     def take_in(self, seen: Observation) -> None:
         self.update(seen)
         stall, level, (strongest, front) = self.stall, self.light.level, self._sectors[: FRONT + 1]
-        if (
-            self.in_view < front < self._usual_too_near
-            and front > 0.8 * strongest
-            and seen.speeds[0] == seen.speeds[1] > 0
-        ):
-            self._approach.append(front)
-            self._step = self.motion.travel
-        elif self._approach:
-            self._measure_tail()
         self.strongest, self.front, self.ahead = strongest - self._tail, front - self._tail, stall.ahead
         if self.ahead > self._strongest_yet:
             self._strongest_yet = self.ahead
@@ -96,12 +89,8 @@ class ObstacleMonitor(Monitor):
         elif self._strongest_yet > 1.5 * self._contact:  # That was one dark wall, or a distant one.
             self._contact *= _FORGETTING
 
-    def _measure_tail(self) -> None:
-        """An echo that grows slowly on the way to a wall comes from afar, since echoes fall with distance squared."""
-        run, self._approach = self._approach, []
-        if len(run) > 1 and run[-1] > (1.5 if len(run) < 4 else 1.2) * run[0]:  # Far echoes take long to grow at all.
-            self._fadings.append((len(run) - 1) * self._step / math.log(run[-1] / run[0]))
-            if len(self._fadings) > 2:  # A wall that is met at a slant grows more slowly still.
-                excess = (statistics.quantiles(self._fadings, n=3)[0] / _USUAL_FADING) ** 2 - 1
-                self._tail = min(max(excess * 0.1, 0.0), _LONGEST_TAIL) * self._dialect.echo_scale
-                self.stall.background = self._tail
+    def fit_tail(self, retreat: list[tuple[float, float]]) -> None:
+        """From the travel and the echo of each step between a wall and the open. Slow fading comes from afar."""
+        self.fadings.append(sum(abs(way) for way, echo in retreat if self.faint < echo < self.strong))
+        excess = (statistics.median_high(self.fadings) - _USUAL_FADING) * _TAIL_GROWTH
+        self.stall.background = self._tail = min(max(excess, 0.0), _LONGEST_TAIL) * self._dialect.echo_scale
