@@ -1,8 +1,8 @@
 """A trip to the lamp. The map leads to where the lamp was, and the light has the last word.
 
-Bright light may be a patch of sun or a faulty sensor. So an arrival counts only if the light grew on the way there as
-a lamp's does, or else if walls leave no doubt that the robot is where the map has the lamp. Walls that look
-alike from several sides can never do that, so among them the light is believed.
+Bright light may be a patch of sun or a faulty sensor. So a robot that is sure of its pose, in light that fits the map,
+arrives only where the map has the lamp. Among walls that look alike from several sides, a likely pose must do. Any
+other robot arrives only if the light grew on the way there as a lamp's does.
 """
 
 import cmath
@@ -14,6 +14,7 @@ from khepera.navigation.localiser import Localiser
 from khepera.navigation.planner import STRIDE, Route
 from khepera.navigation.trip import ARRIVED, ASTRAY, BLOCKED, LIKELY, State, Trip, text_of
 from khepera.perception.senses import AHEAD, ARRIVED as SEEMS_THERE, ASIDE, LEVEL, Cues
+from learning.localisation.belief import MARGIN
 from learning.localisation.light_model import CHANGED_LIGHT, CLEAR_LIGHT
 
 # Lengths are in radii of the body.
@@ -47,9 +48,9 @@ class LampTrip(Trip):
         here, row = self.here, cues.rows[0].tolist()
         self._direction, is_bright = complex(row[AHEAD], row[ASIDE]), row[LEVEL] > _BRIGHT
         self._approach.take_in(here.light, here.travel, here.motion, is_bright)
-        is_near = here.has_pose and self.distance < _NEAR
-        is_borne_out = is_near and here.is_sure and self._light_fits
-        is_lamp = self._approach.is_seen or is_borne_out or here.map.grid.is_symmetric
+        trusts_map = self._light_fits and here.margin >= (LIKELY if here.map.grid.is_symmetric else MARGIN)
+        is_borne_out = trusts_map and self.distance < _NEAR
+        is_lamp = is_borne_out if trusts_map else self._approach.is_seen
         self._was_dazzled |= row[LEVEL] > _FULL and not is_lamp
         if row[SEEMS_THERE] and is_lamp:  # Other bright light has run up the cues' measure of the way in.
             self._arrives_at = min(self._arrives_at, self.motion + _FURTHER_IN * self._was_dazzled)
