@@ -33,14 +33,17 @@ _PROGRESS, _SETBACK = 1.5, 7.0  # by which it must rise to count, or fall for a 
 _WORTH_A_SEARCH = 1.0  # Feeling along the walls for an opening refutes rivals too.
 _ENOUGH, _PER_CHANGE = 7.0, 1.0  # where nothing could add to it; more for each nat of change that the leader needs
 
-# Lengths are in radii of the body. In a motion, a turn of one radian counts as half of one.
-_THERE, _NEAR_ENOUGH, _LINGERING = 0.45, 1.3, 20.0  # from the point; the second counts after so much motion near it
+# In mm, since a place is no larger for a larger robot.
+_THERE, _VAGUE = 12.0, 27.0  # from the point; and the deviation of a position that is fixed on a wall first
+
+# Other lengths are in radii of the body. In a motion, a turn of one radian counts as half of one.
+_NEAR_ENOUGH, _LINGERING = 1.3, 20.0  # from the point, after so much motion near it
 _SIGHT = 2.0  # times its room, that it looks ahead along its way
 _IN_SIGHT = 2.5  # from which it heads straight for the point
-_VAGUE, _TOO_VAGUE = 0.9, 1.5  # deviations of the position: it is fixed on a wall first; it is no arrival
+_TOO_VAGUE = 1.5  # the deviation of a position that is no arrival
 _MOST_FIXES, _NEARING = 3, 5.0  # of a vague position, once the robot is so near to the point
 _UNPROVEN = 3.0  # of motion that the light has not borne out
-_HUG, _STIFFNESS = 0.1, 1.5  # nearer to a wall than the middle of the sensors' range; radians for each radius off that
+_STIFFNESS = 1.2  # radians towards a wall, for each radius by which it is beyond the middle of the sensors' range
 _SOONEST, _REPLAN = 0.5, 2.0  # motion between plans: when something has changed, and otherwise
 _WORTH, _TURNING = 16.0, 1.5  # the detour for a spot that tells all rivals, and for each radian to a spot
 _IMPATIENCE = 0.5  # what each motion without progress adds to that detour
@@ -123,7 +126,7 @@ class Trip:
             return
         # Walls may keep the robot from the very point, so one that comes no nearer asks for less and less.
         self._lingered += self.here.motion
-        if self.distance > (_THERE if is_nearing else min(_THERE + self._lingered / _LINGERING, _NEAR_ENOUGH)):
+        if self.distance > min(_THERE / self._radius + self._lingered / _LINGERING * (not is_nearing), _NEAR_ENOUGH):
             return
         if self._has_rivals or self._is_vague:
             self._plan_at = 0.0
@@ -143,7 +146,7 @@ class Trip:
     @property
     def _is_vague(self) -> bool:
         is_near = self.distance < _NEARING or self.state == State.VERIFYING
-        is_vague = self._seeks_wall or (self.here.spread > _VAGUE * self._leeway * self._radius and is_near)
+        is_vague = self._seeks_wall or (self.here.spread > _VAGUE * self._leeway and is_near)
         return is_vague and self._fixes < _MOST_FIXES
 
     def _steer(self) -> None:
@@ -158,9 +161,9 @@ class Trip:
             self._plan()
         assert self.route
         aim = self.goal if self._heads_for_goal else self.route.aim_from(here.position, _SIGHT * self._room)
-        if aim is not None and abs(aim - here.position) > _THERE * self._radius / 2:
+        if aim is not None and abs(aim - here.position) > _THERE / 2:
             self.bearing = here.bearing_of(aim)
-        if aim is None or abs(aim - here.position) < _THERE * self._radius:
+        if aim is None or abs(aim - here.position) < _THERE:
             self._plan_at = min(self._plan_at, self._planned_at + _SOONEST)
 
     @property
@@ -179,7 +182,7 @@ class Trip:
             return 0.0
         if not self._side or self._side * cmath.phase(wall) < -1:  # In a passage, either wall will do.
             self._side = 1 if wall.imag > 0 else -1
-        too_far = (abs(wall) - (ring.nearest + ring.farthest) / 2) / self._radius + _HUG
+        too_far = (abs(wall) - (ring.nearest + ring.farthest) / 2) / self._radius
         return math.remainder(
             cmath.phase(wall) - self._side * (math.pi / 2 - math.atan(_STIFFNESS * too_far)), math.tau
         )

@@ -93,6 +93,11 @@ class Odometer:
         self._past = self._past[robots]
         return self
 
+    def held_back(self) -> np.ndarray:
+        """The travel and the turn of each robot that its ranges have yet to show."""
+        shares = (self._model["delay"][0] - np.arange(self._past.shape[2])).clip(0, 1)
+        return (self._past[:, [0, 2]] @ shares).T
+
     def read(
         self,
         closeness: np.ndarray,
