@@ -57,6 +57,11 @@ class Localiser:
         return self.margin > -math.inf
 
     @property
+    def assumed(self) -> float:
+        """The nats of all the carries and changed walls that the leader needs."""
+        return float(self.belief.leader["base_cost"] + self.belief.leader["changes"]) if self.has_pose else 0.0
+
+    @property
     def pose(self) -> Start:
         return self.position.real, self.position.imag, math.remainder(self.heading, math.tau)
 

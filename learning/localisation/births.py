@@ -32,11 +32,13 @@ def nearest_wall(step: np.ndarray, fields: Any) -> tuple[float, float]:
 
 @inner
 def sow_by_walls(state: Any, slots: np.ndarray, distance: float, bearing: float, wear: float, fields: Any) -> None:
-    sites = fields.wall_sites
+    """Wheels that are trusted less fit more arenas, so each of their three errors is charged its Occam factor."""
+    sites, loosening = fields.wall_sites, 3 * math.log(wear / fields.wear)
     for site in range(min(len(sites), len(slots) - state.count)):
         x, y = sites[site, 0] + distance * sites[site, 2], sites[site, 1] + distance * sites[site, 3]
         heading = math.atan2(-sites[site, 3], -sites[site, 2]) - bearing
         _sow(state, slots, (x, y, heading), _BY_WALL, wear, fields.radius)
+        slots[state.count - 1].changes += loosening
 
 
 @inner
