@@ -20,6 +20,7 @@ _VISITED, _FELT = 0.55, 1.3  # round the robot, on open floor and by a wall
 _HINDSIGHT = 1200  # steps that a new leader's layer is drawn from
 _SAME_LIGHT, _PIVOT = 0.1, 0.8  # a share of the light, and radians
 _KEEP_EVERY = 10  # steps
+_REAR = -0.8  # the cosine of a sensor's bearing
 
 
 class Localiser:
@@ -105,7 +106,10 @@ class Localiser:
         return abs(self._pivoted) > _PIVOT + 2 * CLEAR_LIGHT / strength
 
     def _find_wall(self, ranges: list[float], travel: float) -> None:
-        farthest, nearest = self.map.ring.farthest, min(ranges)
+        """Not behind it, or in a corner it would turn back to the wall that it has left."""
+        farthest = self.map.ring.farthest
+        ranges = [seen if facing.real > _REAR else farthest for seen, facing in zip(ranges, self._facings, strict=True)]
+        nearest = min(ranges)
         if nearest < farthest - 1:
             pairs, ahead = zip(ranges, self._facings, strict=True), self._facings[ranges.index(nearest)].conjugate()
             towards = sum((farthest - seen) * facing for seen, facing in pairs if (facing * ahead).real > -0.2)

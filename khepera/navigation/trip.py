@@ -31,7 +31,7 @@ LIKELY = 4.5  # from which a pose is worth showing
 _LEADS, _LEADS_NO_MORE, ASTRAY = 8.0, 3.0, -2.0  # from which, and until which, it plans; below which it has no pose
 _PROGRESS, _SETBACK = 1.5, 7.0  # by which it must rise to count, or fall for a fresh start
 _WORTH_A_SEARCH = 1.0  # Feeling along the walls for an opening refutes rivals too.
-_ENOUGH, _PER_CHANGE = 7.0, 1.0  # where nothing could add to it; more for each nat that the leader has had to assume
+_ENOUGH, _SPARE = 7.0, 4.0  # where nothing could add to it: at least, and beyond what the leader has had to assume
 
 # In mm, since a place is no larger for a larger robot.
 _THERE, _VAGUE = 12.0, 27.0  # from the point; and the deviation of a position that is fixed on a wall first
@@ -143,7 +143,7 @@ class Trip:
     def _has_rivals(self) -> bool:
         if not self._is_settled:
             return self.here.margin < self._margin
-        return self.here.margin < min(self._margin, _ENOUGH + _PER_CHANGE * (self.here.assumed - self._assumed))
+        return self.here.margin < min(self._margin, max(_ENOUGH, _SPARE + self.here.assumed - self._assumed))
 
     @property
     def _is_vague(self) -> bool:
