@@ -5,7 +5,7 @@ import contextlib
 import msgspec
 import numpy as np
 import pytest
-from helpers import edited, in_memory, on_tcp, record, unpaced, wired
+from helpers import NO_MAP, edited, in_memory, on_tcp, record, unpaced, wired
 
 import khepera
 from khepera.errors import TrainingError
@@ -113,10 +113,11 @@ def test_the_hand_written_controller_goes_wherever_a_policy_does(tmp_path):
     assert khepera.evaluate("hand-written", "posts").success > 0.97
 
 
-def test_failures_are_told_apart(policy):
+def test_failures_are_told_apart(log, policy):
     hall = {"size": [6000, 6000], "lamp": {"x": 40, "y": 40, "power": 0}}
     assert khepera.evaluate(policy, hall, trials=10).score.failures["lost in the dark"] >= 8
-    fleeing = khepera.Policy(khepera.load_policy(policy).metadata, dict(khepera.load_policy(policy).arrays))
+    reflexes = khepera.train(log, settings=khepera.load_settings(NO_MAP))  # With a map it would stop at a wall.
+    fleeing = khepera.Policy(reflexes.metadata, dict(reflexes.arrays))
     fleeing.arrays["q"] = np.zeros_like(fleeing.arrays["q"])  # always the first action: straight on
     assert khepera.evaluate(fleeing, trials=10).score.failures["contact"] >= 6
     fleeing.arrays["q"][..., -1] = 1  # always spin

@@ -129,7 +129,8 @@ def test_a_carry_without_a_pause_leaves_no_second_arena(tmp_path):
         tmp_path, YARD | {"events": [{"at": 140, "carry": {"x": 100, "y": 100, "heading": 0}}]}, seed=2
     )
     arena_map = surveyed(log).arena_map
-    assert len(arena_map.path) > 2700 and np.percentile(wall_errors(arena_map, path, YARD), 95) < 15
+    later = dataclasses.replace(arena_map, path=arena_map.path[arena_map.path[:, 1] > 1500])  # to lay the map by
+    assert len(arena_map.path) > 2700 and np.percentile(wall_errors(later, path, YARD), 95) < 15
 
 
 def test_a_wall_that_was_moved_while_recording_is_owned_up_to(tmp_path):

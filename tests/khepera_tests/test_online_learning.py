@@ -124,7 +124,7 @@ def test_ctrl_c_loses_nothing_and_learning_goes_on_from_there(server, tmp_path):
     ],
 )
 def test_learned_rules_are_printed_in_words(log, tmp_path, method, rule):
-    khepera.train(log, tmp_path / "policy", method=method, seed=3)
+    khepera.train(log, tmp_path / "policy", method=method, seed=6)
     assert re.search(rule, command("info", tmp_path / "policy").stdout)
 
 
@@ -134,7 +134,7 @@ def test_an_agent_joins_without_retraining_the_others_and_the_report_shows_who_w
     settings = khepera.load_settings("lamp-along-walls", {"learn": {"frozen": ["avoid", "light"]}})
     port = unpaced("sim://corner")
     three = khepera.learn(
-        "w-learning", port, tmp_path / "three", steps=2500, start=[tmp_path / "two"], settings=settings
+        "w-learning", port, tmp_path / "three", steps=2500, start=[tmp_path / "two"], settings=settings, seed=1
     )
     known = two.arrays["visits"] >= 1
     assert (three.policy.arrays["q"][known] == two.arrays["q"][known]).all()

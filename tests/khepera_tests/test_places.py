@@ -20,7 +20,7 @@ from learning.slam.readings import alignment
 ROOMS = msgspec.to_builtins(khepera.load_arena("rooms"))
 DARK_ROOMS = ROOMS | {"lamp": None}
 WORN = {"mismatch": 0.05, "base_error": 0.05}
-NAMED_AT = {"1": 1500, "2": 1900}  # the steps at which these keys are pressed
+NAMED_AT = {"1": 1500, "2": 2400}  # the steps at which these keys are pressed
 TRIALS = 40
 
 

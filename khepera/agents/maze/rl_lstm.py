@@ -93,7 +93,7 @@ class RlLstm(Agent):
         self.arrays["count"] = self.arrays["count"].clip(0, MOST_MODELS)
         rows = len(_TURNS) * bool(np.size(arrays.get("turns", _TURNS)))  # A network may have learned without them.
         self.arrays["turns"] = self.checked("turns", float, rows, INPUTS)
-        self._random_trials = 0
+        self._random_trials *= self.facts.get("is_novice", False)  # Its first trials were cut short.
         self._start_learner()
 
     def initial_state(self, count: int) -> State:
@@ -131,6 +131,7 @@ class RlLstm(Agent):
         self._keep_best()
         self._rows, self._overridden = [], False
         self._driven, self._paid = self._driven + 1, self._paid + paid
+        self.facts["is_novice"] = len(self._trials) < self._random_trials
 
     def prepare(self) -> None:
         spare = RlLstm(self.metadata)  # Its kernels compile now.
