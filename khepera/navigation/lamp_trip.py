@@ -114,7 +114,8 @@ class LampTrip(Trip):
         if abs(self._direction) > _SOME_LIGHT and self.motion >= self._distrust_until:
             agrees = abs(cmath.phase(self._direction * cmath.exp(-1j * self.bearing))) < _SAME_WAY
             # The map knows no better than the light if it has no inner walls, or does not fit.
-            is_idle = not here.layer.inner_walls.any() or (not self._light_fits and here.margin < LIKELY)
+            fits = self._light_fits and self._assumed < CHANGED_LIGHT
+            is_idle = not here.layer.inner_walls.any() or (not fits and here.margin < LIKELY)
             takes_turn = is_idle and self.motion // _TAKING_TURNS % 2 == 0 and not here.map.facts.keep_out
             self.by_light = (agrees and self.state != State.VERIFYING) or takes_turn
 

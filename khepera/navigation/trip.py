@@ -84,7 +84,7 @@ class Trip:
         self._room = 0.0  # between the robot and the nearest wall, at the last plan
         self._has_lead = here.margin > _LEADS_NO_MORE
         self._last_margin, self._stagnation = here.margin, 0.0  # at its last progress, and the motion since
-        self._assumed = here.assumed  # before this trip
+        self._assumed_before = here.assumed
         self._spot, self._spot_at, self._lingered, self._fixes = 0j, 0.0, 0.0, 0
 
     @property
@@ -143,7 +143,11 @@ class Trip:
     def _has_rivals(self) -> bool:
         if not self._is_settled:
             return self.here.margin < self._margin
-        return self.here.margin < min(self._margin, max(_ENOUGH, _SPARE + self.here.assumed - self._assumed))
+        return self.here.margin < min(self._margin, max(_ENOUGH, _SPARE + self._assumed))
+
+    @property
+    def _assumed(self) -> float:
+        return self.here.assumed - self._assumed_before
 
     @property
     def _is_vague(self) -> bool:

@@ -108,7 +108,7 @@ def test_the_map_beats_the_reflexes_and_a_wrong_map_does_not(lit, reflexes):
 
 
 def test_in_another_arena_the_map_does_no_harm(lit):
-    assert success(lit.policy, "posts") >= 0.95
+    assert khepera.evaluate(lit.policy, "posts", trials=120).success >= 0.95
 
 
 def test_the_path_is_recovered_where_odometry_alone_is_lost(lit):
