@@ -26,7 +26,8 @@ _HOMING, _DISTRUST = 14.0, 25.0  # of motion: by the light alone, and without it
 _VOTING, _VOTERS = 40.0, 400  # At first the poses vote on the way: for so much motion, and so many of them,
 _LEADING = 0.6  # or until one has this share of the probability.
 _TAKING_TURNS = 60.0  # of motion, by a light that does not fit the map and by the map
-_BRIGHT, _FULL, _SOME_LIGHT = 0.3, 0.7, 0.5  # two levels of the light, and the length of its averaged direction
+_BRIGHT, _FULL, _FULLEST = 0.3, 0.7, 0.8  # levels of the light
+_SOME_LIGHT = 0.5  # the length of its averaged direction
 _SAME_WAY, _RAY = 0.7, 0.25  # radians: between the light and the route; and round a sighting
 _UNSEEN_FLOOR = 40.0  # the detour that a sighting is worth, against looking where it has not been
 
@@ -52,11 +53,13 @@ class LampTrip(Trip):
         is_borne_out = trusts_map and self.distance < _NEAR
         is_lamp = is_borne_out if trusts_map else self._approach.is_seen
         self._was_dazzled |= row[LEVEL] > _FULL and not is_lamp
-        if row[SEEMS_THERE] and is_lamp:  # Other bright light has run up the cues' measure of the way in.
+        # The cues may still count a wait of the last visit, so it goes on for as long as the light grows.
+        seems_there = row[SEEMS_THERE] and not (self._approach.is_growing and is_bright and row[LEVEL] < _FULLEST)
+        if seems_there and is_lamp:  # Other bright light has run up the cues' measure of the way in.
             self._arrives_at = min(self._arrives_at, self.motion + _FURTHER_IN * self._was_dazzled)
         if self._arrives_at < math.inf:
             self._homing_until, self.outcome = math.inf, ARRIVED * (self.motion >= self._arrives_at)
-        elif row[SEEMS_THERE] and self.motion >= self._distrust_until:
+        elif seems_there and self.motion >= self._distrust_until:
             self._was_misled, self._homing_until, self._distrust_until = True, 0.0, self.motion + _DISTRUST
             self._plan_at = 0.0
         elif is_bright and self._may_home(row[LEVEL], is_borne_out):
@@ -156,20 +159,25 @@ class _Approach:
     """A lamp is a point, so its light grows all the way as the robot comes nearer. The sun's does not."""
 
     def __init__(self) -> None:
-        self.strength = self._earlier = self._nearer = self._valid_for = 0.0
+        self.strength = self._earlier = self._nearer = self._valid_for = self._since_rise = 0.0
         self._rises = 0
 
     @property
     def is_seen(self) -> bool:
         return self._valid_for > 0
 
+    @property
+    def is_growing(self) -> bool:
+        return self._since_rise < _STRETCH * _STRETCHES
+
     def take_in(self, light: complex, travel: float, motion: float, is_bright: bool) -> None:
         self.strength += (abs(light) - self.strength) / 2
         self._nearer += travel * math.cos(cmath.phase(light))
-        self._valid_for -= motion
+        self._valid_for, self._since_rise = self._valid_for - motion, self._since_rise + motion
         if abs(self._nearer) > _STRETCH:
             grew = self._earlier > CLEAR_LIGHT and _GROWTH[0] < self.strength / self._earlier < _GROWTH[1]
             self._rises = self._rises + 1 if grew and self._nearer > 0 else 0
+            self._since_rise *= self.strength < _GROWTH[0] * self._earlier
             self._earlier, self._nearer = self.strength, 0.0
             if self._rises >= _STRETCHES and is_bright:
                 self.renew()

@@ -143,7 +143,8 @@ class Trip:
     def _has_rivals(self) -> bool:
         if not self._is_settled:
             return self.here.margin < self._margin
-        return self.here.margin < min(self._margin, max(_ENOUGH, _SPARE + self._assumed))
+        assumed = 0.0 if self.here.map.grid.is_symmetric else self._assumed  # Its twin has had to assume the same.
+        return self.here.margin < min(self._margin, max(_ENOUGH, _SPARE + assumed))
 
     @property
     def _assumed(self) -> float:

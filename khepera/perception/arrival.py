@@ -82,7 +82,6 @@ def _is_under_lamp(state: Any, usual: float, needed: float, was_half: bool, trav
         state.hovered = state.period
     state.hovered = state.hovered + state.period if state.hovered and state.since_full < _HOVERING else 0.0
     state.run_in, state.approach = max(state.run_in - max(travel, 0.0) / 4, 0.0), 0.0
-    state.waited = max(min(state.waited, 1.0) - abs(travel) / _LARGEST_SETBACK, 0.0)  # A new visit starts afresh.
     return bool(under or state.hovered > _PATIENCE)
 
 

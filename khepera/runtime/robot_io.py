@@ -48,7 +48,8 @@ class RobotIO:
                 if self._port_lost:
                     robot.reconnect()
                     self._port_lost = False
-                line.replies = raw = {}
+                raw: dict[str, str] = {}
+                line.replies = raw
                 if self._steps * self._period >= self._next_battery:
                     self.volts = check_battery(robot)
                     self._next_battery += _BATTERY_SECONDS
@@ -80,7 +81,8 @@ class RobotIO:
         """Returns the fault, if it fails. A line that stays so bad is dealt with by the next `read`."""
         for _ in range(2):
             try:
-                return command(*arguments)
+                command(*arguments)
+                return None
             except _FAULTS as error:
                 if not self._may_retry(failure := error):
                     break

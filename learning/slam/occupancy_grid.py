@@ -19,7 +19,6 @@ _MARGIN = 2.5  # round the path, for the walls
 _WALL_DEPTH, _HALF_WIDTH = 0.2, 0.25  # of the patch that one wall point paints, so that neighbours overlap
 _INTO_CORNERS = 1.3  # A round robot cannot come nearer to a corner than this, so walls are drawn on into it.
 _CLOSED_GAP = 0.6  # Half the width of a gap in a wall that no robot could pass.
-_MOSTLY_FLOOR = 2.5  # times as much floor as wall round an unseen spot. With less, it may be the inside of a post.
 _SOME_LIGHT, _DAZZLING = 2.0, 40.0  # deviations of the noise
 _SAME_EDGE = 0.97  # the share that a symmetric floor's edge has in common with itself, given the map's errors
 _SMOOTHING = 0.45  # within which wall points are averaged
@@ -158,7 +157,7 @@ def draw_grid(poses: Poses, readings: Readings, walls: WallPoints, ring: Ring) -
     unknown = ~floor & ~wall
     pockets, count = ndimage.label(unknown)
     rims = [np.bincount(pockets[ndimage.binary_dilation(part)], minlength=count + 1) for part in (floor, wall)]
-    open_pockets = (rims[0] > _MOSTLY_FLOOR * rims[1]) & (np.arange(count + 1) != pockets[0, 0])
+    open_pockets = (rims[0] > rims[1]) & (np.arange(count + 1) != pockets[0, 0])
     ground = np.select([wall, floor & swept, floor | open_pockets[pockets]], [WALL, FLOOR, GUESSED], UNKNOWN)
     return OccupancyGrid(
         cell, ground.astype(np.uint8), *_light(readings.light * np.exp(1j * poses.headings), path, ground)

@@ -118,3 +118,7 @@ def test_a_navigators_mission_is_graded(policy, tmp_path):
 
     result = khepera.grade(script, lit_at_the_lamp, arguments=[policy])
     assert (result.mark, result.ending, result.output.strip()) == (1, "finished", "arrived")
+
+
+def test_a_visit_to_the_lamp_does_not_cut_the_next_one_short(policy, goal):
+    assert khepera.evaluate(policy, to=["lamp", goal, "lamp"], trials=8).success == 1

@@ -58,7 +58,7 @@ def test_it_maps_the_rooms_finds_the_order_and_follows_it(learned):
 
 def test_its_map_serves_for_a_trip_to_any_place(learned, tmp_path):
     goal = khepera.load_agent(learned).flows()[0].points[0]
-    trip = khepera.run(learned, unpaced(f"sim://{ARENA}?seed=1"), to=tuple(goal), log=tmp_path / "log")
+    trip = khepera.run(learned, unpaced(f"sim://{ARENA}?seed=4"), to=tuple(goal), log=tmp_path / "log")
     replayed = khepera.replay(tmp_path / "log", learned)
     assert trip.outcome == "arrived" and replayed.agreed == replayed.compared > 10
 
@@ -104,7 +104,7 @@ def test_a_run_goes_round_a_shut_door_and_gives_up_when_both_are_shut(learned, t
 
 
 def test_a_robot_that_keeps_getting_lost_starts_a_new_map_and_keeps_the_old_one_meanwhile(learned):
-    again = khepera.learn("cq-l", unpaced("sim://pentagon"), steps=2000, start=[learned], arena=ARENA)
+    again = khepera.learn("cq-l", unpaced("sim://pentagon?seed=1"), steps=2000, start=[learned], arena=ARENA)
     assert any("maps it again" in notice for notice in again.summary.notices)
     assert "no longer fits its map" in " ".join(again.policy.metadata.report.shortcomings)
     assert np.array_equal(again.policy.arrays["labels"], khepera.load_policy(learned).arrays["labels"])

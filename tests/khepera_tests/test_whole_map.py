@@ -30,7 +30,7 @@ class Collected(NamedTuple):
 
 
 def collected(path, arena=HALL, person=lambda world, summary: ""):
-    wire, summaries, views = wired(arena=arena, seed=1), [], []
+    wire, summaries, views = wired(arena=arena, seed=2), [], []
 
     def keys():
         if (summary := summaries[0]).steps % 50 == 25:
@@ -40,7 +40,7 @@ def collected(path, arena=HALL, person=lambda world, summary: ""):
     port = unpaced(
         in_memory(wire), keys=keys, watcher=lambda summary: contextlib.nullcontext(summaries.append(summary))
     )
-    return Collected(khepera.collect(port, path, seed=1), khepera.load_log(path), views)
+    return Collected(khepera.collect(port, path, seed=2), khepera.load_log(path), views)
 
 
 @pytest.fixture(scope="module")

@@ -123,7 +123,8 @@ class Explorer(Controller):
 
     def _try_wall(self) -> Iterator[Speeds]:
         """It creeps squarely up to the wall in view and backs off, which shows how far its sensors reach."""
-        monitor, steps, retreat = self._monitor, round(_LONGEST_TRY / self._stride / _CREEPING), []
+        monitor, steps = self._monitor, round(_LONGEST_TRY / self._stride / _CREEPING)
+        retreat: list[tuple[float, float]] = []
         yield from self._head(monitor.walls.bearing, 0)
         for _ in range(steps):
             if monitor.whole_front > monitor.strong or monitor.strongest > 1.5 * monitor.strong or monitor.pushing:
