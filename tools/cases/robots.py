@@ -21,7 +21,7 @@ from khepera.sim.wire import Wire
 from khepera.sim.world import World, build_unit
 from tools.jobs import new_file
 
-HELD_OUT = 10_000
+HELD_OUT = 10_300
 MODELS = ("khepera1", "khepera2")
 NO_MAP = {"places": {"learn": False}}
 
