@@ -65,8 +65,8 @@ def reflex_skills(task: Task, steps: Experience, speeds: np.ndarray, handedness:
     if any(task.attraction * task.weights.get(term, 0) > 0 for term in FOR_LIGHT):
         ahead, aside = task.attraction * cues.light_ahead, task.attraction * cues.light_aside
         astray = clear & (np.hypot(ahead, aside) > _LIT) & (ahead < 0) & (np.abs(aside) > _ASIDE)
-        turns = _by_occasion(astray, turn * np.sign(aside) > _TURNING)
-        skills.append(Skill("would turn the right way", "spells with the light on one side", turns, 0.35))
+        turns = _by_occasion(astray, turn * np.sign(aside) > _TURNING)  # The long way round gets there too.
+        skills.append(Skill("would turn the right way", "spells with the light on one side", turns, 0.3))
         clear &= ahead > _AHEAD
     elif task.weights.get("advance", 0) <= 0:
         return skills
